@@ -1,0 +1,1 @@
+"""Exact, fast scatter functions for ONNX, with literal promotion and a graph equivalence checker."""

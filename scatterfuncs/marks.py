@@ -1,0 +1,19 @@
+"""The names and metadata by which one part of the package recognises another's work in a graph."""
+
+DOMAIN = "scatterfuncs"
+"""The ONNX domain of the library's functions."""
+
+LITERAL = "scatterfuncs.literal"
+"""On a Constant node that stands for a Python number: where it was written, as `file.py:line`."""
+
+TEMPLATE = "scatterfuncs.template"
+"""On a library function: the name of the template that it was scripted from."""
+
+OPTIONS = "scatterfuncs.options"
+"""On a library function that has a body for each target: its options, as JSON."""
+
+SAFE_SCATTER = "scatterfuncs.safe"
+"""On a scatter node of the library's own, which needs no mending: its use is exact for the target."""
+
+WIDENED = "widened"
+"""The library function that marks where a narrow element type must grow before it is accumulated."""
