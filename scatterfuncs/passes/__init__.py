@@ -1,1 +1,15 @@
-"""Graph passes."""
+"""The pass that rewrites literal operands into CastLike form, and its inverse."""
+
+from scatterfuncs.passes.fold_cast_like import FoldCastLikePass, FoldCastLikeResult
+from scatterfuncs.passes.insert_cast_like import InsertCastLikePass, InsertCastLikeResult, InsertedCast
+from scatterfuncs.passes.protos import fold_cast_like, insert_cast_like
+
+__all__ = [
+    "FoldCastLikePass",
+    "FoldCastLikeResult",
+    "InsertCastLikePass",
+    "InsertCastLikeResult",
+    "InsertedCast",
+    "fold_cast_like",
+    "insert_cast_like",
+]

@@ -18,6 +18,7 @@ def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.
     """Check each cast that promotion inserted and whose type is in `types`, in subgraphs too.
 
     A Cast or CastLike that the script's author wrote keeps its ONNX meaning and is not checked.
+    Where the types are final, follow this with `round_literals`, which half types need to be exact.
 
     Raises:
         LiteralError: naming the literal, the type and the source line.

@@ -105,5 +105,16 @@ def constant_node(array: Array, location: str | None = None) -> ir.Node:
     return ir.node("Constant", [], {"value": ir.tensor(array)}, metadata_props=metadata)
 
 
+def drop_if_unused(constant: ir.Value) -> None:
+    """Remove a Constant node, or an initializer, that nothing reads any more."""
+    graph = constant.graph
+    if graph is None or constant.uses() or constant.is_graph_output():
+        return
+    if (node := constant.producer()) is not None:
+        graph.remove(node)
+    elif constant.name is not None:
+        del graph.initializers[constant.name]
+
+
 def type_name(dtype: ir.DataType) -> str:
     return "string" if dtype == ir.DataType.STRING else dtype.numpy().name

@@ -11,7 +11,15 @@ import onnx_ir as ir
 from scatterfuncs.errors import LiteralError
 from scatterfuncs.passes.check_literals import check_literal, mark_promoted
 from scatterfuncs.passes.literal_flow import Cluster, Demand, LiteralFlow
-from scatterfuncs.passes.literals import FLOATS, Literal, constant_node, converted, loses_digits, type_name
+from scatterfuncs.passes.literals import (
+    FLOATS,
+    Literal,
+    constant_node,
+    converted,
+    drop_if_unused,
+    loses_digits,
+    type_name,
+)
 from scatterfuncs.passes.type_groups import Signatures, TypeGroups, Use
 
 CAST_LIKE_OPSET = 15
@@ -159,7 +167,7 @@ class Promotion:
             else:
                 check_literal(literal, dtype, self._name)
                 self._insert(use, constant_node(converted(literal.array, dtype), literal.location), dtype)
-                self._drop_if_unused(use.value)
+                drop_if_unused(use.value)
 
     def _cast(
         self,
@@ -197,11 +205,6 @@ class Promotion:
             new.type, new.shape, old.type = old.type, old.shape, None
         elif old.type is not None and not self._scripted:
             new.type, new.shape = ir.TensorType(dtype) if dtype else old.type, old.shape
-
-    def _drop_if_unused(self, value: ir.Value) -> None:
-        node = value.producer()
-        if node is not None and node.graph is not None and not value.uses() and not value.is_graph_output():
-            node.graph.remove(node)
 
     def _redeclare(self, cluster: Cluster, dtype: ir.DataType | None) -> None:
         """Correct the declared types of values that now have another."""
