@@ -1,0 +1,26 @@
+"""Make a model of generic functions run in the element types of its inputs."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from scatterfuncs.passes.convert_opset import ConvertOpsetPass
+from scatterfuncs.passes.mend_kernels import MendKernelsPass
+from scatterfuncs.passes.specialise import SpecialisePass
+
+
+class MendTypesPass(ir.passes.InPlacePass):
+    """`SpecialisePass`, then `ConvertOpsetPass` if an opset is given, then `MendKernelsPass`.
+
+    The model's inputs must be typed and its nodes in topological order. A second run changes nothing.
+    """
+
+    def __init__(self, opset: int | None = None) -> None:
+        super().__init__()
+        conversion = [] if opset is None else [ConvertOpsetPass(opset)]
+        self._steps = [SpecialisePass(), *conversion, MendKernelsPass()]
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        # Not `ir.passes.Sequential`, which would hide a LiteralError inside a PassError.
+        results = [step(model) for step in self._steps]
+        return ir.passes.PassResult(model, any(result.modified for result in results))
