@@ -1,0 +1,114 @@
+"""Whatever `compare` is given, as a model proto that holds no more data than a proto can."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+import onnx_ir as ir
+import onnxscript
+
+from scatterfuncs.export.files import external_tensors, load_model
+from scatterfuncs.export.linking import Linker, complete_imports
+
+Comparable: TypeAlias = (
+    "onnxscript.OnnxFunction[..., Any] | onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto"
+    " | ir.Model | ir.Function | ir.Graph | ir.GraphView | str | os.PathLike[str]"
+)
+
+DEFAULT_OPSET = 18
+_IR_VERSION = 10
+_EMBEDDED_BYTES = 2**30
+
+
+@dataclasses.dataclass
+class Source:
+    model: onnx.ModelProto
+    label: str
+    folder: str = ""
+    """Where its external data lies."""
+    entry: onnx.FunctionProto | None = None
+    """The function whose body the main graph is."""
+    partial: bool = False
+    """A lone graph or function, which comes without the functions that it calls."""
+
+
+def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> Source:
+    """`given` is left as it is. Temporary files last as long as `stack`."""
+    if isinstance(given, str | os.PathLike):
+        return _from_model(load_model(given), os.fspath(given), stack)
+    if isinstance(given, onnxscript.OnnxFunction):
+        # Not `link`, which would fix the function's own attributes at their defaults.
+        model = ir.Model(given.function_ir.graph.clone(), ir_version=_IR_VERSION)
+        Linker(model).add_callees(model.graph)
+        complete_imports(model)
+        return dataclasses.replace(_from_model(model, given.name, stack), entry=given.to_function_proto())
+    if isinstance(given, ir.Model):
+        return _from_model(given, given.graph.name or "", stack)
+    if isinstance(given, ir.Graph | ir.GraphView):
+        model = ir.Model(given, ir_version=_IR_VERSION)  # type: ignore[arg-type]
+        return dataclasses.replace(_from_model(model, given.name or "", stack), partial=True)
+    if isinstance(given, ir.Function):
+        return _from_function(ir.serde.serialize_function(given))
+    if isinstance(given, onnx.FunctionProto):
+        return _from_function(given)
+    if isinstance(given, onnx.GraphProto):
+        model_proto = onnx.ModelProto(ir_version=_IR_VERSION)
+        model_proto.graph.CopyFrom(given)
+        return dataclasses.replace(read_source(model_proto, side, stack), partial=True)
+    if isinstance(given, onnx.ModelProto):
+        if not given.HasField("graph"):
+            raise ValueError(f"{side} must be a model with a graph; got one without")
+        if sum(ir.serde.deserialize_tensor(t).nbytes for t in _numeric(given.graph)) > _EMBEDDED_BYTES:
+            return _from_model(ir.serde.deserialize_model(given), given.graph.name, stack)
+        return Source(given, given.graph.name)
+    hint = "; a variant's .function() gives its script function" if hasattr(given, "function") else ""
+    raise TypeError(
+        f"{side} must be a script function, the path of a model, or a model, function or graph as a proto"
+        f" or an onnx-ir object; got {type(given).__name__}{hint}"
+    )
+
+
+def lend_opsets(source: Source, other: Source) -> str | None:
+    """Give a lone graph, which states no opset, those of the other side. Returns a note if it did."""
+    if not source.partial or source.model.opset_import:
+        return None
+    source.model.opset_import.extend(
+        other.model.opset_import or [onnx.helper.make_opsetid("", DEFAULT_OPSET)]
+    )
+    opsets = ", ".join(f"{entry.domain} {entry.version}".strip() for entry in source.model.opset_import)
+    return f"states no opset, and was read at opset {opsets}"
+
+
+def _numeric(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
+    return [tensor for tensor in graph.initializer if tensor.data_type != onnx.TensorProto.STRING]
+
+
+def _from_function(function: onnx.FunctionProto) -> Source:
+    declared = {value.name: value for value in function.value_info}
+    inputs, outputs = (
+        [declared.get(name, onnx.ValueInfoProto(name=name)) for name in names]
+        for names in (function.input, function.output)
+    )
+    graph = onnx.helper.make_graph(function.node, function.name, inputs, outputs)
+    model = onnx.ModelProto(ir_version=_IR_VERSION, graph=graph, opset_import=function.opset_import)
+    return Source(model, function.name, entry=function, partial=True)
+
+
+def _from_model(model: ir.Model, label: str, stack: contextlib.ExitStack) -> Source:
+    folders = {os.path.abspath(tensor.base_dir) for tensor in external_tensors(model)}
+    stored = (value.const_value for value in model.graph.initializers.values())
+    embedded = sum(
+        t.nbytes for t in stored if t is not None and not isinstance(t, ir.ExternalTensor | ir.StringTensor)
+    )
+    if len(folders) <= 1 and embedded <= _EMBEDDED_BYTES:
+        return Source(ir.serde.serialize_model(model), label, "".join(folders))
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scatterfuncs-"))
+    path = Path(folder, "model.onnx")
+    ir.save(model, path, external_data="model.data", size_threshold_bytes=1024)
+    return Source(onnx.load(path, load_external_data=False), label, folder)
