@@ -107,10 +107,10 @@ class Carrier:
         return build.op("Add", value, build.constant(_INT64.min)) if self.coding is Coding.ORDERED else value
 
 
-def carriers(op_type: str, dtype: T, *, is_index: bool) -> list[Carrier]:
-    """The ways to take `dtype` through the operator, cheapest first, starting with no cast at all."""
+def carriers(op_type: str, dtype: T, admitted: frozenset[T]) -> list[Carrier]:
+    """The ways to take `dtype` through an operand that admits these types, cheapest first."""
     wider = [Carrier(dtype, other) for other in _WIDER.get(dtype, ())]
-    if is_index:
+    if admitted <= {T.INT32, T.INT64}:  # an index or a size
         if dtype == T.UINT64:
             wider = [Carrier(dtype, T.INT64, Coding.SATURATED)]
         elif not dtype.is_integer():

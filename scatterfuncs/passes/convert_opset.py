@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from scatterfuncs.passes import kernels
 from scatterfuncs.passes.call_sites import CallSites, NotConstantError
+from scatterfuncs.passes.carriers import carriers
 from scatterfuncs.passes.element_types import infer_element_types
 from scatterfuncs.passes.model_types import bind_attributes, mark_settled, model_types, scopes, standard_opset
 from scatterfuncs.passes.opset_adapters import DOWN, UP, Adaptation, NoEquivalentError
@@ -17,8 +18,9 @@ OLDEST_OPSET = 13
 NEWEST_OPSET = 28
 """The newest opset that onnxruntime loads."""
 
-# GroupNormalization's scale was per group at 18 and is per channel from 21.
-_REDEFINED = {"GroupNormalization": 21}
+# Operators that are replaced by their definition on crossing a version. GroupNormalization's scale is per
+# group before 21 and per channel after; onnxruntime cannot run Swish above 24.
+_EXPANDED_AT = {"GroupNormalization": 21, "Swish": 25}
 
 
 class OpsetError(ValueError):
@@ -88,18 +90,19 @@ class _Converter:
         old, new = kernels.schema_of(node, source), kernels.schema_of(node, self.opset)
         if old is None:
             raise NoEquivalentError(f"opset {source} has no such operator")
-        if new is not None and new.since_version == old.since_version:
-            return
-        if source < OLDEST_OPSET:
-            raise NoEquivalentError(f"only opsets from {OLDEST_OPSET} up can be converted")
         if source < self.opset:
             versions, adapters = range(source + 1, self.opset + 1), UP
         else:
             versions, adapters = range(source, self.opset, -1), DOWN
-        steps = [adapters[node.op_type, v] for v in versions if (node.op_type, v) in adapters]
-        if (new is None and not steps) or _REDEFINED.get(node.op_type) in versions:
+        is_lost = new is None and node.op_type not in ("CastLike", "TensorScatter")  # these have adapters
+        if is_lost or _EXPANDED_AT.get(node.op_type) in versions:
             self._expand(node, old, source)
             return
+        if new is not None and new.since_version == old.since_version:
+            return
+        if source < OLDEST_OPSET:
+            raise NoEquivalentError(f"only opsets from {OLDEST_OPSET} up can be converted")
+        steps = [adapters[node.op_type, v] for v in versions if (node.op_type, v) in adapters]
         for adapt in steps:
             build = self._adaptation(node)
             if (outputs := adapt(build)) is not None:
@@ -125,8 +128,10 @@ class _Converter:
         node.resize_inputs(min(len(node.inputs), new.max_input))
         node.resize_outputs(min(len(node.outputs), new.max_output))
         for parameter, dtype in kernels.bind(node, new, self.types).items():
-            # The usual types are mended afterwards.
-            if not _is_usual(dtype) and dtype not in kernels.admitted(new, parameter):
+            admitted = kernels.admitted(new, parameter)
+            mendable = {c.dtype for c in carriers(node.op_type, dtype, admitted)}
+            # A type that was wrong already is for the checker to report.
+            if dtype in kernels.admitted(old, parameter) and not admitted & mendable:
                 raise NoEquivalentError(f"that opset's operator does not take {dtype.name.lower()}")
 
     def _expand(self, node: ir.Node, schema: onnx.defs.OpSchema, source: int) -> None:
@@ -149,7 +154,8 @@ class _Converter:
         for formal, operand in zip(definition.inputs, operands, strict=True):
             for user, position in formal.uses():
                 user.replace_input_with(position, operand)
-        inner, outputs = list(definition.all_nodes()), list(definition.outputs)[: len(node.outputs)]
+        inner, results = list(definition.all_nodes()), iter(definition.outputs)
+        outputs = [next(results) if value.name else ir.Value(name="") for value in node.outputs]
         for made in inner:
             made.name = self.names.fresh(f"{node.name or node.op_type}_{made.op_type}")
         build = self._adaptation(node)
@@ -185,21 +191,19 @@ class _Converter:
         proto = onnx.FunctionProto.FromString(body)
         if not proto.node:
             raise NoEquivalentError("that opset lacks the operator")
+        # The body makes only the outputs that the node asks for.
+        wanted = [name for name, value in zip(proto.output, node.outputs, strict=False) if value.name]
+        proto.output[:] = wanted
         definition = ir.serde.deserialize_function(proto)
         definition.opset_imports.setdefault("", max(fixed or typed))
         return definition
-
-
-def _is_usual(dtype: ir.DataType) -> bool:
-    halves_and_up = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.FLOAT, ir.DataType.DOUBLE)
-    return dtype in (ir.DataType.BOOL, *halves_and_up) or (dtype.is_integer() and dtype.bitwidth >= 8)
 
 
 def _is_idle(node: ir.Node, attribute: ir.Attr, schema: onnx.defs.OpSchema) -> bool:
     """Whether the node would do the same without the attribute."""
     if node.op_type == "Cast" and attribute.name in ("saturate", "round_mode"):
         to = node.attributes["to"].value
-        if to is not None and _is_usual(ir.DataType(to)):
+        if to is not None and to <= ir.DataType.BFLOAT16:  # these attributes are for the later, 8-bit floats
             return True
     if attribute.name == "dilations":
         return set(attribute.value) <= {1}

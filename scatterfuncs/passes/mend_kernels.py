@@ -20,7 +20,6 @@ FLOORED_FLOAT_MOD_OPSET = 28
 """The opset from which Mod with fmod=0 is valid on floats."""
 
 _BFLOAT16_CONTROL_FLOW_OPSET = 16
-_INDEX_TYPES = {DataType.INT32, DataType.INT64}
 # onnxruntime sums integers as doubles. Digits of this size stay exact over 2**31 elements.
 _DIGIT_BITS = 22
 
@@ -83,7 +82,7 @@ def _mend(build: Replacement, schema: onnx.defs.OpSchema, types: Types, opset: i
     if node.op_type == "ReduceSum" and dtype in (DataType.UINT32, DataType.UINT64):
         return [_sum_by_digits(build, dtype)]
     choices = [
-        carriers(node.op_type, dtype, is_index=kernels.admitted(schema, parameter) <= _INDEX_TYPES)
+        carriers(node.op_type, dtype, kernels.admitted(schema, parameter))
         for parameter, dtype in binding.items()
     ]
     for choice in itertools.product(*choices):

@@ -119,6 +119,7 @@ def test_axes_that_vary_are_refused():
         (19, 'Pad<mode = "wrap">(x, x)', 18, "no mode='wrap'"),
         (18, "Resize<antialias = 1>(x)", 17, "no attribute 'antialias'"),
         (21, "Cast<to = 22>(x)", 18, "does not take int4"),
+        (20, "GridSample(x, x)", 15, "lacks the operator"),
         (11, "Softmax(x)", 18, "only opsets from 13 up"),
     ],
 )
