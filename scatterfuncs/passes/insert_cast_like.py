@@ -51,10 +51,11 @@ class InsertCastLikePass(ir.passes.InPlacePass):
 
     - A literal is a Constant node of at most 64 elements, or a one-element initializer that is no input.
     - One that shares a type variable with other operands becomes `CastLike(literal, the first of them)`,
-      once for each use. It stays as it is where both are sure to be int64, or bool, or where it is an index,
-      an axis or a shape of a valid node.
+      once for each use. It stays as it is where the operand has its type whatever the inputs' types are,
+      and where it is an index, an axis or a shape of a valid node.
     - A value made of literals alone follows what it meets, as do branch results, loop starts and arguments
       of functions: the cast goes on the literals if it can, else on the value.
+    - The lowest or highest finite float becomes that of a narrower type that it meets, not an infinity.
     - Below opset 15, Cast serves where the type is known.
 
     Every cast does nothing in a valid model, and a second run changes nothing.
@@ -77,9 +78,9 @@ class InsertCastLikePass(ir.passes.InPlacePass):
                     casts.append(_report(edit, edit.cast, owner, calls))
                 else:
                     unresolved.append(
-                        f"{edit.use.value.name!r} stays {type_name(edit.source_type)} for {_place(edit, owner)}: "
-                        f"the type that it meets is unknown, and CastLike needs opset {CAST_LIKE_OPSET} "
-                        "and a value of that type in scope"
+                        f"{edit.use.value.name!r} stays {type_name(edit.source_type)} for "
+                        f"{_place(edit, owner)}: the type that it meets is unknown, and CastLike needs "
+                        f"opset {CAST_LIKE_OPSET} and a value of that type in scope"
                     )
         return InsertCastLikeResult(model, bool(casts), tuple(casts), tuple(unresolved))
 

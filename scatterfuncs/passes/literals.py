@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs import marks
+from scatterfuncs.marks import LITERAL
 from scatterfuncs.passes.operator_types import is_operator
 
 Array = npt.NDArray[Any]
@@ -52,7 +52,7 @@ def as_literal(value: ir.Value) -> Literal | None:
         return _tensor_literal(value, value.const_value, limit=1)
     if not is_operator(node, "Constant"):
         return None
-    location = node.metadata_props.get(marks.LITERAL)
+    location = node.metadata_props.get(LITERAL)
     for name, attribute in node.attributes.items():
         if dtype := _NUMBER_ATTRIBUTES.get(name):
             array = None if attribute.is_ref() else np.array(attribute.value, dtype.numpy())
@@ -101,7 +101,7 @@ def converted(array: Array, dtype: ir.DataType) -> Array:
 
 
 def constant_node(array: Array, location: str | None = None) -> ir.Node:
-    metadata = {marks.LITERAL: location} if location else None
+    metadata = {LITERAL: location} if location else None
     return ir.node("Constant", [], {"value": ir.tensor(array)}, metadata_props=metadata)
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.errors import LiteralError
@@ -13,6 +14,7 @@ from scatterfuncs.passes.check_literals import check_literal, mark_promoted
 from scatterfuncs.passes.literal_flow import Cluster, Demand, LiteralFlow
 from scatterfuncs.passes.literals import (
     FLOATS,
+    Array,
     Literal,
     constant_node,
     converted,
@@ -142,9 +144,8 @@ class Promotion:
         witness: ir.Value | None,
     ) -> None:
         """Give `use`, which has type `dtype`, the demanded type."""
-        # A quantised weight's zero point must stay a plain constant for back ends to recognise the pair.
-        beside_weight = not self._scripted and witness is not None and witness.is_initializer()
-        if demand.fixed == dtype and (dtype in (_INT64, _BOOL) or beside_weight):
+        # In a finished model, a cast that can never do anything would only hide a constant from back ends.
+        if demand.fixed == dtype and (dtype in (_INT64, _BOOL) or not self._scripted):
             return
         if witness is not None:
             self._cast(use, literals, dtype, demand.known, witness)
@@ -177,16 +178,34 @@ class Promotion:
         target_type: ir.DataType | None,
         witness: ir.Value | None = None,
     ) -> None:
-        use = _current(use)
+        limits = None if self._scripted or target_type is None else self._limits(use, target_type)
+        if limits is not None:
+            self._insert(use, constant_node(limits), source_type)
+            drop_if_unused(use.value)
+        source = _current(use)
         if witness is not None:
-            cast = ir.Node("", "CastLike", [use.value, witness])
+            cast = ir.Node("", "CastLike", [source.value, witness])
         else:
             assert target_type is not None
-            cast = ir.Node("", "Cast", [use.value], [ir.AttrInt64("to", int(target_type))])
+            cast = ir.Node("", "Cast", [source.value], [ir.AttrInt64("to", int(target_type))])
         if self._scripted:
             mark_promoted(cast, literals, self._name)
-        self._insert(use, cast, target_type)
+        self._insert(source, cast, target_type)
         self._edits.append(Edit(use, cast, literals, source_type, target_type))
+
+    def _limits(self, use: Use, dtype: ir.DataType) -> Array | None:
+        """The constant with its own type's largest floats changed for those of a narrower `dtype`.
+
+        Exporters write them for "as low as can be", as in attention masks, where infinity times 0 is NaN.
+        """
+        literal = self._body.literals.get(use.value)
+        if literal is None or literal.array is None or not {literal.dtype, dtype} <= FLOATS:
+            return None
+        largest, limit = float(literal.dtype.max), float(dtype.max)
+        extreme = np.abs(literal.array) == literal.dtype.max
+        if limit >= largest or not extreme.any():
+            return None
+        return converted(np.where(extreme, np.sign(literal.array) * limit, literal.array), literal.dtype)
 
     def _insert(self, use: Use, node: ir.Node, dtype: ir.DataType | None) -> None:
         """Let `use` read the output of `node`."""
@@ -202,7 +221,7 @@ class Promotion:
         use.owner.outputs[use.slot] = new
         if use.owner is self._graph:
             old.name, new.name = new.name, old.name
-            new.type, new.shape, old.type = old.type, old.shape, None
+            new.type, new.shape, old.type, old.shape = old.type, old.shape, None, None
         elif old.type is not None and not self._scripted:
             new.type, new.shape = ir.TensorType(dtype) if dtype else old.type, old.shape
 
@@ -212,7 +231,7 @@ class Promotion:
             if value.type is None or (value.is_graph_output() and value.graph is self._graph):
                 continue
             if self._scripted:
-                value.type = None
+                value.type = value.shape = None
             elif dtype is not None:
                 value.type = ir.TensorType(dtype)
 

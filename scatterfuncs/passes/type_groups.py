@@ -8,7 +8,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.passes.literals import Literal, as_literal
 from scatterfuncs.passes.operator_types import (
     Attributes,
@@ -22,6 +21,7 @@ from scatterfuncs.passes.operator_types import (
     subgraphs,
     type_from_attributes,
 )
+from scatterfuncs.passes.widen import is_widened
 
 ANY_TYPE = frozenset(ir.DataType)
 _INDEX_TYPES = frozenset({ir.DataType.INT32, ir.DataType.INT64})
@@ -257,10 +257,7 @@ class TypeGroups:
                 self.meetings.append((groups[0], groups[1]))
 
     def _call(self, node: ir.Node, uses: Sequence[Use], callee: ir.Function) -> None:
-        if (
-            callee.domain == marks.DOMAIN
-            and callee.metadata_props.get(marks.TEMPLATE, callee.name) == marks.WIDENED
-        ):
+        if is_widened(callee):
             # Its body is replaced at export, when the result may get another type than the input.
             narrow, wide = self._add(uses), self._add(results=node.outputs)
             narrow.cast = True

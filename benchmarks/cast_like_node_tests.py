@@ -1,0 +1,106 @@
+"""Run insert_cast_like and fold_cast_like over the models of the onnx package's node tests.
+
+Each model that a runtime ran before must give the same bits after.
+
+    python benchmarks/cast_like_node_tests.py
+"""
+
+import collections
+import warnings
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
+
+from scatterfuncs.passes import InsertCastLikePass, fold_cast_like
+
+RANDOM = ("Bernoulli", "RandomUniformLike")
+
+
+def run_onnxruntime(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    onnxruntime.set_seed(0)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def run_reference(model, feeds):
+    return ReferenceEvaluator(model).run(None, feeds)
+
+
+def same(a, b):
+    if isinstance(a, list):
+        return isinstance(b, list) and len(a) == len(b) and all(map(same, a, b))
+    a, b = np.asarray(a), np.asarray(b)
+    if a.dtype != b.dtype or a.shape != b.shape:
+        return False
+    return a.tolist() == b.tolist() if a.dtype == object else a.tobytes() == b.tobytes()
+
+
+def as_feed(value):
+    if isinstance(value, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.generic) else value
+
+
+def with_constant_inputs(model, feeds):
+    """The test with each small input after the first as a Constant, which gives the pass more to do."""
+    model, feeds = onnx.ModelProto.FromString(model.SerializeToString()), dict(feeds)
+    for value in list(model.graph.input)[1:]:
+        array = feeds.get(value.name)
+        if isinstance(array, np.ndarray) and value.type.HasField("tensor_type") and array.size <= 64:
+            tensor = onnx.numpy_helper.from_array(feeds.pop(value.name))
+            model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [value.name], value=tensor))
+            model.graph.input.remove(value)
+    return model, feeds
+
+
+def outcomes(model, feeds):
+    """What happens to one model, as labels to be counted. Those of failures start with FAILED."""
+    yield "models"
+    result = InsertCastLikePass()(ir.from_proto(model))
+    inserted = ir.to_proto(result.model)
+    if result.modified:
+        yield "changed by the pass"
+    if InsertCastLikePass()(result.model).modified:
+        yield "FAILED: changed by a second run"
+    rewritten = {"insert": inserted, "insert and fold": fold_cast_like(inserted)}
+    for runtime, run in {"onnxruntime": run_onnxruntime, "reference": run_reference}.items():
+        try:
+            expected = run(model, feeds)
+        except Exception:
+            continue
+        if any(node.op_type in RANDOM for node in model.graph.node) and runtime == "reference":
+            yield f"{runtime}: random, with no way to seed it"
+            continue
+        yield f"{runtime}: ran before"
+        for step, candidate in rewritten.items():
+            try:
+                agrees = same(expected, run(candidate, feeds))
+            except Exception:
+                agrees = False
+            yield f"{runtime}: same after {step}" if agrees else f"FAILED: {runtime} after {step}"
+
+
+def main():
+    warnings.simplefilter("ignore")
+    counts = {"as generated": collections.Counter(), "with constant inputs": collections.Counter()}
+    for case in collect_testcases(None):
+        names = [value.name for value in case.model.graph.input]
+        test = case.model, dict(zip(names, map(as_feed, case.data_sets[0][0]), strict=False))
+        for counter, variant in zip(counts.values(), [test, with_constant_inputs(*test)], strict=True):
+            for label in outcomes(*variant):
+                counter[label] += 1
+                if label.startswith("FAILED"):
+                    print(case.name, "" if variant is test else "with constant inputs", label, flush=True)
+    for title, counter in counts.items():
+        print(title, *(f"{count:7,}  {label}" for label, count in sorted(counter.items())), sep="\n")
+    return any(label.startswith("FAILED") for counter in counts.values() for label in counter)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
