@@ -10,10 +10,10 @@ TEMPLATE = "scatterfuncs.template"
 """On a library function: the name of the template that it was scripted from."""
 
 OPTIONS = "scatterfuncs.options"
-"""On a library function that has a body for each target: its options, as JSON."""
+"""On a library function whose options are plain values: those options, as JSON."""
 
 SAFE_SCATTER = "scatterfuncs.safe"
-"""On a scatter node of the library's own, which needs no mending: its use is exact for the target."""
+"""On a scatter node of the library's own: the target for which its use is exact, or "any"."""
 
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""

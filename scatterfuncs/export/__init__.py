@@ -1,0 +1,1 @@
+"""From script functions to models that run: linking, targets, opsets and sessions."""

@@ -1,0 +1,94 @@
+"""The types and shapes of a model's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from scatterfuncs.export.runtime import Session
+from scatterfuncs.export.specs import Spec
+
+
+def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
+    """Type the inputs from example arrays or onnxscript types, which take the place of all annotations."""
+    if len(inputs) != len(graph.inputs):
+        names = ", ".join(str(value.name) for value in graph.inputs)
+        raise TypeError(f"inputs must be one array or type for each of ({names}); got {len(inputs)}")
+    before = [(value.type, value.shape) for value in graph.inputs]
+    for value, given in zip(graph.inputs, inputs, strict=True):
+        if isinstance(given, np.ndarray | np.generic):
+            dtype = Spec.of_array(str(value.name), np.asarray(given)).dtype
+            value.type, value.shape = dtype and ir.TensorType(dtype), ir.Shape(given.shape)
+        elif hasattr(given, "to_type_proto"):
+            declared = ir.from_proto(given.to_type_proto())
+            value.type, value.shape = declared.type, declared.shape
+        else:
+            raise TypeError(
+                f"the input for {value.name} must be a NumPy array or a type such as FLOAT['N', 64]; got {given!r}"
+            )
+    if any(old not in ((None, None), (v.type, v.shape)) for old, v in zip(before, graph.inputs, strict=True)):
+        for node in graph.all_nodes():
+            for output in node.outputs:
+                output.type = output.shape = None
+
+
+def require_typed_inputs(graph: ir.Graph) -> None:
+    for value in graph.inputs:
+        if value.type is None:
+            raise TypeError(
+                f"input {value.name} must have an element type; annotate it, or give to_model an example array "
+                "or a type for each input"
+            )
+
+
+def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
+    """Complete the outputs' types and shapes. A rank that inference cannot find is read from a run on `examples`."""
+    outputs = model.graph.outputs
+    if all(value.type is not None and value.shape is not None for value in outputs):
+        return
+    inferred = ShapeInferencePass(check_type=False, strict_mode=False)(model.clone()).model.graph.outputs
+    named = {
+        size.value for value in model.graph.inputs for size in value.shape or () if not isinstance(size, int)
+    }
+    for value, found in zip(outputs, inferred, strict=True):
+        value.type = value.type or found.type
+        if value.shape is None and found.shape is not None:
+            value.shape = ir.Shape(
+                [s if isinstance(s, int) or s.value in named else None for s in found.shape]
+            )
+    runnable = examples and all(isinstance(example, np.ndarray | np.generic) for example in examples)
+    if runnable and any(value.shape is None for value in outputs):
+        feeds = {
+            str(v.name): np.asarray(example) for v, example in zip(model.graph.inputs, examples, strict=True)
+        }
+        for value, result in zip(outputs, Session(ir.to_proto(model)).run(feeds), strict=True):
+            if value.shape is None and isinstance(result, np.ndarray):
+                value.type, value.shape = (
+                    ir.TensorType(ir.tensor(result).dtype),
+                    ir.Shape([None] * result.ndim),
+                )
+
+
+def check(model: onnx.ModelProto) -> None:
+    """ONNX's full check, except that the rank of an input or an output may be open, as `FLOAT[...]` leaves it."""
+    ends = (*model.graph.input, *model.graph.output)
+    unranked = [
+        e.type.tensor_type
+        for e in ends
+        if e.type.HasField("tensor_type") and not e.type.tensor_type.HasField("shape")
+    ]
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+        for tensor_type in unranked:
+            tensor_type.shape.SetInParent()
+        onnx.checker.check_model(model)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ValueError(f"the graph of {model.graph.name} must be valid ONNX; got: {error}") from error
+    finally:
+        for tensor_type in unranked:
+            tensor_type.ClearField("shape")

@@ -1,0 +1,129 @@
+"""Gather a script function and everything that it calls into one model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import onnx_ir as ir
+import onnxscript
+
+AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
+
+_IR_VERSION = 10  # the first with metadata on nodes and functions
+
+
+def called_functions(function: ir.Function) -> list[AnyFunction]:
+    """The script functions that a scripted body calls, directly or not, each after its own callees."""
+    found: dict[AnyFunction, None] = {}
+
+    def visit(body: ir.Function) -> None:
+        for _, callee in _calls(body.graph):
+            if callee not in found:
+                visit(callee.function_ir)
+                found[callee] = None
+
+    visit(function)
+    return list(found)
+
+
+class Linker:
+    """Copies script functions into a model, under names that no different function there has."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self._model = model
+        self._copies: dict[AnyFunction, ir.Function] = {}
+
+    def add(self, function: AnyFunction) -> ir.Function:
+        """The model's copy of `function`."""
+        if function not in self._copies:
+            copy = function.function_ir.clone()
+            self.add_callees(copy.graph)
+            self._copies[function] = self._insert(copy)
+            self._model.opset_imports.setdefault(copy.domain, function.opset.version)
+        return self._copies[function]
+
+    def add_callees(self, graph: ir.Graph) -> None:
+        """Add the functions that a scripted graph calls, and point its calls at the copies."""
+        for node, callee in _calls(graph):
+            node.op_type = self.add(callee).name
+            node.meta.pop("callee")
+
+    def _insert(self, function: ir.Function) -> ir.Function:
+        stem = function.name
+        for number in itertools.count(2):
+            present = self._model.functions.setdefault(function.identifier(), function)
+            if present is function or ir.to_proto(present) == ir.to_proto(function):
+                break
+            function.name = f"{stem}_{number}"
+        return present
+
+
+def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> ir.Model:
+    """A new model whose graph is the body of `function`, with `attributes` or their defaults filled in."""
+    model = ir.Model(function.function_ir.graph.clone(), ir_version=_IR_VERSION)
+    model.graph.metadata_props.clear()
+    Linker(model).add_callees(model.graph)
+    _bind_attributes(model.graph, function, attributes or {})
+    complete_imports(model)
+    return model
+
+
+def complete_imports(model: ir.Model) -> None:
+    """Import every domain wherever it is used, and list each function after those that it calls."""
+    scopes = [model.graph, *(function.graph for function in model.functions.values())]
+    versions: dict[str, int] = {}
+    for scope in scopes:
+        versions = {**scope.opset_imports, **versions}
+    for scope in scopes:
+        for node in scope.all_nodes():
+            versions.setdefault(node.domain, node.version or 1)
+            scope.opset_imports.setdefault(node.domain, versions[node.domain])
+    for domain, version in versions.items():
+        model.opset_imports.setdefault(domain, version)
+
+    ordered: dict[ir.OperatorIdentifier, ir.Function] = {}
+    waiting = dict(model.functions)
+
+    def visit(identifier: ir.OperatorIdentifier) -> None:
+        if (function := waiting.pop(identifier, None)) is not None:
+            for node in function.graph.all_nodes():
+                visit(node.op_identifier())
+            ordered[identifier] = function
+
+    for identifier in model.functions:
+        visit(identifier)
+    model.functions.clear()
+    model.functions.update(ordered)
+
+
+def start_loops(graph: ir.Graph) -> None:
+    """Give each counted Loop its condition. Without one, ONNX ignores a `break` and its evaluator skips the loop."""
+    loops = [n for n in graph.all_nodes() if n.op_identifier() == ("", "Loop", "") and n.inputs[1] is None]
+    for loop in loops:
+        true = ir.node("Constant", [], {"value": ir.tensor(True)}, version=loop.version)
+        true.name = true.outputs[0].name = f"{loop.outputs[0].name}.start"
+        loop.prepend(true)
+        loop.replace_input_with(1, true.outputs[0])
+
+
+def _calls(graph: ir.Graph) -> Iterator[tuple[ir.Node, AnyFunction]]:
+    for node in graph.all_nodes():
+        callee = node.meta.get("callee")
+        if isinstance(callee, onnxscript.OnnxFunction):
+            yield node, callee
+
+
+def _bind_attributes(graph: ir.Graph, function: AnyFunction, values: Mapping[str, Any]) -> None:
+    declared = function.function_ir.attributes
+    for node in graph.all_nodes():
+        for name, attribute in list(node.attributes.items()):
+            if (parameter := attribute.ref_attr_name) is None:
+                continue
+            value = values.get(parameter, declared[parameter].value)
+            if value is None:
+                raise TypeError(
+                    f"the attribute {parameter} of {function.name} must have a value; it has no default"
+                )
+            node.attributes[name] = ir.convenience.convert_attribute(name, value, attribute.type)

@@ -1,0 +1,37 @@
+"""Turn a linked model with typed inputs into one that a target runs."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from scatterfuncs import marks
+from scatterfuncs.export.linking import complete_imports
+from scatterfuncs.export.sharing import share_work
+from scatterfuncs.export.survey import survey
+from scatterfuncs.export.targets import select_target
+from scatterfuncs.passes.check_literals import PROMOTED
+from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
+from scatterfuncs.passes.mend_types import MendTypesPass
+
+
+def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
+    """Check the variants' arguments, share their work, and fit the functions to the types, target and opset.
+
+    `model` is used up: the result may be it or an edited copy.
+    """
+    mend_types = MendTypesPass(opset)
+    complete_imports(model)
+    if found := survey(model):
+        found.check()
+        model = share_work(model, found)
+    select_target(model, target, opset)
+    complete_imports(model)
+    mend_types(model)
+    if target == "portable":
+        FoldCastLikePass()(model)
+    for scope in (model.graph, *model.functions.values()):
+        for node in scope.all_nodes():
+            # Literals have been checked, so where they were written no longer matters.
+            node.metadata_props.pop(marks.LITERAL, None)
+            node.metadata_props.pop(PROMOTED, None)
+    return model

@@ -1,0 +1,72 @@
+"""An onnxruntime session that takes and gives NumPy arrays of every element type."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+import onnx
+import onnxruntime
+
+_FATAL_ONLY = 4  # errors arrive as exceptions, and warnings about folding are noise
+_BFLOAT16 = "tensor(bfloat16)"
+
+
+class Session:
+    """One loaded model.
+
+    Args:
+        model: A model or the path of one.
+        threads: Threads for each operator; by default, one for each core.
+        optimize: Whether onnxruntime may rewrite the graph.
+    """
+
+    def __init__(
+        self,
+        model: onnx.ModelProto | str | os.PathLike[str],
+        *,
+        threads: int | None = None,
+        optimize: bool = True,
+    ) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = threads or 0
+        # Otherwise idle sessions keep spinning and take the cores from whatever runs next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
+        self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        ends = (*self._session.get_inputs(), *self._session.get_outputs())
+        self._has_bfloat16 = any(end.type == _BFLOAT16 for end in ends)
+
+    def run(self, feeds: Mapping[str, npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
+        """The outputs, in the model's order."""
+        if not self._has_bfloat16:
+            return list(self._session.run(None, feeds))
+        # onnxruntime's NumPy bridge does not know bfloat16. The values borrow these arrays' memory.
+        arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
+        values = {name: _to_value(array) for name, array in arrays.items()}
+        return [_to_array(value) for value in self._session.run_with_ort_values(None, values)]
+
+
+def _to_value(array: npt.NDArray[Any]) -> Any:
+    if array.dtype != ml_dtypes.bfloat16:
+        return onnxruntime.OrtValue.ortvalue_from_numpy(array)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
+        array.view(np.uint16), onnx.TensorProto.BFLOAT16
+    )
+
+
+def _to_array(value: Any) -> npt.NDArray[Any]:
+    if value.data_type() != _BFLOAT16:
+        return np.array(value.numpy())
+    array = np.empty(value.shape(), ml_dtypes.bfloat16)
+    if array.size:
+        ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array

@@ -1,0 +1,210 @@
+"""Scatter rows: `[N, F]` data, an int64 `[E]` index and `[E, F]` updates."""
+
+from __future__ import annotations
+
+from onnxscript import INT64, opset18 as op
+
+from scatterfuncs.functions.core.direct import scatter_directly
+from scatterfuncs.functions.core.guards import require
+from scatterfuncs.functions.core.layout import positions_where, write_rows
+from scatterfuncs.functions.core.plan import plan_rows, tree_pays
+from scatterfuncs.functions.core.reductions import SELECTING, combine, may_hold_nan, write_nans
+from scatterfuncs.functions.core.tree import merge_rows, scatter_by_tree
+from scatterfuncs.functions.element_types import is_float, is_uint64, widened
+from scatterfuncs.functions.promotion import identity_like
+from scatterfuncs.scripting import Tensor, template
+
+
+@template
+def restore_nans(
+    result: Tensor,
+    data: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    source: Tensor = None,
+    *,
+    reduction: str,
+    drop: bool,
+) -> Tensor:
+    """The `result` of a max or a min, with the NaNs of its operands."""
+    if may_hold_nan(updates) | may_hold_nan(data):
+        if source is not None:
+            updates = op.Gather(updates, source)
+        size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
+        rows = op.Where((index >= 0) & (index < size), index, -1 if drop else index + size)
+        targets = op.Unsqueeze(rows * width, [1]) + op.Range(0, width, 1)
+        result = combine(write_nans(result, targets, updates), data, reduction=reduction)
+    return result
+
+
+@template
+def reduce_rows(
+    data: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    plan: Tensor,
+    source: Tensor = None,
+    *,
+    reduction: str,
+    drop: bool,
+    target: str = "onnxruntime",
+) -> Tensor:
+    """`scatter_rows` for add, mul, max and min, in a widened type: the choice of strategy."""
+    options = {"reduction": reduction, "drop": drop}
+    width = op.Shape(data, start=1)
+    if target == "native":
+        result = scatter_directly(data, index, updates, source, **options, target=target)
+    elif target == "portable":
+        if op.Size(index) * op.Squeeze(width, [0]) > 0:
+            result = scatter_by_tree(data, index, updates, plan, source, **options)
+        else:
+            result = data
+    elif (op.Size(plan) > 0) & tree_pays(op.Shape(index), width, sorted_indices=True):
+        result = scatter_by_tree(data, index, updates, plan, source, **options)
+    else:
+        result = scatter_directly(data, index, updates, source, **options, target=target)
+    return restore_nans(result, data, index, updates, source, **options) if reduction in SELECTING else result
+
+
+@template
+def count_rows(index: Tensor, size: Tensor, plan: Tensor, *, drop: bool) -> Tensor:
+    """How often `index` names each of `size` rows, as int64 `[size, 1]`. `size` is a vector of one element."""
+    zeros = op.Expand(0, op.Concat(size, [1], axis=0))
+    ones = op.Expand(1, op.Concat(op.Shape(index), [1], axis=0))
+    return reduce_rows(zeros, index, ones, plan, reduction="add", drop=drop)
+
+
+@template
+def replace_rows(
+    data: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    plan: Tensor,
+    source: Tensor = None,
+    *,
+    drop: bool,
+    target: str = "onnxruntime",
+) -> Tensor:
+    """`scatter_rows` for the reduction none: each row takes its last update."""
+    if target == "native":
+        return scatter_directly(data, index, updates, source, reduction="none", drop=drop, target=target)
+    if target == "portable" or op.Gather(op.Shape(data), 1) >= 4:
+        nobody = op.Expand(-1, op.Concat(op.Shape(data, end=1), [1], axis=0))
+        positions = op.Unsqueeze(op.Range(0, op.Size(index), 1), [1])
+        if target == "portable":
+            last = reduce_rows(nobody, index, positions, plan, reduction="max", drop=drop)
+        else:
+            last = scatter_directly(nobody, index, positions, reduction="none", drop=drop, target=target)
+        last = op.Squeeze(last, [1])
+        named = positions_where(last >= 0)
+        winners = op.Gather(last, named)
+        result = write_rows(
+            data, named, op.Gather(updates, winners if source is None else op.Gather(source, winners))
+        )
+    else:
+        result = scatter_directly(data, index, updates, source, reduction="none", drop=drop, target=target)
+    return result
+
+
+@template
+def halves(x: Tensor) -> Tensor:
+    """The upper and the lower 32 bits of an integer matrix, side by side, as int64."""
+    whole = op.Cast(x, to=INT64.dtype)
+    lower = whole % 2**32
+    upper = (whole - lower) / 2**32
+    if is_uint64(x):
+        upper = upper % 2**32
+    return op.Concat(upper, lower, axis=1)
+
+
+@template
+def average_rows(
+    data: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    plan: Tensor,
+    counts: Tensor,
+    source: Tensor = None,
+    *,
+    drop: bool,
+) -> Tensor:
+    """The sum of `data` and the updates, over `counts`. Integers round down, and their sums cannot overflow."""
+    if is_float(data):
+        total = reduce_rows(data, index, updates, plan, source, reduction="add", drop=drop)
+        mean = total / op.CastLike(counts, data)
+    else:
+        sums = reduce_rows(halves(data), index, halves(updates), plan, source, reduction="add", drop=drop)
+        width = op.Shape(data, start=1)
+        upper, lower = op.Split(sums, op.Concat(width, width, axis=0), axis=1)
+        carry = upper % counts
+        mean = op.CastLike((upper - carry) / counts * 2**32 + (carry * 2**32 + lower) / counts, data)
+    return mean
+
+
+@template
+def scatter_unique(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str, drop: bool) -> Tensor:
+    """`scatter_rows` for an index that does not repeat."""
+    size = op.Shape(data, end=1)
+    if drop:
+        inside = positions_where((index >= 0) & (index < size))
+        index, updates = op.Gather(index, inside), op.Gather(updates, inside)
+    else:
+        index = require(index, (index >= -size) & (index < size), that="indices are in range")
+    if reduction == "none":
+        return write_rows(data, index, updates)
+    return op.CastLike(merge_rows(widened(data), index, widened(updates), reduction=reduction), data)
+
+
+@template
+def scatter_rows(
+    data: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    plan: Tensor = None,
+    source: Tensor = None,
+    *,
+    reduction: str,
+    drop: bool = False,
+    include_self: bool = True,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`data[index[e]] = reduction(data[index[e]], updates[e])` for each `e`, in any element type.
+
+    Args:
+        data: `[N, F]`.
+        index: int64 `[E]`.
+        updates: `[E, F]`; with `source`, any number of rows.
+        plan: From `plan_rows(index)`, if several reductions share the index.
+        source: int64 `[E]`. The updates are then `updates[source]`, which may never be built.
+        reduction: none, add, mul, max, min or mean.
+        drop: Whether indices outside `[0, N)` are dropped. Otherwise negative ones count from the end, and
+            those outside `[-N, N)` fail the run.
+        include_self: Whether a row that is named keeps its old value as an operand.
+        unique_indices: A promise that no row is named twice.
+        sorted_indices: A promise that `index` never falls.
+    """
+    if unique_indices and (reduction != "mean" or not include_self):
+        rows = updates if source is None else op.Gather(updates, source)
+        return scatter_unique(data, index, rows, reduction=reduction if include_self else "none", drop=drop)
+    if source is not None and op.Gather(op.Shape(updates), 0) > op.Size(source):
+        # Most of a table this large is never read, so it must not be widened or searched for NaN.
+        updates, source = op.Gather(updates, source), op.Range(0, op.Size(source), 1)
+    if plan is None:
+        width = [0] if reduction == "none" else op.Shape(data, start=1)
+        plan = plan_rows(index, width, sorted_indices=sorted_indices)
+    if reduction == "none":
+        return replace_rows(data, index, updates, plan, source, drop=drop)
+    start = widened(data)
+    if reduction == "mean" or not include_self:
+        counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
+    if not include_self:
+        named = positions_where(op.Squeeze(counts, [1]) > 0)
+        shape = op.Concat(op.Shape(named), op.Shape(data, start=1), axis=0)
+        start = write_rows(start, named, op.Expand(identity_like(start, reduction=reduction), shape))
+    if reduction == "mean":
+        counts = counts + 1 if include_self else op.Max(counts, 1)
+        result = average_rows(start, index, widened(updates), plan, counts, source, drop=drop)
+    else:
+        result = reduce_rows(start, index, widened(updates), plan, source, reduction=reduction, drop=drop)
+    return op.CastLike(result, data)

@@ -1,0 +1,91 @@
+"""An `OnnxFunction` that runs its exported graph when it is called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+import onnx_ir as ir
+import onnxscript
+from onnxscript._internal import irbuilder
+from onnxscript.tensor import Tensor as EagerTensor
+from onnxscript.values import Opset
+
+from scatterfuncs.export.calling import argument_types, run_function
+from scatterfuncs.export.linking import link
+from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
+
+
+class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
+    """What `script` and `Variant.function` give."""
+
+    def __init__(
+        self,
+        opset: Opset,
+        python_function: Callable[..., Any],
+        signature: inspect.Signature,
+        function_ir: irbuilder.IRFunction,
+        model_options: dict[str, Any],
+    ) -> None:
+        # onnxscript and torch's exporter call `.function` to trace a body. Running the source as Python
+        # would round its literals, so they get the finished function instead.
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self(*args, **kwargs)
+
+        call.__name__ = call.__qualname__ = function_ir.name
+        call.__doc__, call.__module__ = python_function.__doc__, python_function.__module__
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        annotations = {p.name: p.annotation for p in signature.parameters.values()}
+        annotations["return"] = signature.return_annotation
+        call.__annotations__ = {name: a for name, a in annotations.items() if a is not signature.empty}
+        super().__init__(opset, call, function_ir, inspect.getsource(python_function), model_options)
+        self._parameters = signature
+
+    def __repr__(self) -> str:
+        return f"<script function {self.name}({', '.join(self._parameters.parameters)})>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(value, ir.Value) for value in (*args, *kwargs.values())):
+            return super().__call__(*args, **kwargs)  # a tracer records the call
+        try:
+            arguments = self._parameters.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+        inputs = [arguments.pop(value.name or "") for value in self.function_ir.inputs]
+        outputs: Sequence[Any] = run_function(self, self._arrays(inputs), arguments)
+        if any(isinstance(value, EagerTensor) for value in inputs):
+            outputs = [EagerTensor(output) for output in outputs]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _arrays(self, inputs: Sequence[Any]) -> list[npt.NDArray[Any]]:
+        arrays = [literal_array(value) if is_literal(value) else as_array(value) for value in inputs]
+        literals = tuple(is_literal(value) for value in inputs)
+        if any(literals):
+            dtypes = argument_types(self, tuple(array.dtype for array in arrays), literals)
+            for position, parameter in enumerate(self.function_ir.inputs):
+                if literals[position]:
+                    arrays[position] = literal_as(parameter.name or "", inputs[position], dtypes[position])
+        return arrays
+
+    def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
+        """onnxscript's model, with every called function present and defined before its callers."""
+        model: onnx.ModelProto = super().to_model_proto(**kwargs)
+        linked = ir.to_proto(link(self))
+        for ours, theirs in (
+            (linked.graph.node, model.graph.node),
+            (linked.functions, model.functions),
+            (linked.opset_import, model.opset_import),
+        ):
+            del theirs[:]
+            theirs.extend(ours)
+        return model
+
+
+def as_array(value: Any) -> npt.NDArray[Any]:
+    array = np.asarray(value.value if isinstance(value, EagerTensor) else value)
+    # onnxruntime reads the bytes as they lie.
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())

@@ -1,0 +1,54 @@
+"""Element types, seeded inputs and ways to run a model, shared by the tests."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+from onnxscript.onnx_types import tensor_type_registry
+
+from scatterfuncs.export.runtime import Session
+
+FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
+INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]
+ELEMENT_TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
+TARGETS = ["onnxruntime", "native", "portable"]
+
+
+def random_values(rng, dtype, shape):
+    """Integers from the type's whole range; floats whose small sums and products are exact in any order."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    if dtype in INTEGERS:
+        return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
+    return np.asarray(rng.choice([-2, -1, -0.5, 0.5, 1, 2], shape)).astype(dtype)
+
+
+def symbolic(*arrays):
+    """onnxscript types with the arrays' element types and ranks, and a name for every dimension."""
+    types = [tensor_type_registry[onnx.helper.np_dtype_to_tensor_dtype(a.dtype)] for a in arrays]
+    return [
+        t[tuple(f"d{i}_{j}" for j in range(a.ndim))] if a.ndim else t
+        for i, (t, a) in enumerate(zip(types, arrays, strict=True))
+    ]
+
+
+def runner(model, *, reference=False, threads=1):
+    """A function from arrays, by position, to the model's one output or a list of them."""
+    session = ReferenceEvaluator(model) if reference else Session(model, threads=threads)
+
+    def run(*arrays):
+        feeds = {value.name: np.asarray(a) for value, a in zip(model.graph.input, arrays, strict=True)}
+        with np.errstate(all="ignore"):
+            outputs = session.run(None, feeds) if reference else session.run(feeds)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    return run
+
+
+def assert_same(actual, expected):
+    """The same type, shape and values, NaN included."""
+    expected = np.asarray(expected)
+    assert actual.dtype == expected.dtype
+    wide = np.float64 if expected.dtype in FLOATS else expected.dtype
+    np.testing.assert_array_equal(actual.astype(wide), expected.astype(wide), strict=True)

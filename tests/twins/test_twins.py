@@ -1,0 +1,80 @@
+"""Every library function against its twin."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+
+import scatterfuncs as sf
+from scatterfuncs import functions
+from scatterfuncs.export import registry
+from scatterfuncs.export.linking import link
+from scatterfuncs.export.runtime import Session
+from scatterfuncs.passes.mend_types import MendTypesPass
+from scatterfuncs.scripting.template import Template
+from tests.twins.builder import TWINS
+
+for path in sorted(Path(__file__).parent.glob("*.py")):
+    if not path.name.startswith("test_"):
+        importlib.import_module(f"tests.twins.{path.stem}")
+
+LIBRARY = {
+    value.name
+    for module in pkgutil.walk_packages(functions.__path__, "scatterfuncs.functions.")
+    for value in vars(importlib.import_module(module.name)).values()
+    if isinstance(value, Template)
+}
+CASES = [
+    pytest.param(name, options, id=f"{name}-{number}")
+    for name, twin in sorted(TWINS.items())
+    for number, options in enumerate(twin.cases)
+]
+
+
+def run(model, arrays):
+    for value, array in zip(model.graph.inputs, arrays, strict=True):
+        value.type, value.shape = ir.TensorType(ir.tensor(array).dtype), ir.Shape([None] * array.ndim)
+    MendTypesPass()(model)
+    feeds = {value.name: array for value, array in zip(model.graph.inputs, arrays, strict=True)}
+    return Session(ir.to_proto(model), threads=1, optimize=False).run(feeds)
+
+
+def test_every_function_has_a_twin():
+    assert set(TWINS) == LIBRARY
+
+
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_structure_is_identical(name, options):
+    function = registry.template(name).function(**options)
+    sf.assert_equivalent(function, TWINS[name].model(**options), require="identical")
+
+
+@pytest.mark.parametrize("name", sorted(TWINS))
+def test_execution_agrees(name):
+    twin = TWINS[name]
+    function, expanded = registry.template(name).function(**twin.cases[0]), twin.model(**twin.cases[0])
+    for dtype in twin.types:
+        arrays = [np.asarray(array) for array in twin.example(np.dtype(dtype))]
+        for ours, theirs in zip(
+            run(link(function), arrays), run(ir.from_proto(expanded), arrays), strict=True
+        ):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_twin_without_its_cast_like_is_caught():
+    model = TWINS["add_scalar"].model(value=2)
+    cast = next(node for node in model.graph.node if node.op_type == "CastLike")
+    model.graph.node[-1].input[1] = cast.input[0]
+    model.graph.node.remove(cast)
+    assert sf.compare(sf.add_scalar.function(value=2), model).verdict == "different"
+
+
+def test_a_twin_with_another_literal_is_caught():
+    model = TWINS["add_scalar"].model(value=2)
+    literal = next(node for node in model.graph.node if node.op_type == "Constant")
+    literal.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(np.array(3)))
+    assert sf.compare(sf.add_scalar.function(value=2), model).verdict == "different"
