@@ -84,7 +84,7 @@ def _item_key(item: Any) -> Hashable:
     if isinstance(item, Tensor | Sparse):
         return item.key
     if isinstance(item, onnx.TypeProto):
-        return item.SerializeToString(deterministic=True)
+        return bytes(item.SerializeToString(deterministic=True))
     assert isinstance(item, int | bytes)
     return item
 

@@ -26,7 +26,8 @@ def fold_cast(tensor: Tensor, to: int) -> Tensor | None:
             numbers = np.trunc(source.astype(np.float64)).ravel().tolist()
             if not all(limits.min <= number <= limits.max for number in numbers):
                 return None
-        elif to in (_T.FLOAT16, _T.BFLOAT16):  # some runtimes round twice, by way of float32
-            if source.astype(np.float32).astype(target).tobytes() != result.tobytes():
-                return None
+        # Some runtimes round twice, by way of float32.
+        is_half = to in (_T.FLOAT16, _T.BFLOAT16)
+        if is_half and source.astype(np.float32).astype(target).tobytes() != result.tobytes():
+            return None
     return Tensor.of(result)

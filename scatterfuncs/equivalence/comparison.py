@@ -3,72 +3,158 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 
-from scatterfuncs.equivalence.difference import Alignment
-from scatterfuncs.equivalence.counterexample import Counterexample
+from scatterfuncs.equivalence.attributes import Attribute
+from scatterfuncs.equivalence.difference import Alignment, interface_difference
+from scatterfuncs.equivalence.execution import execute
+from scatterfuncs.equivalence.given import read_inputs
 from scatterfuncs.equivalence.identity import identical
+from scatterfuncs.equivalence.inlining import references
+from scatterfuncs.equivalence.layouts import joint_axes
+from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.report import Report, rank
-from scatterfuncs.equivalence.sides import Executable, Side
-from scatterfuncs.equivalence.signatures import dimensions, element_type, interface_mismatch, signature_key
+from scatterfuncs.equivalence.sides import Side
+from scatterfuncs.equivalence.signatures import input_mismatch, output_mismatch, signature_key
 from scatterfuncs.equivalence.sources import Comparable, lend_opsets, read_source
 from scatterfuncs.equivalence.terms import Terms
+from scatterfuncs.equivalence.text import attribute_text, listed
 from scatterfuncs.equivalence.tolerance import Tolerance
 
+_SAMPLE_ATTRIBUTES = {onnx.AttributeProto.FLOAT: 1.5, onnx.AttributeProto.INT: 1}
 
-def compare(a: Comparable, b: Comparable, *, inputs: Any = None) -> Report:
-    """Compare two graphs."""
+
+def compare(
+    a: Comparable,
+    b: Comparable,
+    *,
+    inputs: Any = None,
+    sizes: Mapping[str, int | Sequence[int]] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    signed_zeros: bool = False,
+    seed: int = 0,
+    trials: int | None = None,
+    timeout: float | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> Report:
+    """Decide whether two graphs compute the same, and if not, say where they part.
+
+    Inputs and outputs are matched by position. Nothing is run if the structure proves the two alike.
+
+    Args:
+        a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an
+            onnx-ir object. Neither is modified.
+        inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the
+            path of a saved counterexample, or a list of such sets.
+        sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`.
+        rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the
+            graphs accounts for. By default they follow the element type; 0 for both asks for equal values.
+        signed_zeros: Whether 0.0 and -0.0 differ as results.
+        seed: Decides the generated inputs.
+        trials: About how many sets of values to generate. By default, fewer for costly models.
+        timeout: Seconds of processor time for one run.
+        progress: Called with a few words at each stage and after each run.
+
+    Raises:
+        ValueError: if a graph is malformed, recursive or past a limit, or an option does not fit.
+    """
+    tolerance = Tolerance(rtol, atol, signed_zeros)
+    options = Options(tolerance, seed, trials, timeout, {} if sizes is None else sizes, progress)
+    if progress:
+        progress("comparing structure")
     with contextlib.ExitStack() as stack:
-        sources = read_source(a, "a", stack), read_source(b, "b", stack)
-        lend_opsets(*sources)
-        lend_opsets(*sources[::-1])
+        first, second = read_source(a, "a", stack), read_source(b, "b", stack)
+        lent = {"a": lend_opsets(first, second), "b": lend_opsets(second, first)}
+        notes = [f"{side} {note}" for side, note in lent.items() if note]
         terms = Terms()
-        x, y = Side("a", sources[0], terms), Side("b", sources[1], terms)
-        report = functools.partial(Report, a=x.source.label, b=y.source.label)
-        if identical(x.program, y.program) and x.form.outputs == y.form.outputs:
-            return report("identical", "the same graph up to names and node order")
-        if mismatch := interface_mismatch(x.graph, y.graph):
-            return report("different", mismatch)
-        keys = [signature_key(side.graph, side.graph.required) for side in (x, y)]
-        parameters = [{k: v and v.key for k, v in s.program.main.parameters.items()} for s in (x, y)]
-        if x.form.outputs == y.form.outputs and keys[0] == keys[1] and parameters[0] == parameters[1]:
-            return report("equivalent", "the same after rewrites that keep every value")
-        report = functools.partial(report, first_difference=Alignment(x.form, y.form).first_difference())
-        types = [t or onnx.helper.make_tensor_type_proto(1, None) for t in x.input_types]
-        values = inputs or [
-            (
-                3
-                * np.random.default_rng(i).normal(
-                    size=[n if isinstance(n, int) else 3 for n in dimensions(t) or []]
-                )
-            ).astype(onnx.helper.tensor_dtype_to_np_dtype(element_type(t)))
-            for i, t in enumerate(types)
-        ]
-        values = [values[name] for name in x.graph.required] if isinstance(values, dict) else values
-        sides = x.typed(types), y.typed(types)
-        p, q = (
-            Executable(s, s.graph, stack).run(
-                dict(zip(s.graph.required, map(np.asarray, values), strict=True)), 10, 2**32
-            )
-            for s in sides
-        )
-        if p.outputs is None and q.outputs is None:
-            return report("unknown", p.error)
-        if how := p.error or q.error or Tolerance(rtol=1e-5).mismatch(p.outputs, q.outputs):
-            return report(
-                "different", how, counterexample=Counterexample(zip(x.graph.required, values, strict=True))
-            )
-        return report("agrees", "no input tried tells them apart")
+        report = _compare(Side("a", first, terms), Side("b", second, terms), inputs, options, notes)
+    labels = ("", "") if first.label == second.label else (first.label, second.label)
+    return dataclasses.replace(report, a=labels[0], b=labels[1], notes=(*notes, *report.notes))
 
 
-def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", **options: Any) -> None:
-    """Raise `AssertionError` with the report unless the verdict is `require` or stronger."""
+def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", **options: Any) -> Report:
+    """Raise `AssertionError` with the report unless the verdict is `require` or stronger.
+
+    `options` are those of `compare`, whose report is returned.
+    """
     __tracebackhide__ = True
     rank(require)
     report = compare(a, b, **options)
     if not report.meets(require):
-        raise AssertionError(f'the verdict must be "{require}" or stronger; got\n{report}')
+        raise AssertionError(f'{report}\n\nRequired: "{require}" or stronger')
+    return report
+
+
+def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
+    # The types declared for inner values are hints, unless one is wrong: the normal form shows that.
+    if identical(a.program, b.program) and (
+        not (a.has_hints or b.has_hints) or a.form.outputs == b.form.outputs
+    ):
+        return Report("identical", "the same graph, up to names and node order")
+    if a.graph.required != b.graph.required and sorted(a.graph.required) == sorted(b.graph.required):
+        notes.append("the inputs have the same names in another order; they are matched by position")
+    if mismatch := input_mismatch(a.graph, b.graph):
+        return Report("different", mismatch, first_difference=interface_difference(a.form, b.form, mismatch))
+
+    typed = a.typed(b.input_types), b.typed(a.input_types)
+    for side, new in zip((a, b), typed, strict=True):
+        if new is not side:
+            notes.append(f"{side.name} leaves input types open, and was given those of the other side")
+    a, b = typed
+    if not (a.source.entry and b.source.entry):  # to a model, a function is what its defaults make it
+        a, b = (side.bound(side.default_attributes) for side in (a, b))
+    mismatch = output_mismatch(a.graph, b.graph)
+    if not mismatch and _are_equivalent(a, b):
+        return Report("equivalent", "the same graph, after rewrites that keep every value")
+
+    difference = Alignment(a.form, b.form).first_difference() or interface_difference(
+        a.form, b.form, mismatch
+    )
+    report = _run(a, b, inputs, options, notes) if len(a.graph.outputs) == len(b.graph.outputs) else None
+    if report is None or (mismatch and report.verdict != "different"):
+        report = Report("different", mismatch or "")
+    return dataclasses.replace(report, first_difference=difference)
+
+
+def _are_equivalent(a: Side, b: Side) -> bool:
+    def interface(side: Side) -> object:
+        graph = side.graph
+        defaults = [graph.defaults[name].key for name in graph.inputs if name in graph.defaults]
+        unbound = {
+            name: value.key for name, value in side.default_attributes.items() if name not in side.bindings
+        }
+        return signature_key(graph, graph.required), defaults, unbound
+
+    return a.form.outputs == b.form.outputs and interface(a) == interface(b)
+
+
+def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
+    sides = []
+    for side in (a, b):
+        if side.source.partial and (missing := side.undefined_call()):
+            return Report(
+                "unknown",
+                f"{side.name} calls {missing} and comes without its body; pass the script function or a model",
+            )
+        bindings = side.default_attributes
+        for name, reference in references(side.program).items():
+            if name not in bindings:
+                if reference.type not in _SAMPLE_ATTRIBUTES or not side.source.entry:
+                    return Report("unknown", f"{side.name} cannot be run: its attribute {name} has no value")
+                bindings[name] = Attribute(reference.type, _SAMPLE_ATTRIBUTES[reference.type])
+        if bindings:
+            values = listed([f"{name}={attribute_text(value)}" for name, value in bindings.items()])
+            notes.append(f"{side.name} was run only with {values}")
+        sides.append(side.bound(bindings))
+    axes = joint_axes(a.graph.required, a.input_types, b.input_types)
+    symbols = list(dict.fromkeys(size for shape in axes for size in shape or () if isinstance(size, str)))
+    if unknown := [symbol for symbol in options.sizes if symbol not in symbols]:
+        raise ValueError(
+            f"sizes must name symbolic dimensions ({listed(symbols) or 'none'}); got {unknown[0]!r}"
+        )
+    return execute(sides, None if inputs is None else read_inputs(inputs, a.graph, b.graph), options)

@@ -35,7 +35,7 @@ class Counterexample(dict[str, Any]):
         layout = {name: store(name, value) for name, value in self.items()}
         plain = all(name in arrays and arrays[name].dtype == value.dtype for name, value in self.items())
         comment = b"" if plain else json.dumps(layout).encode()
-        if len(comment) > zipfile.ZIP_MAX_COMMENT:  # type: ignore[attr-defined]
+        if len(comment) > zipfile.ZIP_MAX_COMMENT:
             raise ValueError(f"a counterexample of {len(arrays):,} arrays of such types cannot be saved")
         with zipfile.ZipFile(path, "w") as archive:
             archive.comment = comment

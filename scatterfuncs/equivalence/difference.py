@@ -12,9 +12,10 @@ from scatterfuncs.equivalence.normal_form import NormalForm
 from scatterfuncs.equivalence.report import Difference, Place
 from scatterfuncs.equivalence.signatures import type_name, type_text
 from scatterfuncs.equivalence.terms import ABSENT, BODY, CONSTANT, INPUT, MISDECLARED, OUTPUT, schema_defaults
-from scatterfuncs.equivalence.text import attribute_text, element_text, node_text
+from scatterfuncs.equivalence.text import attribute_text, element_text, listed, node_text
 
 Pair = tuple[int, int]
+_REACH = 12
 
 
 class Alignment:
@@ -59,11 +60,34 @@ class Alignment:
             self._causes[pair] = None
             if pair[0] in self.b.names or pair[1] in self.a.names:  # one side has a node more
                 return []
-            return [(p, q) for p, q in unequal if self._terms[p].op == self._terms[q].op != INPUT]
+            similar = [(p, q) for p, q in unequal if self._terms[p].op == self._terms[q].op != INPUT]
+            return similar if first.op == second.op else self._rejoined(pair) or similar
         rewired = [(p, q) for p, q in unequal if self._is_rewired(p, q) and first.op != BODY]
         if rewired:
             self._causes[pair] = operands.index(rewired[0])
         return [child for child in unequal if child not in rewired]
+
+    def _rejoined(self, pair: Pair) -> list[Pair]:
+        """Beyond a stretch that was rewritten, the nearest like nodes that share an operand or a name."""
+
+        def upstream(number: int, other: NormalForm) -> list[int]:
+            found = [number]
+            for term in found:
+                fresh = (
+                    n for n in self._terms[term].operands[:_REACH] if n not in other.names and n not in found
+                )
+                if len(found) < _REACH:
+                    found += dict.fromkeys(fresh)
+            return found[1:]
+
+        candidates = upstream(pair[1], self.a)
+        for p in upstream(pair[0], self.b):
+            for q in candidates:
+                first, second = self._terms[p], self._terms[q]
+                linked = {*first.operands} & {*second.operands} or self.a.names.get(p) == self.b.names.get(q)
+                if first.op == second.op and first.operands and linked:
+                    return [(p, q)]
+        return []
 
     def _is_rewired(self, p: int, q: int) -> bool:
         if ABSENT in (p, q):
@@ -151,6 +175,25 @@ class Alignment:
             assert isinstance(term.detail, int)
             return f"a {type_name(self._terms.types[number])} value declared as {type_name(term.detail)}"
         return "a constant" if term.op in (CONSTANT, INITIALIZER) else term.op
+
+
+def interface_difference(a: NormalForm, b: NormalForm, how: str | None) -> Difference:
+    """For graphs that differ in what they declare, rather than in a node."""
+
+    def signature(form: NormalForm) -> Place:
+        graph = form.graph
+        inputs, outputs = (
+            listed(
+                [
+                    f"{name}: {type_text(graph.declared.get(name))}" + " = ..." * (name in graph.defaults)
+                    for name in names
+                ]
+            )
+            for names in (graph.inputs, graph.outputs)
+        )
+        return Place("graph", "", "", "", f"({inputs}) -> ({outputs})")
+
+    return Difference(how or "they declare other shapes or defaults", signature(a), signature(b))
 
 
 def place(form: NormalForm, number: int, user: int = ABSENT) -> Place:

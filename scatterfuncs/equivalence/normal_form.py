@@ -179,8 +179,8 @@ class NormalForm:
         keys = {name: value.key for name, value in (schema_defaults(cast) | attributes).items()}
         if to > 0:
             keys["to"] = Attribute(onnx.AttributeProto.INT, to).key
-        head = ("Cast", (source,)) if to > 0 else ("CastLike", (source, -to))
-        return terms.add(Term(*head, tuple(sorted(keys.items())), cast.since_version, depth=depth), to)
+        op, sources = ("Cast", (source,)) if to > 0 else ("CastLike", (source, -to))
+        return terms.add(Term(op, sources, tuple(sorted(keys.items())), cast.since_version, depth=depth), to)
 
     def _commutes(self, node: Node, operands: list[int]) -> bool:
         if not node.schema or node.opset < 8:  # broadcasting used to go one way only

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx_ir.passes.common import TopologicalSortPass
 
 from scatterfuncs.equivalence.attributes import Attribute
 from scatterfuncs.equivalence.graphs import Graph, read_program
@@ -21,6 +22,8 @@ from scatterfuncs.equivalence.signatures import element_type, is_open
 from scatterfuncs.equivalence.sources import Source
 from scatterfuncs.equivalence.terms import Terms
 from scatterfuncs.equivalence.writing import Builder, common_opsets, fresh_name, write_model
+from scatterfuncs.errors import LiteralError
+from scatterfuncs.passes.mend_types import MendTypesPass
 
 _T = onnx.TensorProto
 
@@ -68,19 +71,41 @@ class Side:
         body = self.program.main.body
         return [body.declared.get(name) for name in body.required]
 
-    def bound(self, bindings: Mapping[str, Attribute]) -> Side:
-        if not bindings:
-            return self
-        side = Side(self.name, self.source, self.terms)
-        side.bindings = bindings
-        return side
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(1 for _ in self.graph.walk()) + 1
 
-    def typed(self, types: Sequence[onnx.TypeProto | None], *, mend: bool = False) -> Side:
-        """With `types` for the inputs that declare none, and with `mend`, fit for onnxruntime's kernels."""
-        pairs = zip(self.program.main.body.required, self.input_types, types, strict=True)
-        chosen = {
-            name: new for name, old, new in pairs if new is not None and is_open(old) and not is_open(new)
-        }
+    @functools.cached_property
+    def weights(self) -> int:
+        """The number of elements in its constants."""
+        return sum(self.terms.tensors[term].size for term in self.form.names if term in self.terms.tensors)
+
+    @property
+    def has_hints(self) -> bool:
+        """Whether it declares the type of any value but its inputs and outputs."""
+        main = self.program.main.body
+        bodies = [main, *(function.body for function in self.program.functions.values())]
+        inner = (graph for body in bodies for node in body.walk() for graph in node.subgraphs())
+        return bool(main.declared.keys() - {*main.inputs, *main.outputs}) or any(g.declared for g in inner)
+
+    @property
+    def default_attributes(self) -> dict[str, Attribute]:
+        return {name: value for name, value in self.program.main.parameters.items() if value is not None}
+
+    def undefined_call(self) -> str | None:
+        """The first operator from a domain that neither ONNX nor onnxruntime defines."""
+        foreign = (
+            node for node in self.graph.walk() if not node.domain.startswith(("ai.onnx", "com.microsoft"))
+        )
+        return next((f"{node.domain}::{node.op}" for node in foreign if node.domain), None)
+
+    def bound(self, bindings: Mapping[str, Attribute]) -> Side:
+        return self._with(self.source, bindings) if bindings else self
+
+    def typed(self, types: Sequence[onnx.TypeProto | None]) -> Side:
+        """With `types` for the inputs that declare no element type."""
+        triples = zip(self.program.main.body.required, self.input_types, types, strict=False)
+        chosen = {name: new for name, old, new in triples if new and is_open(old) and not is_open(new)}
         if not chosen:
             return self
         model = onnx.ModelProto()
@@ -90,15 +115,30 @@ class Side:
                 value.type.tensor_type.elem_type = element_type(chosen[value.name])
             elif value.name in chosen:
                 value.type.CopyFrom(chosen[value.name])
-        side = Side(
-            self.name, dataclasses.replace(self.source, model=_mended(model) if mend else model), self.terms
+        return self._with(dataclasses.replace(self.source, model=model, generic=True), self.bindings)
+
+    def runnable(self) -> Side:
+        """A function is fitted to onnxruntime's kernels, as its export would be. A typed model is not."""
+        if not (self.source.entry or self.source.generic):
+            return self
+        model = ir.serde.deserialize_model(self.source.model)
+        TopologicalSortPass()(model)
+        try:
+            modified = MendTypesPass()(model).modified
+        except LiteralError:
+            raise
+        except ValueError:  # it does not suit these types, and onnxruntime will say why
+            return self
+        if not modified:
+            return self
+        return self._with(
+            dataclasses.replace(self.source, model=ir.serde.serialize_model(model)), self.bindings
         )
-        side.bindings = self.bindings
+
+    def _with(self, source: Source, bindings: Mapping[str, Attribute]) -> Side:
+        side = Side(self.name, source, self.terms)
+        side.bindings = bindings
         return side
-
-
-def _mended(model: onnx.ModelProto) -> onnx.ModelProto:
-    return model
 
 
 def _carrier(element: int) -> int:

@@ -104,15 +104,22 @@ def clash(a: onnx.TypeProto | None, b: onnx.TypeProto | None) -> bool:
     )
 
 
-def interface_mismatch(a: Graph, b: Graph) -> str | None:
-    """Why the inputs or outputs, matched by position, do not fit each other."""
-    for role, first, second in (("input", a.required, b.required), ("output", a.outputs, b.outputs)):
-        if len(first) != len(second):
-            return f"the number of {role}s is {len(first)} in a and {len(second)} in b"
-        for position, (x, y) in enumerate(zip(first, second, strict=True)):
-            if clash(a.declared.get(x), b.declared.get(y)):
-                return (
-                    f"{role} {position} is {x}: {type_text(a.declared[x])} in a"
-                    f" and {y}: {type_text(b.declared[y])} in b"
-                )
+def input_mismatch(a: Graph, b: Graph) -> str | None:
+    """Why the inputs, matched by position, do not fit each other."""
+    return _mismatch("input", a, a.required, b, b.required)
+
+
+def output_mismatch(a: Graph, b: Graph) -> str | None:
+    return _mismatch("output", a, a.outputs, b, b.outputs)
+
+
+def _mismatch(role: str, a: Graph, first: list[str], b: Graph, second: list[str]) -> str | None:
+    if len(first) != len(second):
+        return f"the number of {role}s is {len(first)} in a and {len(second)} in b"
+    for position, (x, y) in enumerate(zip(first, second, strict=True)):
+        if clash(a.declared.get(x), b.declared.get(y)):
+            return (
+                f"{role} {position} is {x}: {type_text(a.declared[x])} in a"
+                f" and {y}: {type_text(b.declared[y])} in b"
+            )
     return None

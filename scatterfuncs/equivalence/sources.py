@@ -36,6 +36,8 @@ class Source:
     """The function whose body the main graph is."""
     partial: bool = False
     """A lone graph or function, which comes without the functions that it calls."""
+    generic: bool = False
+    """Whether its input types were chosen for it."""
 
 
 def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> Source:

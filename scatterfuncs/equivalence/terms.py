@@ -67,7 +67,7 @@ def schema_defaults(schema: onnx.defs.OpSchema) -> dict[str, Attribute]:
     return {name: Reader({}, "").attribute(proto) for name, proto in defaults.items() if proto.type}
 
 
-_ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
+ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
@@ -76,7 +76,7 @@ def _type_rules(schema: onnx.defs.OpSchema) -> list[tuple[int, list[int]]]:
     """For each formal output: its only possible element type or 0, and the inputs that share its type."""
     rules = []
     for output in schema.outputs:
-        fixed = _ELEMENT_TYPES.get(next(iter(output.types)), 0) if len(output.types) == 1 else 0
+        fixed = ELEMENT_TYPES.get(next(iter(output.types)), 0) if len(output.types) == 1 else 0
         shared = [i for i, formal in enumerate(schema.inputs) if formal.type_str == output.type_str]
         rules.append((fixed, shared if output.is_homogeneous else []))
     return rules

@@ -68,7 +68,7 @@ class Tolerance:
             allowed = atol + rtol * np.maximum(abs(x), abs(y))
             if rounding is not None:  # a tighter rtol shrinks this allowance too, so that 0 means exact
                 usual = _default(a.dtype)[0]
-                allowed = allowed + rounding * (min(1.0, rtol / usual) if usual else 0.0)
+                allowed = allowed + (rounding * min(1.0, rtol / usual) if usual and rtol else 0.0)
             close = np.isfinite(x) & np.isfinite(y) & (abs(x - y) <= allowed)
         wrong = ~(close | (x == y) | (np.isnan(x) & np.isnan(y)))
         if self.signed_zeros:
