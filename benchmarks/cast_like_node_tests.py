@@ -59,6 +59,13 @@ def with_constant_inputs(model, feeds):
     return model, feeds
 
 
+def variants(case):
+    """A node test's model and feeds: as generated, and with constant inputs."""
+    names = [value.name for value in case.model.graph.input]
+    feeds = dict(zip(names, map(as_feed, case.data_sets[0][0]), strict=False))
+    return [(case.model, feeds), with_constant_inputs(case.model, feeds)]
+
+
 def outcomes(model, feeds):
     """What happens to one model, as labels to be counted. Those of failures start with FAILED."""
     yield "models"
@@ -90,13 +97,11 @@ def main():
     warnings.simplefilter("ignore")
     counts = {"as generated": collections.Counter(), "with constant inputs": collections.Counter()}
     for case in collect_testcases(None):
-        names = [value.name for value in case.model.graph.input]
-        test = case.model, dict(zip(names, map(as_feed, case.data_sets[0][0]), strict=False))
-        for counter, variant in zip(counts.values(), [test, with_constant_inputs(*test)], strict=True):
+        for (title, counter), variant in zip(counts.items(), variants(case), strict=True):
             for label in outcomes(*variant):
                 counter[label] += 1
                 if label.startswith("FAILED"):
-                    print(case.name, "" if variant is test else "with constant inputs", label, flush=True)
+                    print(f"{case.name}, {title}: {label}", flush=True)
     for title, counter in counts.items():
         print(title, *(f"{count:7,}  {label}" for label, count in sorted(counter.items())), sep="\n")
     return any(label.startswith("FAILED") for counter in counts.values() for label in counter)

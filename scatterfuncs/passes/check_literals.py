@@ -11,14 +11,16 @@ from scatterfuncs.errors import LiteralError
 from scatterfuncs.passes.literals import FLOATS, Literal, as_literal, holds, numbers_of, type_name
 
 PROMOTED = "scatterfuncs.promoted"
-"""On a cast that promotion inserted: the literals behind its input, as JSON `[[number, location], ...]`."""
+"""On a cast that promotion inserted: the literals behind its input, as JSON `[[number, location], ...]`.
+
+An entry has a third item, true, if the literal passes through an operator that takes only floats.
+"""
 
 
 def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.Value, ir.DataType]) -> None:
     """Check each cast that promotion inserted and whose type is in `types`, in subgraphs too.
 
     A Cast or CastLike that the script's author wrote keeps its ONNX meaning and is not checked.
-    Where the types are final, follow this with `round_literals`, which half types need to be exact.
 
     Raises:
         LiteralError: naming the literal, the type and the source line.
@@ -32,8 +34,13 @@ def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.
         # A function's attribute has no number until a call binds it.
         if not samples and node.inputs[0] is not None and (literal := as_literal(node.inputs[0])):
             samples = _samples([literal], f"function {graph_or_function.name}")
-        for number, location in samples:
+        for number, location, *floating in samples:
             _require_held(number, dtype, location)
+            if floating:
+                raise LiteralError(
+                    f"{location}: a literal that meets {type_name(dtype)} must not pass through an operator "
+                    f"that takes only floats; got {number}"
+                )
 
 
 def check_literal(literal: Literal, dtype: ir.DataType, function_name: str) -> None:
@@ -41,9 +48,12 @@ def check_literal(literal: Literal, dtype: ir.DataType, function_name: str) -> N
         _require_held(number, dtype, location)
 
 
-def mark_promoted(cast: ir.Node, literals: Sequence[Literal], function_name: str) -> None:
+def mark_promoted(cast: ir.Node, literals: Sequence[Literal], function_name: str, *, floating: bool) -> None:
     """Record on `cast` what `check_literals` needs, so that the check survives inlining and folding."""
-    cast.metadata_props[PROMOTED] = json.dumps(_samples(literals, f"function {function_name}"))
+    samples = _samples(literals, f"function {function_name}")
+    cast.metadata_props[PROMOTED] = json.dumps(
+        [[*sample, True] if floating else sample for sample in samples]
+    )
 
 
 def _samples(literals: Iterable[Literal], default_location: str) -> list[tuple[float, str]]:

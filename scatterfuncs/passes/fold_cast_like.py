@@ -9,15 +9,14 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from scatterfuncs.passes.check_literals import check_literals
+from scatterfuncs.passes.check_literals import PROMOTED, check_literals
 from scatterfuncs.passes.element_types import TypeInference
 from scatterfuncs.passes.literals import (
     NUMBERS,
     Array,
     as_literal,
-    constant_node,
     converted,
-    drop_if_unused,
+    drop_unused,
     holds,
     numbers_of,
 )
@@ -58,17 +57,16 @@ class FoldCastLikePass(ir.passes.InPlacePass):
         for body, calls in bodies.items():
             for types in calls:
                 check_literals(body, types)
-        folded, unresolved = 0, []
+        folded, unresolved, spare = 0, [], []
         for body, calls in bodies.items():
             for node in _cast_likes(body):
                 if (dtype := _agreed(node.outputs[0], calls)) is not None:
-                    _fold(node, dtype, _agreed(node.inputs[0], calls))
+                    spare += _fold(node, dtype, _agreed(node.inputs[0], calls))
                     folded += 1
                 else:
                     where = f" in function {body.name!r}" if isinstance(body, ir.Function) else ""
-                    unresolved.append(
-                        f"{describe(node)}{where} stays: the type of its second input is unknown"
-                    )
+                    unresolved.append(f"{describe(node)}{where} stays: the type that it casts to is unknown")
+        drop_unused(spare)
         return FoldCastLikeResult(model, folded > 0, folded, tuple(unresolved))
 
 
@@ -98,25 +96,31 @@ def _agreed(value: ir.Value | None, calls: _Calls) -> ir.DataType | None:
     return dtypes.pop() if len(dtypes) == 1 else None
 
 
-def _fold(node: ir.Node, dtype: ir.DataType, source_type: ir.DataType | None) -> None:
-    source, result, graph = node.inputs[0], node.outputs[0], node.graph
-    assert source is not None and graph is not None
+def _fold(node: ir.Node, dtype: ir.DataType, source_type: ir.DataType | None) -> list[ir.Value]:
+    """Rewrite the node in place. Returns the values that this may have left unused."""
+    source, result = node.inputs[0], node.outputs[0]
+    assert source is not None
     literal = as_literal(source)
+    node.resize_inputs(1)
+    node.metadata_props.pop(PROMOTED, None)
     # A graph's output needs a node of its own there, and a name that does not change.
     if source_type == dtype and not result.is_graph_output():
         result.replace_all_uses_with(source)
-        graph.remove(node, safe=True)
-        return
+        node.resize_inputs(0)
+        return [result]
     if literal is not None and literal.array is not None and _cast_is_defined(literal.array, dtype):
-        successor = constant_node(converted(literal.array, dtype))
-    elif source_type == dtype:
-        successor = ir.node("Identity", [source])
+        node.op_type = "Constant"
+        node.resize_inputs(0)
+        node.attributes.clear()
+        node.attributes.add(ir.AttrTensor("value", ir.Tensor(converted(literal.array, dtype))))
+        return [source]
+    if source_type == dtype:
+        node.op_type = "Identity"
+        node.attributes.clear()
     else:
-        successor = ir.node("Cast", [source], {**node.attributes, "to": int(dtype)})
-    successor.name, successor.doc_string = node.name, node.doc_string
-    ir.convenience.replace_nodes_and_values(graph, node, [node], [successor], [result], successor.outputs)
-    if literal is not None:
-        drop_if_unused(source)
+        node.op_type = "Cast"
+        node.attributes.add(ir.AttrInt64("to", int(dtype)))
+    return []
 
 
 def _cast_is_defined(array: Array, dtype: ir.DataType) -> bool:

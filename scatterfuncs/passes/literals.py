@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -102,18 +103,22 @@ def converted(array: Array, dtype: ir.DataType) -> Array:
 
 def constant_node(array: Array, location: str | None = None) -> ir.Node:
     metadata = {LITERAL: location} if location else None
-    return ir.node("Constant", [], {"value": ir.tensor(array)}, metadata_props=metadata)
+    return ir.node("Constant", [], {"value": ir.Tensor(array)}, metadata_props=metadata)
 
 
-def drop_if_unused(constant: ir.Value) -> None:
-    """Remove a Constant node, or an initializer, that nothing reads any more."""
-    graph = constant.graph
-    if graph is None or constant.uses() or constant.is_graph_output():
-        return
-    if (node := constant.producer()) is not None:
-        graph.remove(node)
-    elif constant.name is not None:
-        del graph.initializers[constant.name]
+def drop_unused(values: Iterable[ir.Value]) -> None:
+    """Remove the nodes and initializers behind those of `values` that nothing reads any more."""
+    dead: dict[ir.Graph, list[ir.Node]] = {}
+    for value in dict.fromkeys(values):
+        if value.graph is None or value.uses() or value.is_graph_output():
+            continue
+        if (node := value.producer()) is not None:
+            dead.setdefault(value.graph, []).append(node)
+        elif value.name is not None:
+            del value.graph.initializers[value.name]
+    # Each call costs as much as the graph has outputs.
+    for graph, nodes in dead.items():
+        graph.remove(nodes, safe=True)
 
 
 def type_name(dtype: ir.DataType) -> str:

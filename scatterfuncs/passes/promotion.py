@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.errors import LiteralError
 from scatterfuncs.passes.check_literals import check_literal, mark_promoted
 from scatterfuncs.passes.literal_flow import Cluster, Demand, LiteralFlow
 from scatterfuncs.passes.literals import (
@@ -18,15 +17,15 @@ from scatterfuncs.passes.literals import (
     Literal,
     constant_node,
     converted,
-    drop_if_unused,
+    drop_unused,
     loses_digits,
-    type_name,
 )
 from scatterfuncs.passes.type_groups import Signatures, TypeGroups, Use
 
 CAST_LIKE_OPSET = 15
 _BOOL, _INT64, _UINT64 = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.UINT64
 _FLOAT, _DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE
+_LARGEST = {dtype: float(dtype.max) for dtype in FLOATS}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,12 +65,19 @@ class Promotion:
         }
         self._counter = itertools.count()
         self._edits: list[Edit] = []
+        self._replaced: list[ir.Value] = []
 
     def run(self) -> list[Edit]:
         for cluster in self._flow.clusters():
             literals = [self._body.literals[use.value] for use in cluster.literals]
+            first = len(self._edits)
             if not self._push_down(cluster, literals):
                 self._cast_results(cluster, literals)
+            for edit in self._edits[first:]:
+                if self._scripted and edit.cast is not None:
+                    floating = cluster.constraints.allowed <= FLOATS
+                    mark_promoted(edit.cast, edit.literals, self._name, floating=floating)
+        drop_unused(self._replaced)
         return self._edits
 
     def _push_down(self, cluster: Cluster, literals: Sequence[Literal]) -> bool:
@@ -84,11 +90,6 @@ class Promotion:
         if known and any(output.known != known for output in cluster.outputs):
             return False
         if known and known not in allowed:
-            if self._scripted and known not in FLOATS and allowed <= FLOATS:
-                raise LiteralError(
-                    f"{literals[0].location or self._name}: a value that is computed in floating point must "
-                    f"meet a float type; got {type_name(known)} for the one made of {literals[0].array}"
-                )
             return False
         if not demand.fixed and _FLOAT in allowed and ir.DataType.FLOAT16 not in allowed:
             return False  # An operator such as Range would tie the graph to the types that it takes.
@@ -105,32 +106,12 @@ class Promotion:
 
     def _cast_results(self, cluster: Cluster, literals: Sequence[Literal]) -> None:
         """Compute the cluster in a type of its own, and cast wherever it meets another."""
-        dtype = self._own_type(cluster, literals)
+        dtype = _own_type(cluster, literals, self._scripted)
         self._convert(cluster, literals, dtype)
         for demand in [*cluster.demands, *cluster.outputs]:
             if not (demand.is_index and demand.known in (None, dtype)):
                 self._satisfy(demand, demand.use, literals, dtype, self._witness(demand, demand.use))
         self._redeclare(cluster, dtype)
-
-    def _own_type(self, cluster: Cluster, literals: Sequence[Literal]) -> ir.DataType:
-        constraints = cluster.constraints
-        typed = [literal for literal in literals if literal.typed or not self._scripted]
-        dtypes = {literal.dtype for literal in typed or literals}
-        keep_digits = bool(typed or cluster.demands or constraints.cast) and not constraints.pinned
-        needs_double = (constraints.computes and not typed) or any(
-            literal.array is not None and loses_digits(literal.array, _FLOAT) for literal in literals
-        )
-        floats = (
-            [_DOUBLE, _FLOAT] if keep_digits and (needs_double or _DOUBLE in dtypes) else [_FLOAT, _DOUBLE]
-        )
-        integers = [_UINT64, _INT64] if _UINT64 in dtypes else [_INT64, ir.DataType.INT32, _UINT64]
-        choices = [*floats, *integers] if dtypes & FLOATS else [*integers, *floats]
-        if len(dtypes) == 1 and (typed or not dtypes & FLOATS):
-            choices = [*dtypes, *choices]
-        allowed = (
-            dtype for dtype in [*choices, *sorted(constraints.allowed)] if dtype in constraints.allowed
-        )
-        return next(allowed, choices[0])
 
     def _witness(self, demand: Demand, use: Use) -> ir.Value | None:
         return self._flow.witness(demand, use) if self._has_cast_like else None
@@ -168,7 +149,7 @@ class Promotion:
             else:
                 check_literal(literal, dtype, self._name)
                 self._insert(use, constant_node(converted(literal.array, dtype), literal.location), dtype)
-                drop_if_unused(use.value)
+                self._replaced.append(use.value)
 
     def _cast(
         self,
@@ -181,15 +162,13 @@ class Promotion:
         limits = None if self._scripted or target_type is None else self._limits(use, target_type)
         if limits is not None:
             self._insert(use, constant_node(limits), source_type)
-            drop_if_unused(use.value)
+            self._replaced.append(use.value)
         source = _current(use)
         if witness is not None:
             cast = ir.Node("", "CastLike", [source.value, witness])
         else:
             assert target_type is not None
             cast = ir.Node("", "Cast", [source.value], [ir.AttrInt64("to", int(target_type))])
-        if self._scripted:
-            mark_promoted(cast, literals, self._name)
         self._insert(source, cast, target_type)
         self._edits.append(Edit(use, cast, literals, source_type, target_type))
 
@@ -201,9 +180,8 @@ class Promotion:
         literal = self._body.literals.get(use.value)
         if literal is None or literal.array is None or not {literal.dtype, dtype} <= FLOATS:
             return None
-        largest, limit = float(literal.dtype.max), float(dtype.max)
-        extreme = np.abs(literal.array) == literal.dtype.max
-        if limit >= largest or not extreme.any():
+        largest, limit = _LARGEST[literal.dtype], _LARGEST[dtype]
+        if limit >= largest or not (extreme := np.abs(literal.array) == largest).any():
             return None
         return converted(np.where(extreme, np.sign(literal.array) * limit, literal.array), literal.dtype)
 
@@ -241,6 +219,31 @@ class Promotion:
             name = f"{stem}_{next(self._counter)}"
         self._names.add(name)
         return name
+
+
+def _own_type(cluster: Cluster, literals: Sequence[Literal], scripted: bool) -> ir.DataType:
+    """The type in which to compute a cluster that cannot simply follow one tensor."""
+    constraints = cluster.constraints
+    typed = [literal for literal in literals if literal.typed or not scripted]
+    dtypes = {literal.dtype for literal in typed or literals}
+    may_meet_float = not constraints.pinned and any(
+        demand.known is None or demand.known in FLOATS for demand in cluster.demands
+    )
+    if constraints.divides and may_meet_float and not typed:
+        dtypes.add(_DOUBLE)
+    keep_digits = bool(typed or cluster.demands or constraints.cast) and not constraints.pinned
+    needs_double = (
+        _DOUBLE in dtypes
+        or (constraints.computes and not typed)
+        or any(literal.array is not None and loses_digits(literal.array, _FLOAT) for literal in literals)
+    )
+    floats = [_DOUBLE, _FLOAT] if keep_digits and needs_double else [_FLOAT, _DOUBLE]
+    integers = [_UINT64, _INT64] if _UINT64 in dtypes else [_INT64, ir.DataType.INT32, _UINT64]
+    choices = [*floats, *integers] if dtypes & FLOATS else [*integers, *floats]
+    if len(dtypes) == 1 and (typed or not dtypes & FLOATS):
+        choices = [*dtypes, *choices]
+    choices += sorted(constraints.allowed)
+    return next((dtype for dtype in choices if dtype in constraints.allowed), choices[0])
 
 
 def _current(use: Use) -> Use:

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import onnx_ir as ir
 
-from scatterfuncs.passes.literals import Literal, as_literal
+from scatterfuncs.passes.literals import FLOATS, Literal, as_literal
 from scatterfuncs.passes.operator_types import (
     Attributes,
     Formal,
@@ -69,6 +69,8 @@ class Group:
     """The type that an annotation asks for."""
     computes: bool = False
     """Whether the results are calculated, and so rounded, rather than moved."""
+    divides: bool = False
+    """Whether whole numbers may give fractions, which an integer type would drop."""
     cast: bool = False
     """Whether the uses feed an explicit cast."""
     pinned: bool = False
@@ -80,6 +82,7 @@ class Group:
         self.fixed = self.fixed or other.fixed
         self.declared = self.declared or other.declared
         self.computes |= other.computes
+        self.divides |= other.divides
         self.cast |= other.cast
 
 
@@ -194,7 +197,9 @@ class TypeGroups:
             if literal := as_literal(value):
                 self.literals[value] = literal
             elif value.const_value is not None and not value.is_graph_input():
-                self._add(results=[value], fixed=value.const_value.dtype)
+                # Converters change the type of float weights, as they do that of inputs.
+                dtype = value.const_value.dtype
+                self._add(results=[value], fixed=None if dtype in FLOATS else dtype)
         for node in graph:
             order[node] = len(order)
             bodies = list(subgraphs(node))
@@ -247,6 +252,7 @@ class TypeGroups:
             group.results.append(value)
             # An operator that also takes strings only moves its elements.
             group.computes = ir.DataType.STRING not in group.allowed
+            group.divides = is_operator(node, "Div", "Pow", "ReduceMean")
             if not group.uses and not group.fixed:
                 rule = type_from_attributes(node, operator, self._bindings)
                 group.fixed = rule if isinstance(rule, ir.DataType) else None

@@ -51,7 +51,8 @@ def test_given_input_types_overrule_declared_ones():
 def test_control_flow():
     types = types_of(
         model("""(double[2] x, bool c, int64 n) => (chosen, carried, stacked, state, rows) {
-            chosen = If(c) <then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { b = Abs(x) }>
+            chosen = If(c) <then_branch = t () => (a) { a = Neg(x) },
+                            else_branch = e () => (b) { b = Abs(x) }>
             carried, stacked = Loop(n, c, x) <body = l (i, go, s) => (again, s2, i2) {
                 again = Identity(go)  s2 = Neg(s)  i2 = Neg(i) }>
             state, rows = Scan(n, x) <num_scan_inputs = 1, body = b (k, row) => (k2, flag) {

@@ -113,7 +113,8 @@ def test_an_index_follows_an_operand_of_another_index_type():
 
 def test_a_constant_shared_by_operands_of_different_types():
     _, after = apply(
-        model("""(double[3] A, int32 n) => (double[3] y, int32 z, double w, double[3] u, int32 v) <int64 k = {2}> {
+        model("""(double[3] A, int32 n) => (double[3] y, int32 z, double w, double[3] u, int32 v)
+            <int64 k = {2}> {
             y = Add(A, k)  z = Mul(k, n)  w = Gather(A, k)  m = Neg(k)  u = Add(A, m)  v = Add(n, m) }""")
     )
     assert outputs(after) == [
@@ -141,9 +142,19 @@ def test_weights_and_overridable_initializers_are_left():
     assert not result.modified
 
 
+def test_a_literal_after_a_weight_is_cast_unless_the_weight_is_quantised():
+    _, after = apply(
+        model("""(float[2] x) => (y, w)
+            <float[2] W = {1, 2}, int8[2] Q = {1, 2}, float k = {2}, int8 z = {0}> {
+            t = Mul(x, W)  y = Add(t, k)  w = DequantizeLinear(Q, k, z) }""")
+    )
+    assert outputs(after) == ["Add(Mul(x, W), CastLike(k, Mul(x, W)))", "DequantizeLinear(Q, k, z)"]
+
+
 def test_subgraphs_and_captured_values():
     _, after = apply(
-        model("""(double[3] A, bool c, int64 n) => (double[3] y, double[?] z, double[?] s, double t) <int32 three = {3}> {
+        model("""(double[3] A, bool c, int64 n) => (double[3] y, double[?] z, double[?] s, double t)
+            <int32 three = {3}> {
             half = Constant<value_float=0.5>()
             zero = Constant<value_ints=[0]>()
             y = If(c) <then_branch = t () => (double[3] a) { a = Mul(A, half) },
@@ -152,7 +163,8 @@ def test_subgraphs_and_captured_values():
                        else_branch = e () => (q) { q = Neg(A) }>
             s = Loop(n, "", zero) <body = l (int64 i, bool go, acc) => (bool again, next) {
                 again = Identity(go)  scaled = Mul(acc, half)  next = Add(scaled, A) }>
-            t = Scan(half, A) <num_scan_inputs = 1, body = b (total, item) => (more) { more = Add(total, item) }>
+            t = Scan(half, A) <num_scan_inputs = 1, body = b (total, item) => (more) {
+                more = Add(total, item) }>
         }""")
     )
     n = np.array(2)
@@ -195,7 +207,8 @@ def test_an_output_keeps_its_name_and_type_when_it_also_meets_another():
 def test_new_names_do_not_collide():
     _, after = apply(
         on_doubles(
-            "k = Constant<value_int=1>() a = Add(A, k) k_cast = Neg(a) k_cast_0 = Neg(k_cast) y = Add(k_cast_0, k)"
+            "k = Constant<value_int=1>() a = Add(A, k) k_cast = Neg(a) "
+            "k_cast_0 = Neg(k_cast) y = Add(k_cast_0, k)"
         )
     )
     assert_array_equal(run(after, A=A, C=C)[0], A + 2)
@@ -249,7 +262,8 @@ def test_casts_that_lose_digits_are_reported(constant, dtype, loses):
 
 def test_the_proto_function_logs_each_cast_and_warns_of_losses(caplog):
     proto = model("""(float16 x) => (z) {
-        a = Constant<value_float=0.5>()  b = Constant<value_float=0.1>()  y = Add(x, a)  [scale] z = Mul(y, b) }""")
+        a = Constant<value_float=0.5>()  b = Constant<value_float=0.1>()
+        y = Add(x, a)  [scale] z = Mul(y, b) }""")
     with caplog.at_level(logging.INFO, "scatterfuncs"), pytest.warns(UserWarning) as caught:
         insert_cast_like(proto)
     lossy = "'b' is cast from float32 to float16 for Mul node 'scale', which loses digits"

@@ -2,16 +2,14 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from scatterfuncs.passes.element_types import infer_element_types
-from scatterfuncs.passes.round_literals import round_literals
+from scatterfuncs.passes.round_literals import RoundLiteralsPass
 from tests.passes.text_models import model, run
 
 
 def rounded(dtype, number):
     nodes = f"k = Constant<value=double{{{number!r}}}>()  c = CastLike(k, x)  y = Equal(x, c)"
     loaded = ir.from_proto(model(f"({dtype} x) => (bool y) {{ {nodes} }}"))
-    types = infer_element_types(loaded.graph, opset_imports=loaded.opset_imports, functions={})
-    return round_literals(loaded.graph, types), ir.to_proto(loaded)
+    return RoundLiteralsPass()(loaded).modified, ir.to_proto(loaded)
 
 
 @pytest.mark.parametrize("number", [0.1, 1 + 2**-11 + 2**-30, 65519.9999, 1e300, 1e-50])
