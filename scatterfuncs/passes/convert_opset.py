@@ -211,6 +211,10 @@ def _is_idle(node: ir.Node, attribute: ir.Attr, schema: onnx.defs.OpSchema) -> b
     return bool(default and default.name and ir.serde.deserialize_attribute(default).value == attribute.value)
 
 
+def _declares_types(function: ir.Function) -> bool:
+    return any(value.type for value in (*function.inputs, *(v for node in function for v in node.outputs)))
+
+
 def _fitting_ir_version(model: ir.Model) -> int:
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in model.opset_imports.items()]
     functions = model.functions.values()
@@ -220,7 +224,7 @@ def _fitting_ir_version(model: ir.Model) -> int:
         (onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), True),
         (8, bool(functions)),
         (9, any(attribute.value is not None for f in functions for attribute in f.attributes.values())),
-        (10, any(f.overload or any(value.type for value in values_of(f)) for f in functions)),
+        (10, any(f.overload or _declares_types(f) for f in functions)),
         (model.ir_version, has_late_types or bool(model.device_configurations)),
     ]
     return max(version for version, needed in needs if needed)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.passes.convert_opset import ConvertOpsetPass
+from scatterfuncs.passes.declare_subgraphs import DeclareSubgraphsPass
 from scatterfuncs.passes.mend_kernels import MendKernelsPass
 from scatterfuncs.passes.specialise import SpecialisePass
 
 
 class MendTypesPass(ir.passes.InPlacePass):
-    """`SpecialisePass`, then `ConvertOpsetPass` if an opset is given, then `MendKernelsPass`.
+    """`SpecialisePass`, `ConvertOpsetPass` if an opset is given, `MendKernelsPass`, `DeclareSubgraphsPass`.
 
     The model's inputs must be typed and its nodes in topological order. A second run changes nothing.
     """
@@ -18,7 +19,7 @@ class MendTypesPass(ir.passes.InPlacePass):
     def __init__(self, opset: int | None = None) -> None:
         super().__init__()
         conversion = [] if opset is None else [ConvertOpsetPass(opset)]
-        self._steps = [SpecialisePass(), *conversion, MendKernelsPass()]
+        self._steps = [SpecialisePass(), *conversion, MendKernelsPass(), DeclareSubgraphsPass()]
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         # Not `ir.passes.Sequential`, which would hide a LiteralError inside a PassError.

@@ -92,6 +92,28 @@ def test_call_inside_a_branch_is_settled():
     assert "outer" in names(model)  # never called, and not this pass's to remove
 
 
+def test_subgraphs_declare_their_types():
+    model = parse(
+        "g (int64 n, bool c, int16[1] a) => (int16[1] y) { y = Loop(n, c, a) "
+        "<body = step (i, go, x) => (more, z) { more = Identity(go) z = Max(x, x) }> }"
+    )
+    MendTypesPass()(model)
+    (body,) = model.graph.subgraphs()
+    declared = [value.dtype.name for value in (*body.inputs, *body.outputs)]
+    assert declared == ["INT64", "BOOL", "INT16", "BOOL", "INT16"]
+    assert_gives(model, [np.int64(2), True, np.int16([7])], [np.int16([7])])
+
+
+def test_carried_sequence_is_not_declared_a_tensor():
+    model = parse(
+        "g (int64 n, bool c, float[1] a) => (float[3] y) { s = SequenceConstruct(a) t = Loop(n, c, s) "
+        "<body = step (int64 i, bool go, x) => (more, z) { more = Identity(go) z = SequenceInsert(x, a) }> "
+        "y = ConcatFromSequence<axis = 0>(t) }"
+    )
+    MendTypesPass()(model)
+    assert_gives(model, [np.int64(2), True, np.float32([7])], [np.float32([7, 7, 7])])
+
+
 def test_mended_function_refuses_other_types():
     model = parse(
         f"g (int16[1] a) => (int16[1] y) {{ y = local.f(a) }} {LOCAL} f (x) => (y) {{ y = Max(x, x) }}"

@@ -1,0 +1,108 @@
+"""What every command shares: --json, exit codes, one-line errors and progress."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+
+FINE, FINDING, COULD_NOT_RUN = 0, 1, 2
+
+_PROGRESS_SECONDS = 0.5
+
+target_option = click.option(
+    "--target",
+    type=click.Choice(["onnxruntime", "native", "portable"]),
+    default="onnxruntime",
+    help="The kind of back end that the model is for.",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What a command found, as lines for people and as data for --json."""
+
+    lines: Sequence[str]
+    data: dict[str, Any]
+    code: int = FINE
+
+
+def reported(run: Callable[..., Outcome]) -> Callable[..., None]:
+    """Make a command's callback of a function that returns an `Outcome` or raises."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    @click.option("--traceback", is_flag=True, help="Show where an error came from.")
+    @functools.wraps(run)
+    def callback(as_json: bool, traceback: bool, **arguments: Any) -> None:
+        try:
+            # A user's script may print, and stdout is for the result alone.
+            with contextlib.redirect_stdout(sys.stderr):
+                outcome = run(**arguments)
+        # Anything that escaped would exit with 1, which CI would take for a finding.
+        except (Exception, KeyboardInterrupt) as error:
+            if traceback:
+                sys.excepthook(type(error), error, error.__traceback__)
+            message = _printable(_explain(error))
+            click.echo(f"error: {message}", err=True)
+            outcome = Outcome([], {"error": message}, COULD_NOT_RUN)
+        if as_json:
+            click.echo(json.dumps(outcome.data, indent=2))
+        elif outcome.lines:
+            click.echo("\n".join(map(_printable, outcome.lines)))
+        sys.exit(outcome.code)
+
+    return callback
+
+
+@contextlib.contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """On a terminal, show what is being done and for how long. Quick work shows nothing."""
+    stream, done, start = sys.stderr, threading.Event(), time.monotonic()
+    activity = activity if activity.isprintable() else ascii(activity)
+
+    def tick() -> None:
+        line = ""
+        while not done.wait(_PROGRESS_SECONDS):
+            room = shutil.get_terminal_size().columns - 16
+            line = f"{activity[:room]} ... {time.monotonic() - start:.0f} s"
+            click.echo(f"\r{line}", stream, nl=False)
+        if line:
+            click.echo(f"\r{' ' * len(line)}\r", stream, nl=False)
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    if stream.isatty():
+        ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        if ticker.is_alive():
+            ticker.join()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    text = " ".join(line.strip() for line in str(error).splitlines())
+    return text if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {text}"
+
+
+def _printable(line: str) -> str:
+    from scatterfuncs.equivalence.text import printable
+
+    return printable(line)

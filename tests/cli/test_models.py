@@ -1,0 +1,134 @@
+"""The commands that read models."""
+
+import io
+import json
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+
+from scatterfuncs.cli import command
+from scatterfuncs.export.runtime import Session
+
+WEIGHTS = np.arange(600.0)
+READERS = [["promote", "m.onnx", "out.onnx"], ["compare", "m.onnx", "m.onnx"]]
+
+
+def write(path, body, opset=18, signature="(double[600] x) => (double[600] y)"):
+    header = f'<ir_version: 8, opset_import: ["": {opset}], metadata_props: ["author": "me"]>'
+    model = ir.from_onnx_text(
+        f"{header} g {signature} <double[600] w> {{ {body} }}", initializers=[ir.tensor(WEIGHTS, name="w")]
+    )
+    ir.save(model, path, external_data=f"{path}.data")
+
+
+BARE = "one = Constant<value_int = 1>() t = Add(x, one) y = Add(t, w)"
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("destination", [["new/out.onnx"], ["-o", "new/out.onnx"]])
+def test_promote_keeps_external_data_and_metadata(run, destination):
+    write("m.onnx", BARE)
+    Path("new").mkdir()
+    before = snapshot()
+    assert "'one' is cast from int64 to float64" in run("promote", "m.onnx", *destination).stdout
+    assert before.items() <= snapshot().items()
+    assert onnx.load("new/out.onnx").metadata_props[0].value == "me"
+    np.testing.assert_array_equal(Session("new/out.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+
+
+def test_promote_and_fold_in_place(run):
+    write("m.onnx", BARE)
+    assert len(json.loads(run("promote", "m.onnx", "--in-place", "--json").stdout)["casts"]) == 1
+    assert json.loads(run("promote", "m.onnx", "--in-place", "--fold", "--json").stdout)["folded"] == 1
+    assert "CastLike" not in [node.op_type for node in onnx.load("m.onnx").graph.node]
+    np.testing.assert_array_equal(Session("m.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+
+
+def test_literal_whose_type_is_not_found_is_a_finding(run):
+    write(
+        "m.onnx",
+        "one = Constant<value_int = 1>() t = other.Op(x, w) y = Add(t, one)",
+        13,
+        "(double x) => (y)",
+    )
+    assert "'one' stays int64" in run("promote", "m.onnx", "out.onnx", code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("destination", "message"),
+    [
+        ([], "either one output file or --in-place"),
+        (["out.onnx", "--in-place"], "either one output file or --in-place"),
+        (["./m.onnx"], "use --in-place"),
+        (["link.onnx"], "use --in-place"),
+        (["m.onnx.data"], "one of the input's files"),
+        (["absent/out.onnx"], "there is no folder absent"),
+    ],
+)
+def test_input_is_overwritten_only_when_asked(refused, destination, message):
+    write("m.onnx", BARE)
+    Path("link.onnx").symlink_to("m.onnx")
+    before = snapshot()
+    assert message in refused("promote", "m.onnx", *destination)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("arguments", READERS, ids=lambda arguments: arguments[0])
+def test_bad_files_get_one_line(run, refused, arguments):
+    assert refused(*arguments) == "error: m.onnx: no such file"
+    assert json.loads(run(*arguments, "--json", code=2).stdout) == {"error": "m.onnx: no such file"}
+    write("m.onnx", BARE)
+    Path("m.onnx.data").unlink()
+    assert "'m.onnx.data' of tensor 'w' is missing" in refused(*arguments)
+    whole = Path("m.onnx").read_bytes()
+    for content, cause in ((b"", "empty"), (whole[:50], "truncated"), (b"<html>", "not an ONNX model")):
+        Path("m.onnx").write_bytes(content)
+        assert cause in refused(*arguments)
+    assert not Path("out.onnx").exists()
+
+
+def test_compare_exit_codes(run):
+    write("a.onnx", "y = Add(x, w)")
+    write("same.onnx", "n = Neg(w) y = Sub(x, n)")
+    write("other.onnx", "y = Sub(x, w)")
+    write("opaque.onnx", "y = other.Op(x, w)")
+    write("opaque2.onnx", "y = other.Op(w, x)")
+    assert run("compare", "a.onnx", "a.onnx").stdout.startswith("identical")
+    run("compare", "a.onnx", "same.onnx")
+    run("compare", "a.onnx", "same.onnx", "--require", "identical", code=1)
+    assert run("compare", "opaque.onnx", "opaque2.onnx", code=2).stdout.startswith("unknown")
+    result = run("compare", "a.onnx", "other.onnx", "--json", "--counterexample", "c.npz", code=1)
+    assert json.loads(result.stdout)["verdict"] == "different"
+    feeds = dict(np.load("c.npz"))
+    assert not np.array_equal(Session("a.onnx").run(feeds), Session("other.onnx").run(feeds))
+    run("compare", "a.onnx", "other.onnx", "--inputs", "c.npz", code=1)
+
+
+def test_names_cannot_drive_the_terminal(refused):
+    assert refused("promote", "\x1b[2Jm.onnx", "out.onnx") == r"error: \x1b[2Jm.onnx: no such file"
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
+    written = threading.Event()
+
+    class Stream(io.StringIO):
+        def isatty(self):
+            return is_terminal
+
+        def flush(self):
+            written.set()
+
+    monkeypatch.setattr(sys, "stderr", Stream())
+    monkeypatch.setattr(command, "_PROGRESS_SECONDS", 0.001)
+    with command.progress("Working"):
+        written.wait(60 if is_terminal else 0.02)
+    assert sys.stderr.getvalue().startswith("\rWorking ... ") == is_terminal
