@@ -19,6 +19,14 @@ from scatterfuncs.functions.promotion import (
     ones_like,
     zeros_like,
 )
+from scatterfuncs.functions.segment import (
+    segment_argmax,
+    segment_argmin,
+    segment_csr,
+    segment_log_softmax,
+    segment_reduce,
+    segment_softmax,
+)
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.scripting import Variant, script
 
@@ -49,6 +57,12 @@ __all__ = [
     "scatter_elements",
     "scatter_nd",
     "script",
+    "segment_argmax",
+    "segment_argmin",
+    "segment_csr",
+    "segment_log_softmax",
+    "segment_reduce",
+    "segment_softmax",
     "tensor_scatter",
     "to_model",
     "zeros_like",

@@ -45,3 +45,8 @@ def check_bounds(name: str, spec: Spec, size: int | None, *, negative: bool = Tr
     for extreme in (int(spec.value.min()), int(spec.value.max())):
         if not lowest <= extreme < size:
             raise BoundsError(f"{name} must be in [{lowest}, {size}); got {extreme}")
+
+
+def check_float(name: str, spec: Spec) -> None:
+    if spec.dtype is not None and not spec.dtype.is_floating_point():
+        raise TypeError(f"{name} must have a floating-point type; got {spec.type_name}")

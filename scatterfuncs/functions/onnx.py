@@ -12,6 +12,7 @@ from scatterfuncs.export.registry import RowAccess
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_axis, check_bounds, check_shape, shape_text
 from scatterfuncs.functions.core import (
+    around_axis,
     as_index,
     element_count,
     require,
@@ -19,7 +20,6 @@ from scatterfuncs.functions.core import (
     scatter_along,
     scatter_rows,
 )
-from scatterfuncs.functions.core.layout import around_axis
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.functions.options import REDUCTIONS, one_of
 from scatterfuncs.scripting import Tensor, template, variant

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnxscript import opset18 as op
 
 from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.checks import check_float
 from scatterfuncs.functions.element_types import FLOAT_EPSILONS, float_kind, integer_limit, is_float
 from scatterfuncs.functions.options import COMBINING, number, one_of
 from scatterfuncs.scripting import Tensor, template, variant
@@ -72,12 +73,7 @@ def highest_like(x: Tensor) -> Tensor:
     return finite_limit(x, highest=True)
 
 
-def _check_float(x: Spec) -> None:
-    if x.dtype is not None and not x.dtype.is_floating_point():
-        raise TypeError(f"x must have a floating-point type; got {x.type_name}")
-
-
-@variant(check=_check_float)
+@variant(check=lambda x: check_float("x", x))
 def epsilon_like(x: Tensor) -> Tensor:
     """The step from 1 to the next value of the float type of `x`, as a scalar: 2**-23 for float32."""
     return op.CastLike(op.Gather([0, *FLOAT_EPSILONS], float_kind(x)), x)

@@ -95,6 +95,12 @@ class Converter(converter.Converter):
                 )
                 graph.outputs[position] = copy
         for node in graph:
+            if node.op_type == "Loop":
+                # onnxruntime needs these two typed, which a nested function need not say.
+                counters = node.attributes["body"].as_graph().inputs
+                for value, dtype in zip(counters, (ir.DataType.INT64, ir.DataType.BOOL), strict=False):
+                    if value.type is None:
+                        value.type, value.shape = ir.TensorType(dtype), ir.Shape([])
             if (
                 node.op_type == "Constant"
                 and not node.outputs[0].uses()

@@ -133,7 +133,7 @@ def test_an_index_out_of_range_is_an_error(target, reduction, variant, shape, in
     with pytest.raises(sf.BoundsError, match=r"indices.* must be in \["):
         variant(*arrays, reduction=reduction)
     run = exported(variant, arrays, target, reduction=reduction)
-    with pytest.raises(Exception, match=r"in_range|bounds|invalid indice|indices must be empty"):
+    with pytest.raises(Exception, match=r"in_range|bounds|invalid indice|Out of range|must be empty"):
         run(*arrays)
 
 

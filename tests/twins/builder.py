@@ -55,7 +55,7 @@ class Value:
     def __getitem__(self, part):
         """`x[start:stop]`, with equal numbers sharing a Constant, as onnxscript writes it."""
         numbers = [part.start or 0, 2**63 - 1 if part.stop is None else part.stop, 0, 1]
-        constants = {number: constant([number]) for number in numbers}
+        constants = {number: constant([number]) for number in set(numbers)}
         return op.Slice(self, *(constants[number] for number in numbers))
 
 

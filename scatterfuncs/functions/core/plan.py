@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core.guards import as_index
+from scatterfuncs.functions.core.guards import as_index, holds
 from scatterfuncs.functions.core.layout import around_axis, positions_where
 from scatterfuncs.scripting import Tensor, template
 
@@ -20,7 +20,7 @@ NO_PLAN = np.zeros(0, np.int64)
 @template
 def sorted_runs(index: Tensor, *, sorted_indices: bool = False) -> Tensor:
     """For an index that is not empty: its stable sorting order, its distinct values, and where each starts."""
-    if sorted_indices:
+    if sorted_indices or holds(index[:-1] <= index[1:]):
         order = op.Range(0, op.Size(index), 1)
     else:
         index, order = op.TopK(index, op.Shape(index), largest=0)
@@ -43,7 +43,8 @@ def plan_rows(
     if target == "native":
         return NO_PLAN
     if target == "portable":
-        wanted = op.Size(index) > 0
+        # The promise holds for rows. Only this target also plans for single elements.
+        wanted, sorted_indices = op.Size(index) > 0, False
     else:
         wanted = tree_pays(op.Shape(index), width, sorted_indices=sorted_indices)
     if wanted:
