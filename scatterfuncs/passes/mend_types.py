@@ -7,6 +7,7 @@ import onnx_ir as ir
 from scatterfuncs.passes.convert_opset import ConvertOpsetPass
 from scatterfuncs.passes.declare_subgraphs import DeclareSubgraphsPass
 from scatterfuncs.passes.mend_kernels import MendKernelsPass
+from scatterfuncs.passes.round_literals import RoundLiteralsPass
 from scatterfuncs.passes.specialise import SpecialisePass
 
 
@@ -19,7 +20,13 @@ class MendTypesPass(ir.passes.InPlacePass):
     def __init__(self, opset: int | None = None) -> None:
         super().__init__()
         conversion = [] if opset is None else [ConvertOpsetPass(opset)]
-        self._steps = [SpecialisePass(), *conversion, MendKernelsPass(), DeclareSubgraphsPass()]
+        self._steps = [
+            SpecialisePass(),
+            RoundLiteralsPass(),
+            *conversion,
+            MendKernelsPass(),
+            DeclareSubgraphsPass(),
+        ]
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         # Not `ir.passes.Sequential`, which would hide a LiteralError inside a PassError.

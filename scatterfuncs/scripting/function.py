@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,8 +16,10 @@ from onnxscript._internal import irbuilder
 from onnxscript.tensor import Tensor as EagerTensor
 from onnxscript.values import Opset
 
+from scatterfuncs import marks
 from scatterfuncs.export.calling import argument_types, run_function
 from scatterfuncs.export.linking import link
+from scatterfuncs.passes.separate_levels import nodes_by_level
 from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
 
 
@@ -44,6 +47,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         call.__annotations__ = {name: a for name, a in annotations.items() if a is not signature.empty}
         super().__init__(opset, call, function_ir, inspect.getsource(python_function), model_options)
         self._parameters = signature
+        self._levels: dict[int, ScriptFunction] = {0: self}
 
     def __repr__(self) -> str:
         return f"<script function {self.name}({', '.join(self._parameters.parameters)})>"
@@ -71,6 +75,15 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
                     arrays[position] = literal_as(parameter.name or "", inputs[position], dtypes[position])
         return arrays
 
+    def _at_level(self, level: int) -> ScriptFunction:
+        if level not in self._levels:
+            nested = copy.copy(self)
+            nested.function_ir = self.function_ir.clone()
+            nested.function_ir.name = nested._name = f"{self.name}__level_{level}"
+            separate_levels(nested.function_ir, level)
+            self._levels[level] = nested
+        return self._levels[level]
+
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         """onnxscript's model, with every called function present and defined before its callers."""
         model: onnx.ModelProto = super().to_model_proto(**kwargs)
@@ -83,6 +96,15 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
             del theirs[:]
             theirs.extend(ours)
         return model
+
+
+def separate_levels(function: ir.Function, level: int = 0) -> None:
+    """Do while scripting what `SeparateLevelsPass` does, for the sake of models that are never prepared."""
+    for node, depth in nodes_by_level(function.graph, level):
+        callee = node.meta.get("callee")
+        if isinstance(callee, ScriptFunction) and callee.function_ir.domain == marks.DOMAIN:
+            node.meta["callee"] = nested = callee._levels[0]._at_level(depth)
+            node.op_type = nested.name
 
 
 def as_array(value: Any) -> npt.NDArray[Any]:

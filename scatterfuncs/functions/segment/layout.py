@@ -15,8 +15,9 @@ def segment_ids(index: Tensor, shape: Tensor, size: Tensor, *, axis: int) -> Ten
     A vector `index` gives one lane. One of the values' `shape` gives each element a lane, with its own segments.
     """
     ids = as_index(index)
-    if op.Size(op.Shape(index)) == 1:
-        fits = op.Shape(index) == op.Gather(shape, [axis])
+    given = op.Shape(index)
+    if op.Size(given) == 1:
+        fits = given == op.Gather(shape, [axis])
         ids, lanes = (
             require(op.Reshape(ids, [-1]), fits, that="index has the length of values along axis"),
             [1],
@@ -25,7 +26,7 @@ def segment_ids(index: Tensor, shape: Tensor, size: Tensor, *, axis: int) -> Ten
         ids = to_rows(ids, axis=axis)
         lanes = op.Shape(ids, start=1)
         ids = op.Where((ids >= 0) & (ids < size), ids * lanes + op.Range(0, op.Squeeze(lanes, [0]), 1), -1)
-        fits = same_shape(op.Shape(index), shape)
+        fits = same_shape(given, shape)
         ids = require(op.Reshape(ids, [-1]), fits, that="index is a vector or has the shape of values")
     return ids, lanes
 
