@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 FLOAT, DOUBLE, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.BOOL
+INT32 = ir.DataType.INT32
 DOMAIN = "scatterfuncs"
 OPSETS = {"": 18, DOMAIN: 1}
 TWINS = {}

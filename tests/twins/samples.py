@@ -14,3 +14,23 @@ def ints(*numbers):
 
 def one_tensor(dtype):
     return (values(dtype, 2, 3),)
+
+
+INDEX = ints(2, 0, 2, 3, 2)
+PLAN = ints(1, 0, 2, 4, 3, 0, 2, 3, 0, 1, 4)
+"""Of `INDEX`: the sorting order, the distinct values, and where each starts."""
+
+
+def rows(dtype):
+    """Data, an index and updates."""
+    return values(dtype, 4, 2), INDEX, values(dtype, 5, 2)
+
+
+def planned_rows(dtype):
+    return *rows(dtype), PLAN
+
+
+def cases(**choices):
+    """One case for each position in the lists of `choices`; shorter lists repeat."""
+    count = max(map(len, choices.values()))
+    return [{name: options[i % len(options)] for name, options in choices.items()} for i in range(count)]

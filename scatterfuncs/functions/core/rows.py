@@ -51,15 +51,14 @@ def reduce_rows(
 ) -> Tensor:
     """`scatter_rows` for add, mul, max and min, in a widened type: the choice of strategy."""
     options = {"reduction": reduction, "drop": drop}
-    width = op.Shape(data, start=1)
     if target == "native":
         result = scatter_directly(data, index, updates, source, **options, target=target)
     elif target == "portable":
-        if op.Size(index) * op.Squeeze(width, [0]) > 0:
+        if op.Size(index) * op.Gather(op.Shape(data), 1) > 0:
             result = scatter_by_tree(data, index, updates, plan, source, **options)
         else:
             result = data
-    elif (op.Size(plan) > 0) & tree_pays(op.Shape(index), width, sorted_indices=True):
+    elif (op.Size(plan) > 0) & tree_pays(op.Shape(index), op.Shape(data, start=1), sorted_indices=True):
         result = scatter_by_tree(data, index, updates, plan, source, **options)
     else:
         result = scatter_directly(data, index, updates, source, **options, target=target)

@@ -1,0 +1,501 @@
+"""Twins of the core's guards, layouts, plans and strategies."""
+
+import numpy as np
+
+from tests.twins.builder import (
+    BOOL,
+    FLOAT,
+    INT32,
+    INT64,
+    Value,
+    branch,
+    graph,
+    op,
+    repeat,
+    repeat_while,
+    twin,
+)
+from tests.twins.element_types import is_float, is_uint64, widened
+from tests.twins.promotion import identity_like
+from tests.twins.samples import INDEX, PLAN, cases, ints, one_tensor, planned_rows, rows, values
+
+COMBINING = ["add", "max", "mul", "min"]
+SELECTING = ("max", "min")
+TARGETS = ["onnxruntime", "native", "portable"]
+AXES = cases(axis=[1, 0, -1])
+INDEX_ONLY = ("int64",)
+NO_PLAN = np.zeros(0, np.int64)
+
+
+@twin(lambda dtype: [[True, False]], types=INDEX_ONLY)
+def holds(conditions):
+    failed = op.Cast(op.Reshape(~conditions, [-1]), to=INT32)
+    worst = op.ReduceMax(op.Concat(failed, op.CastLike([0], failed), axis=0), keepdims=0)
+    return worst == op.CastLike(0, worst)
+
+
+@twin(lambda dtype: (values(dtype, 3), [True]), {"that": "all is well"})
+def require(vector, conditions, *, that):
+    failures = op.ReduceSum(op.Cast(op.Reshape(~conditions, [-1]), to=INT64))
+    return op.Reshape(vector, op.Shape(vector) + failures)
+
+
+@twin(lambda dtype: (values(dtype, 2), values(dtype, 3)))
+def same_shape(a, b):
+    return op.Concat(a, op.CastLike([-1], a), b, axis=0) == op.Concat(b, op.CastLike([-1], b), a, axis=0)
+
+
+@twin(one_tensor, types=("int8", "int64", "uint64"))
+def as_index(indices):
+    index = op.Cast(indices, to=INT64)
+    return branch(is_uint64(indices), lambda: op.Where(index < 0, 2**63 - 1, index), lambda: index)
+
+
+@twin(lambda dtype: (values(dtype, 3),))
+def element_count(shape):
+    return op.ReduceProd(op.Concat(shape, op.CastLike([1], shape), axis=0))
+
+
+@twin(lambda dtype: (ints(2, 3, 4),), *AXES, types=INDEX_ONLY)
+def around_axis(shape, *, axis):
+    before, length = element_count(shape[:axis]), op.Gather(shape, [axis])
+    return before, length, [1] if axis == -1 else element_count(shape[axis + 1 :])
+
+
+@twin(one_tensor, *AXES)
+def to_rows(x, *, axis=0):
+    before, length, after = around_axis(op.Shape(x), axis=axis)
+    if axis != 0:
+        x = op.Transpose(op.Reshape(x, op.Concat(before, length, after, axis=0), allowzero=1), perm=[1, 0, 2])
+    return op.Reshape(x, op.Concat(length, before * after, axis=0), allowzero=1)
+
+
+@twin(lambda dtype: (values(dtype, 3, 2), ints(2, 3)), *AXES)
+def from_rows(rows, shape, *, axis=0):
+    if axis != 0:
+        before, length, after = around_axis(shape, axis=axis)
+        rows = op.Reshape(rows, op.Concat(length, before, after, axis=0), allowzero=1)
+        rows = op.Transpose(rows, perm=[1, 0, 2])
+    return op.Reshape(rows, shape, allowzero=1)
+
+
+@twin(lambda dtype: (values(dtype, 6) > 2,))
+def positions_where(conditions):
+    return op.Squeeze(op.NonZero(conditions), [0])
+
+
+@twin(lambda dtype: (values(dtype, 4, 2), ints(3, 1), values(dtype, 2, 2)))
+def write_rows(data, index, rows):
+    return op.ScatterND(data, op.Unsqueeze(index, [1]), rows)
+
+
+@twin(lambda dtype: (values(dtype, 2, 3), values(dtype, 3)), *cases(reduction=[*COMBINING, "none"]))
+def combine(a, b, *, reduction):
+    if reduction == "none":
+        return op.Identity(b)
+    return {"add": op.Add, "mul": op.Mul, "max": op.Max, "min": op.Min}[reduction](a, b)
+
+
+@twin(one_tensor)
+def may_hold_nan(x):
+    return branch(
+        is_float(x), lambda: op.IsNaN(op.Cast(op.ReduceSum(x, keepdims=0), to=FLOAT)), lambda: False
+    )
+
+
+@twin(
+    lambda dtype: (values(dtype, 2, 2), ints(3, -1), np.full(2, np.nan, dtype)), types=("float32", "float64")
+)
+def write_nans(result, targets, updates):
+    updates, targets = op.Reshape(updates, [-1]), op.Reshape(targets, [-1])
+    chosen = positions_where(op.IsNaN(op.Cast(updates, to=FLOAT)) & (targets >= op.CastLike(0, targets)))
+    flat = op.ScatterElements(
+        op.Reshape(result, [-1]), op.Gather(targets, chosen), op.Gather(updates, chosen)
+    )
+    return op.Reshape(flat, op.Shape(result), allowzero=1)
+
+
+@twin(lambda dtype: (INDEX,), *cases(sorted_indices=[False, True]), types=INDEX_ONLY)
+def sorted_runs(index, *, sorted_indices=False):
+    if sorted_indices:
+        order = op.Range(0, op.Size(index), 1)
+    else:
+        given = index
+        index, order = branch(
+            holds(index[:-1] <= index[1:]),
+            lambda: (given, op.Range(0, op.Size(given), 1)),
+            lambda: op.TopK(given, op.Shape(given), largest=0, outputs=2),
+        )
+    starts = positions_where(op.Concat([True], index[1:] != index[:-1], axis=0))
+    return order, op.Gather(index, starts), starts
+
+
+@twin(lambda dtype: (ints(10**5), ints(9)), *cases(sorted_indices=[False, True]), types=INDEX_ONLY)
+def tree_pays(count, width, *, sorted_indices):
+    elements = count * width
+    wide = width >= op.CastLike(8 if sorted_indices else 24, width)
+    return op.Squeeze(wide & (elements >= op.CastLike(2**17, elements)), [0])
+
+
+@twin(
+    lambda dtype: (INDEX, ints(2**17)),
+    *cases(target=[*TARGETS, "onnxruntime"], sorted_indices=[False, True]),
+    types=INDEX_ONLY,
+)
+def plan_rows(index, width, *, sorted_indices=False, target="onnxruntime"):
+    if target == "native":
+        return NO_PLAN
+    if target == "portable":
+        wanted, sorted_indices = op.Size(index) > 0, False
+    else:
+        wanted = tree_pays(op.Shape(index), width, sorted_indices=sorted_indices)
+    return branch(
+        wanted, lambda: op.Concat(*sorted_runs(index, sorted_indices=sorted_indices), axis=0), lambda: NO_PLAN
+    )
+
+
+@twin(lambda dtype: (INDEX.astype(dtype), ints(2**17)), types=("int32", "uint8"))
+def plan_index(indices, width, *, sorted_indices=False):
+    return plan_rows(op.Reshape(as_index(indices), [-1]), width, sorted_indices=sorted_indices)
+
+
+@twin(one_tensor, *AXES)
+def row_width(x, *, axis):
+    before, _, after = around_axis(op.Shape(x), axis=axis)
+    return before * after
+
+
+@twin(lambda dtype: (PLAN, INDEX), types=INDEX_ONLY)
+def read_plan(plan, index):
+    length = op.Shape(index)
+    groups = (op.Shape(plan) - length) / 2
+    order, keys, starts = op.Split(plan, op.Concat(length, groups, groups, axis=0), outputs=3)
+    return order, keys, starts, op.Concat(starts[1:], length, axis=0) - starts
+
+
+@twin(lambda dtype: (values(dtype, 2, 3, 4),), *cases(reduction=COMBINING))
+def reduce_blocks(blocks, *, reduction):
+    reduce = {"add": op.ReduceSum, "mul": op.ReduceProd, "max": op.ReduceMax, "min": op.ReduceMin}[reduction]
+    return branch(
+        is_float(blocks),
+        lambda: reduce(blocks, [1], keepdims=0),
+        lambda: repeat(
+            op.Gather(op.Shape(blocks), 1) - 1,
+            lambda slot, result: combine(result, op.Gather(blocks, slot + 1, axis=1), reduction=reduction),
+            op.Gather(blocks, 0, axis=1),
+        ),
+    )
+
+
+@twin(lambda dtype: (values(dtype, 5, 2), PLAN[:5], ints(0, 2), ints(1, 4), 3), *cases(reduction=COMBINING))
+def reduce_chunk(rows, order, begins, lasts, block, *, reduction):
+    slots = op.Unsqueeze(op.Range(op.CastLike(0, block), block, op.CastLike(1, block)), [1]) + begins
+    places = op.Reshape(op.Transpose(op.Min(slots, lasts)), [-1])
+    gathered = op.Gather(rows, op.GatherElements(order, places))
+    width = op.Shape(rows, start=1)
+    if reduction not in SELECTING:
+        repeats = positions_where(op.Reshape(op.Transpose(slots > lasts), [-1]))
+        neutral = op.Expand(
+            identity_like(rows, reduction=reduction), op.Concat(op.Shape(repeats), width, axis=0)
+        )
+        gathered = write_rows(gathered, repeats, neutral)
+    shape = op.Concat(op.Shape(begins), op.Unsqueeze(block, [0]), width, axis=0)
+    return reduce_blocks(op.Reshape(gathered, shape), reduction=reduction)
+
+
+def groups(dtype):
+    return values(dtype, 30, 2), np.arange(30), ints(0, 2), ints(2, 28)
+
+
+@twin(groups, {"reduction": "add"})
+def reduce_level(rows, order, starts, counts, *, reduction):
+    longest = op.ReduceMax(counts, keepdims=0)
+    block = op.Min(longest, op.CastLike(8, longest))
+    blocks = (counts + (block - op.CastLike(1, block))) / block
+    ends = op.CumSum(blocks, 0)
+    firsts = ends - blocks
+    total = op.Gather(ends, -1)
+    chunks = op.Min(total * block * op.Gather(op.Shape(rows), 1) / 2**20 + 1, total)
+    per_chunk = (total + (chunks - 1)) / chunks
+    numbers = op.Range(0, chunks * per_chunk, 1)
+    owners = op.CumSum(op.ScatterElements(numbers * 0, firsts, op.Expand(1, op.Shape(firsts))), 0) - 1
+    by_chunk = op.Concat(op.Unsqueeze(chunks, [0]), [-1], axis=0)
+    begins = op.Reshape(op.GatherElements(starts - firsts * block, owners) + numbers * block, by_chunk)
+    stops = starts + counts
+    lasts = op.Reshape(op.GatherElements(stops - op.CastLike(1, stops), owners), by_chunk)
+
+    def one_chunk(chunk, running):
+        begin, last = op.Gather(begins, chunk), op.Gather(lasts, chunk)
+        return running, reduce_chunk(rows, order, begin, last, block, reduction=reduction)
+
+    reduced = op.Loop(chunks, True, body=graph(one_chunk, [Value(INT64), Value(BOOL)]))
+    return op.Flatten(reduced, axis=-1), firsts, blocks
+
+
+@twin(groups, {"reduction": "add"})
+def reduce_groups(rows, order, starts, counts, *, reduction):
+    def level(counts, groups, result, rows, starts, unfinished):
+        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
+        starts, counts = op.Gather(starts, unfinished), op.Gather(counts, unfinished)
+        rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
+        result = write_rows(result, groups, op.Gather(rows, starts))
+        unfinished = positions_where(counts > 1)
+        groups = op.Gather(groups, unfinished)
+        return op.Size(groups) > 0, counts, groups, result, rows, starts, unfinished
+
+    rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
+    unfinished = positions_where(counts > 1)
+    state = counts, unfinished, op.Gather(rows, starts), rows, starts, unfinished
+    return repeat_while(op.Size(unfinished) > 0, level, *state)[2]
+
+
+@twin(lambda dtype: (values(dtype, 4, 2), ints(3, 1), values(dtype, 2, 2)), {"reduction": "add"})
+def merge_rows(data, keys, rows, *, reduction):
+    return write_rows(data, keys, combine(op.Gather(data, keys), rows, reduction=reduction))
+
+
+@twin(planned_rows, *cases(reduction=["add"], drop=[False, True], source=[False, True]))
+def scatter_by_tree(data, index, updates, plan, source=None, *, reduction, drop):
+    order, keys, starts, counts = read_plan(plan, index)
+    keys = require(keys, keys[:-1] < keys[1:], that="sorted")
+    if source is not None:
+        order = op.GatherElements(source, order)
+    size = op.Shape(data, end=1)
+    reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
+    if not drop:
+        keys = require(keys, (keys >= -size) & (keys < size), that="in range")
+
+    def merge(target, conditions):
+        chosen = positions_where(conditions)
+        return merge_rows(target, op.Gather(keys, chosen), op.Gather(reduced, chosen), reduction=reduction)
+
+    def in_parts():
+        result = merge(data, (keys >= 0) & (keys < size))
+        return result if drop else merge(result, keys < 0)
+
+    inside = (op.Gather(keys, 0) >= 0) & (op.Gather(keys, -1) < op.Squeeze(size, [0]))
+    return branch(inside, lambda: merge_rows(data, keys, reduced, reduction=reduction), in_parts)
+
+
+@twin(rows, *cases(reduction=["add", "none", "max"], target=TARGETS[:2]))
+def apply_operator(data, index, updates, *, reduction, target):
+    attribute = None if reduction == "none" else reduction
+    if target == "native":
+        return op.ScatterND(data, op.Unsqueeze(index, [1]), updates, reduction=attribute)
+    columns = op.Transpose(updates)
+    indices = op.Expand(index, op.Shape(columns))
+    return op.Transpose(op.ScatterElements(op.Transpose(data), indices, columns, axis=1, reduction=attribute))
+
+
+@twin(rows, *cases(reduction=["add"], drop=[True, False], target=TARGETS[:2], source=[False, True]))
+def scatter_directly(data, index, updates, source=None, *, reduction, drop, target):
+    options = {"reduction": reduction, "target": target}
+    if source is not None:
+        updates = op.Gather(updates, source)
+    if not drop:
+        return apply_operator(data, index, updates, **options)
+    size, lowest = op.Gather(op.Shape(data), 0), op.ReduceMin(index, keepdims=0)
+
+    def with_spare_row():
+        clipped = op.Clip(index, op.CastLike(-1, index), size)
+        return apply_operator(op.Pad(data, [0, 0, 1, 0]), clipped, updates, **options)[:-1]
+
+    inside = (lowest >= op.CastLike(0, lowest)) & (op.ReduceMax(index, keepdims=0) < size)
+    return branch(inside, lambda: apply_operator(data, index, updates, **options), with_spare_row)
+
+
+@twin(
+    lambda dtype: (values(dtype, 4, 2), *rows(dtype)),
+    *cases(reduction=["max", "min"], drop=[False, True], source=[False, True]),
+)
+def restore_nans(result, data, index, updates, source=None, *, reduction, drop):
+    def restore():
+        members = updates if source is None else op.Gather(updates, source)
+        size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
+        inside = (index >= op.CastLike(0, index)) & (index < size)
+        rows = op.Where(inside, index, op.CastLike(-1, index) if drop else index + size)
+        targets = op.Unsqueeze(rows * width, [1]) + op.Range(0, width, 1)
+        return combine(write_nans(result, targets, members), data, reduction=reduction)
+
+    return branch(may_hold_nan(updates) | may_hold_nan(data), restore, lambda: result)
+
+
+@twin(planned_rows, *cases(reduction=["max", "add"], drop=[False], target=TARGETS, source=[False, True]))
+def reduce_rows(data, index, updates, plan, source=None, *, reduction, drop, target="onnxruntime"):
+    options = {"reduction": reduction, "drop": drop}
+
+    def by_tree():
+        return scatter_by_tree(data, index, updates, plan, source, **options)
+
+    def directly():
+        return scatter_directly(data, index, updates, source, **options, target=target)
+
+    if target == "native":
+        result = directly()
+    elif target == "portable":
+        result = branch(op.Size(index) * op.Gather(op.Shape(data), 1) > 0, by_tree, lambda: data)
+    else:
+        pays = tree_pays(op.Shape(index), op.Shape(data, start=1), sorted_indices=True)
+        result = branch((op.Size(plan) > 0) & pays, by_tree, directly)
+    return restore_nans(result, data, index, updates, source, **options) if reduction in SELECTING else result
+
+
+@twin(lambda dtype: (INDEX, ints(4), PLAN), {"drop": True}, types=INDEX_ONLY)
+def count_rows(index, size, plan, *, drop):
+    zeros = op.Expand(0, op.Concat(size, op.CastLike([1], size), axis=0))
+    ones = op.Expand(1, op.Concat(op.Shape(index), [1], axis=0))
+    return reduce_rows(zeros, index, ones, plan, reduction="add", drop=drop)
+
+
+@twin(planned_rows, *cases(drop=[False], target=TARGETS, source=[False, True, True]))
+def replace_rows(data, index, updates, plan, source=None, *, drop, target="onnxruntime"):
+    def directly():
+        return scatter_directly(data, index, updates, source, reduction="none", drop=drop, target=target)
+
+    def by_winners():
+        nobody = op.Expand(-1, op.Concat(op.Shape(data, end=1), [1], axis=0))
+        positions = op.Unsqueeze(op.Range(0, op.Size(index), 1), [1])
+        if target == "portable":
+            last = reduce_rows(nobody, index, positions, plan, reduction="max", drop=drop)
+        else:
+            last = scatter_directly(nobody, index, positions, reduction="none", drop=drop, target=target)
+        last = op.Squeeze(last, [1])
+        named = positions_where(last >= 0)
+        winners = op.Gather(last, named)
+        return write_rows(
+            data, named, op.Gather(updates, winners if source is None else op.Gather(source, winners))
+        )
+
+    if target == "onnxruntime":
+        return branch(op.Gather(op.Shape(data), 1) >= 4, by_winners, directly)
+    return directly() if target == "native" else by_winners()
+
+
+@twin(one_tensor, types=("int32", "int64", "uint64"))
+def halves(x):
+    whole = op.Cast(x, to=INT64)
+    lower = whole % 2**32
+    upper = (whole - lower) / 2**32
+    return op.Concat(branch(is_uint64(x), lambda: upper % 2**32, lambda: upper), lower, axis=1)
+
+
+@twin(lambda dtype: (*planned_rows(dtype), ints(2, 1, 4, 2)[:, None]), {"drop": False})
+def average_rows(data, index, updates, plan, counts, source=None, *, drop):
+    def of_floats():
+        return reduce_rows(data, index, updates, plan, source, reduction="add", drop=drop) / op.CastLike(
+            counts, data
+        )
+
+    def of_integers():
+        sums = reduce_rows(halves(data), index, halves(updates), plan, source, reduction="add", drop=drop)
+        width = op.Shape(data, start=1)
+        upper, lower = op.Split(sums, op.Concat(width, width, axis=0), axis=1, outputs=2)
+        carry = upper % counts
+        return op.CastLike((upper - carry) / counts * 2**32 + (carry * 2**32 + lower) / counts, data)
+
+    return branch(is_float(data), of_floats, of_integers)
+
+
+@twin(
+    lambda dtype: (values(dtype, 4, 2), ints(3, -1), values(dtype, 2, 2)),
+    *cases(reduction=["add", "none"], drop=[True, False]),
+)
+def scatter_unique(data, index, updates, *, reduction, drop):
+    size = op.Shape(data, end=1)
+    if drop:
+        inside = positions_where((index >= op.CastLike(0, index)) & (index < size))
+        index, updates = op.Gather(index, inside), op.Gather(updates, inside)
+    else:
+        index = require(index, (index >= -size) & (index < size), that="in range")
+    if reduction == "none":
+        return write_rows(data, index, updates)
+    return op.CastLike(merge_rows(widened(data), index, widened(updates), reduction=reduction), data)
+
+
+@twin(
+    rows,
+    {"reduction": "mean"},
+    {"reduction": "mean", "include_self": False, "plan": True},
+    {"reduction": "none", "source": True, "drop": True},
+    {"reduction": "max", "include_self": False, "sorted_indices": True},
+    {"reduction": "add", "unique_indices": True, "source": True},
+)
+def scatter_rows(
+    data,
+    index,
+    updates,
+    plan=None,
+    source=None,
+    *,
+    reduction,
+    drop=False,
+    include_self=True,
+    unique_indices=False,
+    sorted_indices=False,
+):
+    if unique_indices and (reduction != "mean" or not include_self):
+        rows = updates if source is None else op.Gather(updates, source)
+        return scatter_unique(data, index, rows, reduction=reduction if include_self else "none", drop=drop)
+    if source is not None:
+        table, given = updates, source
+        source, updates = branch(
+            op.Gather(op.Shape(table), 0) > op.Size(given),
+            lambda: (op.Range(0, op.Size(given), 1), op.Gather(table, given)),
+            lambda: (given, table),
+        )
+    if plan is None:
+        width = [0] if reduction == "none" else op.Shape(data, start=1)
+        plan = plan_rows(index, width, sorted_indices=sorted_indices)
+    if reduction == "none":
+        return replace_rows(data, index, updates, plan, source, drop=drop)
+    start = widened(data)
+    if reduction == "mean" or not include_self:
+        counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
+    if not include_self:
+        named = positions_where(op.Squeeze(counts, [1]) > 0)
+        shape = op.Concat(op.Shape(named), op.Shape(data, start=1), axis=0)
+        start = write_rows(start, named, op.Expand(identity_like(start, reduction=reduction), shape))
+    if reduction == "mean":
+        counts = counts + 1 if include_self else op.Max(counts, 1)
+        result = average_rows(start, index, widened(updates), plan, counts, source, drop=drop)
+    else:
+        result = reduce_rows(start, index, widened(updates), plan, source, reduction=reduction, drop=drop)
+    return op.CastLike(result, data)
+
+
+@twin(lambda dtype: (ints(4, 2), INDEX[:, None]), {"axis": 0}, types=INDEX_ONLY)
+def flat_positions(shape, indices, *, axis):
+    size, count = op.Gather(shape, [axis]), op.ReduceProd(shape, keepdims=0)
+    numbering = op.Range(op.CastLike(0, count), count, op.CastLike(1, count))
+    positions = op.GatherElements(op.Reshape(numbering, shape, allowzero=1), indices, axis=axis)
+    return require(op.Reshape(positions, [-1]), (indices >= -size) & (indices < size), that="in range")
+
+
+@twin(
+    lambda dtype: (values(dtype, 4), INDEX, values(dtype, 5)),
+    *cases(axis=[0], reduction=["max", "add", "none", "mean"]),
+    {"axis": 0, "reduction": "none", "unique_indices": True},
+    {"axis": -1, "reduction": "add", "target": "portable"},
+)
+def scatter_along(
+    data, indices, updates, *, axis, reduction, include_self=True, unique_indices=False, target="onnxruntime"
+):
+    if unique_indices and (reduction == "none" or not include_self):
+        return op.ScatterElements(data, indices, updates, axis=axis)
+    if target == "portable" or reduction == "mean" or not include_self:
+        index = flat_positions(op.Shape(data), indices, axis=axis)
+        options = {"reduction": reduction, "include_self": include_self, "unique_indices": unique_indices}
+        column = scatter_rows(op.Reshape(data, [-1, 1]), index, op.Reshape(updates, [-1, 1]), **options)
+        return op.Reshape(column, op.Shape(data), allowzero=1)
+    if reduction == "none":
+        return op.ScatterElements(data, indices, updates, axis=axis)
+    start, updates = widened(data), widened(updates)
+    plain = op.ScatterElements(start, indices, updates, axis=axis, reduction=reduction)
+    if reduction not in SELECTING:
+        return op.CastLike(plain, data)
+
+    def restore():
+        targets = flat_positions(op.Shape(data), indices, axis=axis)
+        return combine(write_nans(plain, targets, updates), start, reduction=reduction)
+
+    return op.CastLike(branch(may_hold_nan(updates) | may_hold_nan(start), restore, lambda: plain), data)
