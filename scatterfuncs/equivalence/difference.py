@@ -24,7 +24,7 @@ class Alignment:
         self.roots = [(p, q) for p, q in zip(a.outputs, b.outputs, strict=False) if p != q]
         self.children: dict[Pair, list[Pair]] = {}
         """For each pair of unequal terms that play the same part, such pairs among their operands."""
-        self._causes: dict[Pair, int | None] = {}
+        self.causes: dict[Pair, int | None] = {}
         """The pairs that differ in themselves; with the position of an operand, if that is the cause."""
         visits: Counter[int] = Counter()
         pending = self.roots[::-1]
@@ -57,14 +57,14 @@ class Alignment:
             for field in ("op", "attributes", "version", "detail")
         )
         if not alike or not unequal:
-            self._causes[pair] = None
+            self.causes[pair] = None
             if pair[0] in self.b.names or pair[1] in self.a.names:  # one side has a node more
                 return []
             similar = [(p, q) for p, q in unequal if self._terms[p].op == self._terms[q].op != INPUT]
             return similar if first.op == second.op else self._rejoined(pair) or similar
         rewired = [(p, q) for p, q in unequal if self._is_rewired(p, q) and first.op != BODY]
         if rewired:
-            self._causes[pair] = operands.index(rewired[0])
+            self.causes[pair] = operands.index(rewired[0])
         return [child for child in unequal if child not in rewired]
 
     def _rejoined(self, pair: Pair) -> list[Pair]:
@@ -99,7 +99,7 @@ class Alignment:
         )
 
     def first_difference(self) -> Difference | None:
-        if not self._causes:
+        if not self.causes:
             return None
         order = {name: i for i, node in enumerate(self.a.graph.walk()) for name in node.outputs}
         parents = {child: pair for pair, children in self.children.items() for child in children}
@@ -110,7 +110,7 @@ class Alignment:
             user = parents.get(pair, pair) if leaf else pair
             return order.get(self.a.names.get(user[0], ""), len(order)), not leaf
 
-        pair = min(self._causes, key=position)
+        pair = min(self.causes, key=position)
         shown = parents[pair] if self._terms[pair[0]].op == BODY else pair
         parent = parents.get(shown)
         while parent and self._terms[parent[0]].op in (BODY, OUTPUT):
@@ -127,7 +127,7 @@ class Alignment:
         def contrast(what: str, in_a: object, in_b: object) -> str:
             return f"{what} is {in_a} in a and {in_b} in b"
 
-        if (slot := self._causes[pair]) is not None:
+        if (slot := self.causes[pair]) is not None:
             x, y = self._operands(pair)[slot]
             what = "an operand" if p in self.a.commuted else f"input {slot}"
             return contrast(

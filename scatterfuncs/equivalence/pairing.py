@@ -19,8 +19,8 @@ from scatterfuncs.equivalence.sides import Executable, Side
 from scatterfuncs.equivalence.tolerance import Tolerance, float_info, widened
 
 _DRAWS = 48
-_LARGEST_SHAKEN = 5000
-"""The most nodes for which rounding is measured. Beyond that it is bounded by their number."""
+_LARGEST_SHAKEN = 2000
+"""The most operands of inexact nodes for which rounding is measured. Beyond that it is bounded by their number."""
 
 
 @dataclasses.dataclass
@@ -104,7 +104,18 @@ class Pairing:
         }
 
     @functools.cached_property
+    def _roundings(self) -> int:
+        return max(sum(len(node.inputs) for node in rounding.inexact_nodes(side)) for side in self.sides)
+
+    @functools.cached_property
+    def _steps(self) -> int:
+        """Where rounding cannot be measured: how many units in the last place it may come to."""
+        return 16 if rounding.is_one_edit(self.sides) else self._roundings + 64
+
+    @functools.cached_property
     def _shaken(self) -> list[Executable]:
+        if self._roundings > _LARGEST_SHAKEN:
+            return []
         error = rounding.shared_error(self.sides)
         pairs = zip(self.sides, self._graphs, strict=True)
         return [Executable(side, rounding.shaken(side, graph, error), self.stack) for side, graph in pairs]
@@ -117,18 +128,18 @@ class Pairing:
         well_scaled = all(map(_is_well_scaled, values))
         real = {i: how for i, how in found.items() if _is_gross(a[i], b[i], self.tolerance, well_scaled)}
         doubtful: dict[int, Any] = dict.fromkeys(found.keys() - real.keys())
-        if (nodes := max(side.size for side in self.sides)) > _LARGEST_SHAKEN:
-            bounded = {i: mismatch(a[i], b[i], _bound(a[i], nodes)) for i in doubtful}
-            return real | {i: how for i, how in bounded.items() if how}
         for number in range(_DRAWS):
             if not doubtful:
                 break
-            for side in (0, 1):
-                moved = self._run(
-                    self._shaken, side, values, 20 * self.limits.seconds, **rounding.draw(number)
-                )
-                for i in doubtful if moved.outputs else ():
-                    doubtful[i] = rounding.movement(outputs[side][i], (moved.outputs or [])[i], doubtful[i])
+            controls = rounding.draw(number)
+            seconds = 20 * self.limits.seconds
+            runs = [self._run(self._shaken, i, values, seconds, **controls) for i in range(len(self._shaken))]
+            if number == 0 and not any(run.outputs for run in runs):
+                bounded = {i: mismatch(a[i], b[i], _bound(a[i], self._steps)) for i in doubtful}
+                return real | {i: how for i, how in bounded.items() if how}
+            for plain, run in zip(outputs, runs, strict=True):
+                if run.outputs:
+                    doubtful = {i: rounding.movement(plain[i], run.outputs[i], doubtful[i]) for i in doubtful}
             # The more draws there have been, the less the allowance can still grow.
             margin = 1 if number == _DRAWS - 1 else 4 if number >= 12 else 1000 if number >= 3 else None
             for i, allowance in list(doubtful.items()):
@@ -168,11 +179,11 @@ def _scale(array: np.ndarray) -> float:
     return float(sizes[np.isfinite(sizes)].max(initial=1.0))
 
 
-def _bound(output: Any, nodes: int) -> Any:
+def _bound(output: Any, steps: int) -> Any:
     if isinstance(output, list):
-        return [_bound(item, nodes) for item in output]
+        return [_bound(item, steps) for item in output]
     info = float_info(output.dtype) if isinstance(output, np.ndarray) else None
-    return info and min(nodes * float(info.eps), float(info.eps) ** (1 / 3)) * _scale(output)
+    return info and min(steps * float(info.eps), float(info.eps) ** (1 / 3)) * _scale(output)
 
 
 def _is_well_scaled(value: Any) -> bool:

@@ -9,7 +9,6 @@ divided by the same, so that a jump, as at a threshold, never excuses itself.
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.attributes import Attribute
+from scatterfuncs.equivalence.difference import Alignment
 from scatterfuncs.equivalence.graphs import Graph, Node
 from scatterfuncs.equivalence.sides import Side
 from scatterfuncs.equivalence.tolerance import float_info, widened
@@ -32,7 +32,7 @@ _ERRORS: dict[int, float] = {
 }
 """The relative error allowed to one operation: a few units in the last place."""
 _LARGE_CONSTANT = 2**16
-SPREAD, BIAS = "scatterfuncs:spread", "scatterfuncs:bias"
+SPREAD, BIAS, RATE = _CONTROLS = "scatterfuncs:spread", "scatterfuncs:bias", "scatterfuncs:rate"
 
 
 def _operators(names: str) -> frozenset[str]:
@@ -61,20 +61,39 @@ _APPROXIMATE_SUMS = _operators("LogSoftmax ReduceLogSum ReduceLogSumExp SoftmaxC
 def _is_inexact(node: Node, side: Side) -> bool:
     if node.standard_op.startswith("Scatter"):
         reduction = node.attributes.get("reduction")
-        return reduction is not None and reduction.value not in (b"none", b"max", b"min")
+        if reduction is None or reduction.value in (b"none", b"max", b"min"):
+            return False
     if node.standard_op in ("Cast", "CastLike"):
         source, target = (
             _ERRORS.get(side.form.type_of(name), 1.0) for name in (node.inputs[0], node.outputs[0])
         )
         return source < target
-    return node.standard_op not in _EXACT
+    return node.standard_op not in _EXACT and any(side.form.type_of(name) in _ERRORS for name in node.outputs)
+
+
+def inexact_nodes(side: Side) -> list[Node]:
+    return [node for node in side.graph.walk() if _is_inexact(node, side)]
+
+
+def is_one_edit(sides: Sequence[Side]) -> bool:
+    """Whether the graphs differ in one constant or simple operator, and so not in the order of any sum."""
+    alignment = Alignment(*(side.form for side in sides))
+    if len(alignment.causes) != 1:
+        return False
+    for i, side in enumerate(sides):
+        kept = {pair[i] for pair in alignment.children if pair not in alignment.causes}
+        own = side.form.names.keys() - sides[1 - i].form.names.keys() - kept
+        edited = [node.op for node in inexact_nodes(side) if side.form.values[node.outputs[0]] in own]
+        if len(edited) > 1 or not _ONE_ROUNDING.issuperset(edited):
+            return False
+    return True
 
 
 def shared_error(sides: Sequence[Side]) -> float:
     """The error of the coarsest type in which both sides compute. One side's own is a difference."""
 
     def coarsest(side: Side) -> float:
-        inexact = (name for node in side.graph.walk() if _is_inexact(node, side) for name in node.outputs)
+        inexact = (name for node in inexact_nodes(side) for name in node.outputs)
         results = [_ERRORS[t] for t in map(side.form.type_of, side.graph.outputs) if t in _ERRORS]
         errors = [_ERRORS.get(side.form.type_of(name), 0.0) for name in inexact]
         return max([min(results, default=0.0), *errors])
@@ -83,17 +102,17 @@ def shared_error(sides: Sequence[Side]) -> float:
 
 
 def shaken(side: Side, graph: Graph, error: float) -> Graph:
-    """`graph` with two more inputs: each error is `SPREAD` times a random number in [-1, 1], plus `BIAS`."""
+    """`graph` with more inputs: each error is `BIAS` plus `SPREAD` times a number that `RATE` scrambles."""
     copy = _Shaker(side, error).graph(graph)
     scalar = onnx.helper.make_tensor_type_proto(_T.FLOAT, [])
-    declared = graph.declared | {SPREAD: scalar, BIAS: scalar}
-    return dataclasses.replace(copy, inputs=[*graph.inputs, SPREAD, BIAS], declared=declared)
+    declared = graph.declared | dict.fromkeys(_CONTROLS, scalar)
+    return dataclasses.replace(copy, inputs=[*graph.inputs, *_CONTROLS], declared=declared)
 
 
 def draw(number: int) -> dict[str, np.ndarray]:
     """The first draw has all errors lean one way, as they do in a long sum of like terms."""
-    spread, bias = (0.0, 0.125) if number == 0 else (1.0, 0.0)
-    return {SPREAD: np.array(spread, np.float32), BIAS: np.array(bias, np.float32)}
+    values = (0, 0.125, 1) if number == 0 else (0.8, 0, np.random.default_rng(number).uniform(500, 1000))
+    return {name: np.array(value, np.float32) for name, value in zip(_CONTROLS, values, strict=True)}
 
 
 def movement(plain: Any, moved: Any, so_far: Any) -> Any:
@@ -103,15 +122,15 @@ def movement(plain: Any, moved: Any, so_far: Any) -> Any:
     arrays = isinstance(plain, np.ndarray) and isinstance(moved, np.ndarray)
     if not arrays or plain.shape != moved.shape or not float_info(plain.dtype):
         return so_far
-    with np.errstate(all="ignore"):
-        distance = np.nan_to_num(abs(widened(moved) - widened(plain)), nan=0, posinf=0) / _OVERDRIVE
+    with np.errstate(all="ignore"):  # a value that rounding can turn into NaN is not settled at all
+        distance = np.nan_to_num(abs(widened(moved) - widened(plain)), nan=np.inf) / _OVERDRIVE
     return distance if so_far is None else np.maximum(so_far, distance)
 
 
 class _Shaker:
     def __init__(self, side: Side, error: float) -> None:
         self._side, self._form, self._error = side, side.form, error
-        self._seeds = itertools.count(1 if side.name == "a" else 2, 2)
+        self._rng = np.random.default_rng(ord(side.name))
 
     def graph(self, graph: Graph) -> Graph:
         builder = Builder()
@@ -138,9 +157,6 @@ class _Shaker:
                 if self._form.type_of(name) in _ERRORS and not (constant and constant.size > _LARGE_CONSTANT):
                     summed.append(name)
         outputs = [fresh_name() if self._form.type_of(name) in _ERRORS else name for name in node.outputs]
-        if outputs == list(node.outputs):
-            builder.nodes.append(node)
-            return
         gain = self._gain(summed, builder) if summed else ""
         for slot, name in enumerate(inputs):
             if name in summed:
@@ -171,9 +187,7 @@ class _Shaker:
         element = self._form.type_of(like)
         wide, dtype = (_T.DOUBLE, np.float64) if element == _T.DOUBLE else (_T.FLOAT, np.float32)
         value = builder.op("Cast", value, to=wide)
-        seed = float(next(self._seeds) * 7919 % 2**24)
-        noise = builder.op("RandomUniformLike", value, dtype=_T.FLOAT, low=-1.0, high=1.0, seed=seed)
-        noise = builder.op("Add", builder.op("Mul", noise, SPREAD), BIAS)
+        noise = builder.op("Add", builder.op("Mul", self._noise(value, builder), SPREAD), BIAS)
         size = builder.constant(min(_ERRORS[element], self._error) * _OVERDRIVE, np.float32)
         if gain and element == wide:  # the half types are summed in float32
             size = builder.op("Mul", size, gain)
@@ -182,3 +196,19 @@ class _Shaker:
         if absolute:
             value = builder.op("Add", value, noise)
         return builder.op("Cast", value, output=output, to=element)
+
+    def _noise(self, value: str, builder: Builder) -> str:
+        """Numbers in [-1, 1] that, like rounding errors, are an erratic function of the value.
+
+        onnxruntime has no kernels for the random operators of recent opsets.
+        """
+
+        def number(value: float) -> str:
+            return builder.constant(value, np.float32)
+
+        finite = builder.op("Min", builder.op("Cast", value, to=_T.FLOAT), number(1e38))
+        finite = builder.op("Max", finite, number(-1e38))
+        size = builder.op("Add", builder.op("Abs", finite), number(1e-37))
+        angle = builder.op("Add", builder.op("Log", size), builder.op("Div", finite, size))
+        rate = builder.op("Mul", RATE, number(self._rng.uniform(1, 2)))
+        return builder.op("Sin", builder.op("Mul", angle, rate))

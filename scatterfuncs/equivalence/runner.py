@@ -88,7 +88,9 @@ def _worker() -> _Worker:
     return _WORKERS.setdefault(os.getpid(), _Worker())  # a forked child must not share its parent's
 
 
-atexit.register(lambda: _worker().stop())
+@atexit.register
+def stop_worker() -> None:
+    _worker().stop()
 
 
 class Runner:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -109,36 +109,39 @@ class Search:
         return differs
 
     def _candidates(self) -> Iterator[Trial]:
-        """Reads `_ran` after each trial, to learn whether both sides ran."""
-        trials, layouts, rng = self._trials, self._layouts, self._rng
+        """Each is judged before the next is made."""
         if not self._types:
-            yield trials.make(layouts.smallest(), "")
-            yield from self._overriding()
-            return
+            yield self._trials.make(self._layouts.smallest(), "")
+        else:
+            yield from self._first()
+        if self._working and self._types:
+            yield from self._styled(range(1, self._budget))
+            yield from self._resized()
+            for step in range(self._budget, 3 * self._budget):
+                if not (self._options.trials or self._evidence.has_reached_all()):
+                    yield from self._styled([step])
+            yield from self._stretched()
+        yield from self._overriding()
+
+    def _first(self) -> Iterator[Trial]:
+        """Tame values, until some run."""
         for step in range(2 * self._budget):
             style = (ORDINARY, POSITIVE, "tiny", "fractions", "signed zeros")[step % 5]
-            if style not in self._hanging:
-                yield trials.make(
-                    layouts.fresh(step, searching=True), style, mixed=step > 15 and step % 2 == 0
-                )
-            if self._working:
-                break
-        else:
-            return
-        for step in range(1, 3 * self._budget):
-            if step >= self._budget and (self._options.trials or self._evidence.has_reached_all()):
-                break
+            if style not in self._hanging and not self._working:
+                layout = self._layouts.fresh(step, searching=True)
+                yield self._trials.make(layout, style, mixed=step > 15 and step % 2 == 0)
+
+    def _styled(self, steps: Iterable[int]) -> Iterator[Trial]:
+        trials, rng = self._trials, self._rng
+        for step in steps:
             style, mixed = STYLES[step % len(STYLES)], step // len(STYLES) % 2 == 1
-            if style in self._hanging:
-                continue
-            # Not `step`, so that no style is tied to one kind of layout.
-            yield trials.make(layouts.fresh(int(rng.integers(1, 1000)), searching=False), style, mixed=mixed)
+            if style not in self._hanging:
+                # Not `step`, so that no style is tied to one kind of layout.
+                layout = self._layouts.fresh(int(rng.integers(1, 1000)), searching=False)
+                yield trials.make(layout, style, mixed=mixed)
             if not self._ran and style not in self._hanging:
                 like = self._working[rng.integers(len(self._working))]
                 yield trials.make(like.layout, style, mixed=mixed, like=like if step % 5 else None)
-        yield from self._resized()
-        yield from self._overriding()
-        yield from self._stretched()
 
     def _resized(self) -> Iterator[Trial]:
         """Each symbol in turn, and then all together, at each notable size."""
@@ -153,7 +156,12 @@ class Search:
         empty = [layout for layout in layouts if 0 in layout.sizes.values()]
         filled = [layout for layout in layouts if layout not in empty]
         for layout in (*filled[: self._budget], *empty[: self._budget // 4]):
+            arms = dict(self._evidence.tried.arms)
             yield self._trials.make(layout, ORDINARY if ORDINARY not in self._hanging else POSITIVE)
+            if self._evidence.tried.arms != arms:  # no other values have been through this arm
+                yield from (
+                    self._trials.make(layout, style) for style in STYLES if style not in self._hanging
+                )
 
     def _overriding(self) -> Iterator[Trial]:
         """Other values for the inputs that have a default, if both sides have the same ones."""

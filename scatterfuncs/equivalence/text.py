@@ -12,6 +12,7 @@ from scatterfuncs.equivalence.graphs import INITIALIZER, Graph, Node
 from scatterfuncs.equivalence.signatures import type_name, type_text
 
 _SHOWN = 8
+_LONGEST_NAME = 48
 
 
 def printable(text: str) -> str:
@@ -63,11 +64,16 @@ def attribute_text(attribute: Attribute | None) -> str:
     return f"[{text}]" if isinstance(attribute.value, list) else text
 
 
+def _name_text(name: str) -> str:
+    """Exporters put the path first, and what tells values apart last."""
+    return (name or '""') if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+
+
 def node_text(node: Node) -> str:
-    outputs = listed(list(node.outputs))
+    outputs = listed(list(map(_name_text, node.outputs)))
     if node.op == INITIALIZER:
         return f"{outputs} = {attribute_text(node.attributes['value'])}"
     attributes = listed([f"{name}={attribute_text(value)}" for name, value in node.attributes.items()])
     operator = f"{node.domain}::{node.op}" if node.domain else node.op
-    inputs = listed([name or '""' for name in node.inputs])
+    inputs = listed(list(map(_name_text, node.inputs)))
     return f"{outputs} = {operator}{f'<{attributes}>' if attributes else ''}({inputs})"

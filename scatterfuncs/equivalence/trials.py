@@ -39,7 +39,7 @@ class Trials:
         self.uses = [[use for _, use in pairs] for pairs in self._uses]
         divides = any(node.op in ("Div", "Mod") for side in uses for node in side.side.graph.walk())
         self._values = Values(constants, rng, divides=divides)
-        whole = [int(n) + step for n in constants.numbers for step in (0, 1, -1) if 0 < n < _LARGEST_SIZE]
+        whole = [int(n) + step for n in constants.numbers for step in (0, 1, -1) if 1 <= n < _LARGEST_SIZE]
         self._counts = [*whole, 0, 9]
 
     def make(self, layout: Layout, style: str, *, mixed: bool = False, like: Trial | None = None) -> Trial:
@@ -165,6 +165,8 @@ class Trials:
             scales = rng.choice([0.5, 0.6, 1.0, 1.5, 2.0, 3.0], count)
             scales[: count - 2] = 1
             return scales
+        if use.role == "step":
+            return rng.choice([1, 2, 3] if style in (ORDINARY, POSITIVE) else [1, 2, -1, -2], count)
         if use.role == "offset":
             return rng.integers(0 if style in (ORDINARY, POSITIVE) else -4, 6, count)
         if style == CONSTANTS and count == 1:

@@ -16,7 +16,9 @@ from scatterfuncs.equivalence.sides import Side
 from scatterfuncs.equivalence.signatures import Dimension, dimensions
 from scatterfuncs.equivalence.writing import write_model
 
-Role = Literal["index", "element", "tuple", "length", "axes", "shape", "split", "size", "offset", "scale"]
+Role = Literal[
+    "index", "element", "tuple", "length", "axes", "shape", "split", "size", "offset", "step", "scale"
+]
 INDICES: tuple[Role, ...] = ("index", "element", "tuple", "length")
 
 _ROLES: dict[Role, str] = {
@@ -28,10 +30,11 @@ _ROLES: dict[Role, str] = {
     "axes": "Squeeze.1 Unsqueeze.1 Slice.3 CumSum.1 CumProd.1 Pad.3 DFT.2",
     "shape": "Reshape.1",
     "split": "Split.1 SplitToSequence.1",
-    "size": "Expand.1 ConstantOfShape.0 Tile.1 Range.1 Range.2 Loop.0 TopK.1 OneHot.1 Pad.1 Resize.3 DFT.1"
+    "size": "Expand.1 ConstantOfShape.0 Tile.1 Range.1 Loop.0 TopK.1 OneHot.1 Pad.1 Resize.3 DFT.1"
     " HannWindow.0 HammingWindow.0 BlackmanWindow.0 STFT.1 STFT.3 Col2Im.1 Col2Im.2 CenterCropPad.1"
     " AffineGrid.1 MelWeightMatrix.0 MelWeightMatrix.1 NonMaxSuppression.2 MaxUnpool.2",
-    "offset": "Slice.1 Slice.2 Slice.4 Range.0 Trilu.1 OneHot.0 SequenceAt.1 SequenceErase.1 SequenceInsert.2",
+    "offset": "Slice.1 Slice.2 Range.0 Trilu.1 OneHot.0 SequenceAt.1 SequenceErase.1 SequenceInsert.2",
+    "step": "Slice.4 Range.2",
     "scale": "Resize.2 Upsample.1",
 }
 _ROLE_OF = {operand: role for role, operands in _ROLES.items() for operand in operands.split()}
