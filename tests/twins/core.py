@@ -254,27 +254,34 @@ def merge_rows(data, keys, rows, *, reduction):
     return write_rows(data, keys, combine(op.Gather(data, keys), rows, reduction=reduction))
 
 
+@twin(
+    lambda dtype: (values(dtype, 4, 2), ints(1, 3), values(dtype, 2, 2), [False, True]),
+    *cases(reduction=["add"], chosen=[True, False]),
+)
+def merge_groups(data, keys, rows, chosen=None, *, reduction):
+    if chosen is not None:
+        places = positions_where(chosen)
+        keys, rows = op.Gather(keys, places), op.Gather(rows, places)
+    return merge_rows(data, require(keys, keys[:-1] < keys[1:], that="sorted"), rows, reduction=reduction)
+
+
 @twin(planned_rows, *cases(reduction=["add"], drop=[False, True], source=[False, True]))
 def scatter_by_tree(data, index, updates, plan, source=None, *, reduction, drop):
     order, keys, starts, counts = read_plan(plan, index)
-    keys = require(keys, keys[:-1] < keys[1:], that="sorted")
     if source is not None:
         order = op.GatherElements(source, order)
     size = op.Shape(data, end=1)
     reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
-    if not drop:
-        keys = require(keys, (keys >= -size) & (keys < size), that="in range")
-
-    def merge(target, conditions):
-        chosen = positions_where(conditions)
-        return merge_rows(target, op.Gather(keys, chosen), op.Gather(reduced, chosen), reduction=reduction)
+    inside = (keys >= 0) & (keys < size)
 
     def in_parts():
-        result = merge(data, (keys >= 0) & (keys < size))
-        return result if drop else merge(result, keys < 0)
+        result = merge_groups(data, keys, reduced, inside, reduction=reduction)
+        if drop:
+            return result
+        checked = require(keys, (keys >= -size) & (keys < size), that="in range")
+        return merge_groups(result, checked, reduced, ~inside, reduction=reduction)
 
-    inside = (op.Gather(keys, 0) >= 0) & (op.Gather(keys, -1) < op.Squeeze(size, [0]))
-    return branch(inside, lambda: merge_rows(data, keys, reduced, reduction=reduction), in_parts)
+    return branch(holds(inside), lambda: merge_groups(data, keys, reduced, reduction=reduction), in_parts)
 
 
 @twin(rows, *cases(reduction=["add", "none", "max"], target=TARGETS[:2]))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core.guards import require
+from scatterfuncs.functions.core.guards import holds, require
 from scatterfuncs.functions.core.layout import positions_where, write_rows
 from scatterfuncs.functions.core.plan import read_plan
 from scatterfuncs.functions.core.reductions import SELECTING, combine
@@ -110,6 +110,18 @@ def merge_rows(data: Tensor, keys: Tensor, rows: Tensor, *, reduction: str) -> T
 
 
 @template
+def merge_groups(
+    data: Tensor, keys: Tensor, rows: Tensor, chosen: Tensor = None, *, reduction: str
+) -> Tensor:
+    """`merge_rows` for a plan's keys, or the `chosen` ones. They rise unless the caller broke a promise."""
+    if chosen is not None:
+        places = positions_where(chosen)
+        keys, rows = op.Gather(keys, places), op.Gather(rows, places)
+    keys = require(keys, keys[:-1] < keys[1:], that="indices are sorted as promised")
+    return merge_rows(data, keys, rows, reduction=reduction)
+
+
+@template
 def scatter_by_tree(
     data: Tensor,
     index: Tensor,
@@ -122,22 +134,17 @@ def scatter_by_tree(
 ) -> Tensor:
     """`reduce_rows` with a plan that is not empty. NaN may be lost in max and min."""
     order, keys, starts, counts = read_plan(plan, index)
-    keys = require(keys, keys[:-1] < keys[1:], that="indices are sorted as promised")
     if source is not None:
         order = op.GatherElements(source, order)
     size = op.Shape(data, end=1)
     reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
-    if not drop:
-        keys = require(keys, (keys >= -size) & (keys < size), that="indices are in range")
-    if (op.Gather(keys, 0) >= 0) & (op.Gather(keys, -1) < op.Squeeze(size, [0])):
-        result = merge_rows(data, keys, reduced, reduction=reduction)
+    inside = (keys >= 0) & (keys < size)
+    if holds(inside):
+        result = merge_groups(data, keys, reduced, reduction=reduction)
     else:
-        inside = positions_where((keys >= 0) & (keys < size))
-        result = merge_rows(data, op.Gather(keys, inside), op.Gather(reduced, inside), reduction=reduction)
+        result = merge_groups(data, keys, reduced, inside, reduction=reduction)
         if not drop:
             # Written apart, since -1 and size - 1 are two groups but one row.
-            wrapped = positions_where(keys < 0)
-            result = merge_rows(
-                result, op.Gather(keys, wrapped), op.Gather(reduced, wrapped), reduction=reduction
-            )
+            keys = require(keys, (keys >= -size) & (keys < size), that="indices are in range")
+            result = merge_groups(result, keys, reduced, ~inside, reduction=reduction)
     return result

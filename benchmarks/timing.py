@@ -1,0 +1,41 @@
+"""Time and memory, measured the same way for every contender."""
+
+import re
+import time
+from pathlib import Path
+
+
+def best_times(calls, rounds=7, budget=1.5):
+    """The least seconds of each call. They take turns, for `rounds` rounds or more until `budget` seconds are used."""
+    best = dict.fromkeys(calls, float("inf"))
+    deadline = time.perf_counter() + budget
+    done = 0
+    while done < rounds or time.perf_counter() < deadline:
+        for name, call in calls.items():
+            time.sleep(0.01)  # lets the last contender's threads stop spinning
+            spent = 0
+            while spent < 0.005:
+                start = time.perf_counter()
+                call()
+                seconds = time.perf_counter() - start
+                best[name], spent = min(best[name], seconds), spent + seconds
+        done += 1
+    return best
+
+
+def first_run(call):
+    """The result of a call that has not run before, and the bytes that it adds to Linux's resident peak."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    result = call()
+    return result, _status("VmHWM") - before
+
+
+def _status(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()

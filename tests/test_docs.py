@@ -1,0 +1,68 @@
+"""The manual's code and the examples, run as a user would run them."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGERANK = ROOT / "examples" / "pagerank.py"
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S))
+
+
+def run_script(path, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [str(path), *map(str, arguments)])
+    return runpy.run_path(str(path), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_code_blocks_run(page, tmp_path, monkeypatch):
+    code = code_of(page)
+    for optional in re.findall(r"^\s*(?:import|from) (torch|jax|torch_geometric)\b", code, re.M):
+        pytest.importorskip(optional)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.py").write_text(code, encoding="utf-8")
+    assert any(not name.startswith("__") for name in run_script(tmp_path / "page.py", monkeypatch))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(
+        r"\]\((?!https?:)([^)#\s]+)", re.sub(r"`[^`]*`", "", page.read_text(encoding="utf-8"))
+    )
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("text", ["a b\nb c\nc a\nc d\n", "\ufeff# links\r\na,b\r\n\r\nb;c\r\nc\ta \r\nc d"])
+def test_pagerank_reads_an_edge_list(text, tmp_path, monkeypatch, capsys):
+    (tmp_path / "links").write_bytes(text.encode())
+    run_script(PAGERANK, monkeypatch, tmp_path / "links")
+    output = capsys.readouterr().out
+    assert "4 nodes, 8 directed edges" in output
+    assert "top nodes from c: a (0.2" in output
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2\n3\n", "line 2 must hold two node names"),
+        ("", "at least one link"),
+        ("from to\n1 2\n", "like a header"),
+    ],
+)
+def test_pagerank_names_what_is_wrong_with_a_file(text, message, tmp_path, monkeypatch, capsys):
+    (tmp_path / "links").write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        run_script(PAGERANK, monkeypatch, tmp_path / "links")
+    assert message in capsys.readouterr().err
