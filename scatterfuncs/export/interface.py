@@ -11,7 +11,6 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.export.specs import Spec
 
 
 def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
@@ -22,8 +21,10 @@ def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
     before = [(value.type, value.shape) for value in graph.inputs]
     for value, given in zip(graph.inputs, inputs, strict=True):
         if isinstance(given, np.ndarray | np.generic):
-            dtype = Spec.of_array(str(value.name), np.asarray(given)).dtype
-            value.type, value.shape = dtype and ir.TensorType(dtype), ir.Shape(given.shape)
+            value.type, value.shape = (
+                ir.TensorType(ir.DataType.from_numpy(given.dtype)),
+                ir.Shape(given.shape),
+            )
         elif hasattr(given, "to_type_proto"):
             declared = ir.from_proto(given.to_type_proto())
             value.type, value.shape = declared.type, declared.shape

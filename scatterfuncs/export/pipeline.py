@@ -12,6 +12,7 @@ from scatterfuncs.export.targets import select_target
 from scatterfuncs.passes.check_literals import PROMOTED
 from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
 from scatterfuncs.passes.mend_types import MendTypesPass
+from scatterfuncs.passes.model_types import scopes
 from scatterfuncs.passes.separate_levels import SeparateLevelsPass
 
 
@@ -32,7 +33,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
         FoldCastLikePass()(model)
     SeparateLevelsPass()(model)
     complete_imports(model)
-    for scope in (model.graph, *model.functions.values()):
+    for scope in scopes(model):
         for node in scope.all_nodes():
             # Literals have been checked, so where they were written no longer matters.
             node.metadata_props.pop(marks.LITERAL, None)

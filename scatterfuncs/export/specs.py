@@ -32,7 +32,7 @@ class Spec:
         if constant is not None:
             # Contents are for checking indices; weights are left unread.
             contents = constant.numpy() if constant.dtype.is_integer() else None
-            return cls(constant.dtype, constant.shape.numpy(), contents)
+            return cls(constant.dtype, tuple(constant.shape.numpy()), contents)
         if value.shape is None:
             return cls(value.dtype)
         return cls(value.dtype, tuple(size if isinstance(size, int) else None for size in value.shape))

@@ -11,6 +11,7 @@ from onnx_ir.passes.common import CommonSubexpressionEliminationPass, InlinePass
 from scatterfuncs import marks
 from scatterfuncs.export import registry
 from scatterfuncs.export.specs import Spec
+from scatterfuncs.passes.model_types import scopes
 
 _ORIGINAL = "scatterfuncs.original"
 
@@ -57,7 +58,9 @@ def survey(model: ir.Model) -> Survey | None:
     }
     callers: set[ir.OperatorIdentifier] = set()
     calling: list[ir.Node] = []
-    for scope in (*(f for f in model.functions.values() if f.domain != marks.DOMAIN), model.graph):
+    for scope in [*scopes(model)[1:], model.graph]:
+        if isinstance(scope, ir.Function) and scope.domain == marks.DOMAIN:
+            continue
         nodes = [
             n for n in scope.all_nodes() if n.op_identifier() in instances or n.op_identifier() in callers
         ]

@@ -78,7 +78,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
     def _at_level(self, level: int) -> ScriptFunction:
         if level not in self._levels:
             nested = copy.copy(self)
-            nested.function_ir = self.function_ir.clone()
+            nested.function_ir = self.function_ir.clone()  # type: ignore[assignment]
             nested.function_ir.name = nested._name = f"{self.name}__level_{level}"
             separate_levels(nested.function_ir, level)
             self._levels[level] = nested
