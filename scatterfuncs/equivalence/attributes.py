@@ -33,7 +33,13 @@ class Tensor:
         proto = self.proto
         if proto.data_type == onnx.TensorProto.STRING:
             return proto.data_type, tuple(proto.dims), tuple(proto.string_data)
-        return proto.data_type, tuple(proto.dims), hashlib.sha256(self._stored().tobytes()).digest()
+        try:
+            return proto.data_type, tuple(proto.dims), hashlib.sha256(self._stored().tobytes()).digest()
+        except (OSError, ValueError, TypeError, ir.serde.SerdeError) as error:
+            advice = "; pass the model's path" if onnx.external_data_helper.uses_external_data(proto) else ""
+            raise ValueError(
+                f"the data of the tensor {proto.name!r} cannot be read ({error}){advice}"
+            ) from error
 
     def array(self) -> np.ndarray:
         return self._stored().numpy()

@@ -61,7 +61,9 @@ class Alignment:
             if pair[0] in self.b.names or pair[1] in self.a.names:  # one side has a node more
                 return []
             similar = [(p, q) for p, q in unequal if self._terms[p].op == self._terms[q].op != INPUT]
-            return similar if first.op == second.op else self._rejoined(pair) or similar
+            if first.op == second.op:
+                return similar
+            return self._rejoined(pair) or similar or [child for child in unequal if self._are_linked(*child)]
         rewired = [(p, q) for p, q in unequal if self._is_rewired(p, q) and first.op != BODY]
         if rewired:
             self.causes[pair] = operands.index(rewired[0])
@@ -83,11 +85,15 @@ class Alignment:
         candidates = upstream(pair[1], self.a)
         for p in upstream(pair[0], self.b):
             for q in candidates:
-                first, second = self._terms[p], self._terms[q]
-                linked = {*first.operands} & {*second.operands} or self.a.names.get(p) == self.b.names.get(q)
-                if first.op == second.op and first.operands and linked:
+                if self._terms[p].op == self._terms[q].op and self._are_linked(p, q):
                     return [(p, q)]
         return []
+
+    def _are_linked(self, p: int, q: int) -> bool:
+        first, second = self._terms[p].operands, self._terms[q].operands
+        if not first or not second or p in self.b.names or q in self.a.names:
+            return False
+        return bool({*first} & {*second}) or self.a.names.get(p) == self.b.names.get(q)
 
     def _is_rewired(self, p: int, q: int) -> bool:
         if ABSENT in (p, q):

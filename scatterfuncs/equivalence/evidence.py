@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scatterfuncs.equivalence.layouts import Layout
 from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.pairing import Pairing, Result
 from scatterfuncs.equivalence.report import Tried
@@ -44,6 +45,8 @@ class Evidence:
         self.random = False
         self.suspicion: Finding | None = None
         """A failure of one side that counts only if the two never run together."""
+        self.layouts: list[Layout] = []
+        """For each element type tried, the first shapes on which both sides ran."""
         self._arms: tuple[set[int], set[int]] = set(), set()
 
     def record(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.signatures import Dimension, dimensions
-from scatterfuncs.equivalence.uses import Use
+from scatterfuncs.equivalence.uses import INDICES, Use
 from scatterfuncs.equivalence.values import Constants
 
 MAX_ELEMENTS = 2**26
@@ -19,6 +19,7 @@ MAX_ELEMENTS = 2**26
 Axes = tuple[int | str, ...]
 """A shape of fixed sizes and symbols."""
 
+_BULK = 2**17
 _SMALL = (3, 4, 5, 2, 7, 1, 8, 6)
 _ROUND = (8, 16, 32, 4, 64, 12, 224, 128, 10, 28)
 _LARGE = (17, 33, 100, 9, 257, 64, 1025)
@@ -92,10 +93,10 @@ class Layouts:
     def free(self, layout: Layout) -> list[str]:
         return [symbol for symbol in layout.sizes if symbol not in self._pinned]
 
-    def fresh(self, step: int, *, searching: bool) -> Layout:
+    def fresh(self, step: int, *, searching: bool, like: Layout | None = None) -> Layout:
         """Small sizes or, by turns while `searching` for any that run, the round ones that networks want."""
         rng = self._rng
-        axes = self._invented(step) if self.invents_ranks else tuple(shape or () for shape in self._axes)
+        axes = (like or self.smallest()).axes if like or not self.invents_ranks else self._invented(step)
         symbols = _symbols(axes)
         if step == 0:
             sizes = {symbol: _SMALL[i % 4] for i, symbol in enumerate(symbols)}
@@ -118,8 +119,29 @@ class Layouts:
             whole = [abs(int(n)) for n in numbers if n == int(n) and 1 < abs(n) <= limit]
             return [n + step for n in whole[:8] for step in (1, 0, -1)]
 
-        sizes = [*around(constants.unshared, 64 * largest), 1, 2, *around(constants.numbers, largest)]
+        sizes = [
+            *around(constants.unshared, 64 * largest),
+            1,
+            2,
+            *around(constants.compared, 64 * largest),
+            *around(constants.numbers, largest),
+        ]
         return [*dict.fromkeys([*sizes, *(n for n in _LARGE if n <= largest)]), 0]
+
+    def bulky(self, base: Layout) -> Iterator[Layout]:
+        """One long axis, with the others short or wide: graphs choose another method for much data."""
+        symbols = self.free(base)
+        for start in (base.resized(symbols, 32), base):
+            for symbol in symbols:
+                unit = start.resized([symbol], 1)
+                rows = (
+                    math.prod(shape)
+                    for shape, axes in zip(unit.shapes, unit.axes, strict=True)
+                    if symbol in axes
+                )
+                layout = start.resized([symbol], _BULK // max(1, *rows) + 1)
+                if layout.elements <= 8 * _BULK:
+                    yield layout
 
     def _invented(self, step: int) -> tuple[Axes, ...]:
         """Ranks for inputs that declare none, of the kinds that go together in practice."""
@@ -130,7 +152,7 @@ class Layouts:
         usual = step < 2 or rng.random() < 0.4
 
         def invent(uses: Sequence[Use]) -> Axes:
-            roles = {use.role for use in uses if use.direct}
+            indexing = {use.role for use in uses if use.role in INDICES}
             options: list[Axes]
             if not uses:
                 options = [
@@ -143,17 +165,28 @@ class Layouts:
                     (),
                     (rows,),
                 ]
-            elif "tuple" in roles:
-                options = [(rows, 1), (rows, rank)]
-            elif "element" in roles:
-                options = [base, (rows,), (rows, *base[1:])]
-            elif roles & {"index", "length"}:
-                options = [(rows,), base, base[-1:], ()]
-            elif roles:
-                options = [(1,), (), (rank,), (rows,)]
-            else:  # some kind of index or size, by way of arithmetic
-                options = [(rows,), (rows,), (rows, 1), base, (1,), (), (rank,), base[-1:], (rows, rank)]
+            elif not indexing:
+                options = [(1,), (), (1,), (), (rank,), (rows,)]
+            elif len(indexing) > 1 or not any(use.direct for use in uses):  # reshaped on its way
+                options = [
+                    (rows,),
+                    (rows,),
+                    (rows,),
+                    (rows, 1),
+                    (rows, 1),
+                    base,
+                    base[-1:],
+                    (rank,),
+                    (rows, rank),
+                    (),
+                ]
                 return options[rng.integers(len(options))]
+            elif indexing == {"tuple"}:
+                options = [(rows, 1), (rows, rank or 1)]
+            elif indexing == {"element"}:
+                options = [base, (rows,), (rows, *base[1:])]
+            else:
+                options = [(rows,), base, base[-1:], ()]
             return options[0 if usual else rng.integers(len(options))]
 
         return tuple(

@@ -19,6 +19,7 @@ from scatterfuncs.equivalence.sides import Executable, Side
 from scatterfuncs.equivalence.tolerance import Tolerance, float_info, widened
 
 _DRAWS = 48
+_WIDEST_SHAKEN = 128
 _LARGEST_SHAKEN = 2000
 """The most operands of inexact nodes for which rounding is measured. Beyond that it is bounded by their number."""
 
@@ -114,7 +115,8 @@ class Pairing:
 
     @functools.cached_property
     def _shaken(self) -> list[Executable]:
-        if self._roundings > _LARGEST_SHAKEN:
+        widths = (len(node.inputs) for side in self.sides for node in rounding.inexact_nodes(side))
+        if self._roundings > _LARGEST_SHAKEN or max(widths, default=0) > _WIDEST_SHAKEN:
             return []
         error = rounding.shared_error(self.sides)
         pairs = zip(self.sides, self._graphs, strict=True)

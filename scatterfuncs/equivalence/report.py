@@ -34,11 +34,13 @@ class Place:
     after: tuple[str, ...] = ()
 
     def _lines(self, side: str) -> list[str]:
-        where = [
-            text for text in (self.node and f"node {self.node}", self.scope and f"in {self.scope}") if text
-        ]
-        marked = f"> {self.text}" + (f"    # {', '.join(where)}" if where else "")
-        lines = [*(f"  {line}" for line in self.before), marked, *(f"  {line}" for line in self.after)]
+        steps = self.scope.split(" > ")
+        scope = " > ".join(steps if len(steps) <= 3 else [steps[0], "...", *steps[-2:]])
+        where = ", ".join(filter(None, [self.node and f"node {self.node}", scope and f"in {scope}"]))
+        marked = [f"> {self.text}", *([f"    ({where})"] if where else [])]
+        if len(self.text) + len(where) < _WIDTH - 12:
+            marked = ["".join(marked)]
+        lines = [*(f"  {line}" for line in self.before), *marked, *(f"  {line}" for line in self.after)]
         return [f"  {'  ' if i else side + ':'} {line}" for i, line in enumerate(lines)]
 
 

@@ -84,6 +84,8 @@ class Search:
             if self._is_difference(trial, result):
                 return self._shrunk(trial, result)
             if result.ran == 2 and len(self._working) * (self._elements + 2**14) < 2**22:
+                if not self._working:
+                    self._evidence.layouts.append(trial.layout)
                 self._working.append(trial)
             if all(outcome.unloadable for outcome in result.outcomes):
                 break
@@ -117,7 +119,7 @@ class Search:
         if self._working and self._types:
             yield from self._styled(range(1, self._budget))
             yield from self._resized()
-            for step in range(self._budget, 3 * self._budget):
+            for step in range(self._budget, 2 * self._budget):
                 if not (self._options.trials or self._evidence.has_reached_all()):
                     yield from self._styled([step])
             yield from self._stretched()
@@ -125,27 +127,32 @@ class Search:
 
     def _first(self) -> Iterator[Trial]:
         """Tame values, until some run."""
-        for step in range(2 * self._budget):
+        known = list(self._evidence.layouts)  # those that ran in another element type
+        first_look = self._layouts.invents_ranks and not self._evidence.tried.failed
+        for step in range(self._budget * (8 if first_look else 2)):
             style = (ORDINARY, POSITIVE, "tiny", "fractions", "signed zeros")[step % 5]
             if style not in self._hanging and not self._working:
-                layout = self._layouts.fresh(step, searching=True)
+                layout = (
+                    known[step // 5] if step < 5 * len(known) else self._layouts.fresh(step, searching=True)
+                )
                 yield self._trials.make(layout, style, mixed=step > 15 and step % 2 == 0)
 
     def _styled(self, steps: Iterable[int]) -> Iterator[Trial]:
         trials, rng = self._trials, self._rng
         for step in steps:
             style, mixed = STYLES[step % len(STYLES)], step // len(STYLES) % 2 == 1
+            like = self._working[rng.integers(len(self._working))]
             if style not in self._hanging:
                 # Not `step`, so that no style is tied to one kind of layout.
-                layout = self._layouts.fresh(int(rng.integers(1, 1000)), searching=False)
+                ranks = like.layout if rng.random() < 0.5 else None
+                layout = self._layouts.fresh(int(rng.integers(1, 1000)), searching=False, like=ranks)
                 yield trials.make(layout, style, mixed=mixed)
             if not self._ran and style not in self._hanging:
-                like = self._working[rng.integers(len(self._working))]
                 yield trials.make(like.layout, style, mixed=mixed, like=like if step % 5 else None)
 
     def _resized(self) -> Iterator[Trial]:
         """Each symbol in turn, and then all together, at each notable size."""
-        base = max(self._working[:8], key=lambda trial: len(set(trial.layout.sizes.values()))).layout
+        base = max((trial.layout for trial in self._working), key=lambda layout: min(len(layout.sizes), 3))
         symbols = self._layouts.free(base)
         largest = int(min(4096, max(16, 2e9 / (self._weights + 1)), 2e6 / self._sides[0].size))
         sizes = self._layouts.notable_sizes(self._constants, largest)
@@ -155,7 +162,10 @@ class Search:
         layouts = [layout for layout in layouts if layout.elements <= MAX_ELEMENTS]
         empty = [layout for layout in layouts if 0 in layout.sizes.values()]
         filled = [layout for layout in layouts if layout not in empty]
-        for layout in (*filled[: self._budget], *empty[: self._budget // 4]):
+        bulky = list(self._layouts.bulky(base))[:6] if self._weights < 2**16 else []
+        for layout in (*filled[: self._budget], *empty[: self._budget // 4], *bulky):
+            if layout in bulky and self._evidence.has_reached_all():
+                return
             arms = dict(self._evidence.tried.arms)
             yield self._trials.make(layout, ORDINARY if ORDINARY not in self._hanging else POSITIVE)
             if self._evidence.tried.arms != arms:  # no other values have been through this arm

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import onnx
 import onnx_ir as ir
 import onnxscript
+from onnx_ir.passes.common import NameFixPass
 
 from scatterfuncs.export.files import external_tensors, load_model
 from scatterfuncs.export.linking import Linker, complete_imports
@@ -51,12 +52,13 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
         complete_imports(model)
         return dataclasses.replace(_from_model(model, given.name, stack), entry=given.to_function_proto())
     if isinstance(given, ir.Model):
-        return _from_model(given, given.graph.name or "", stack)
+        return _from_model(_well_named(given), given.graph.name or "", stack)
     if isinstance(given, ir.Graph | ir.GraphView):
-        model = ir.Model(given, ir_version=_IR_VERSION)  # type: ignore[arg-type]
-        return dataclasses.replace(_from_model(model, given.name or "", stack), partial=True)
+        model = ir.Model(given.clone(), ir_version=_IR_VERSION)
+        return dataclasses.replace(read_source(model, side, stack), partial=True)
     if isinstance(given, ir.Function):
-        return _from_function(ir.serde.serialize_function(given))
+        source = read_source(given.graph, side, stack)
+        return dataclasses.replace(source, label=given.name, entry=ir.serde.serialize_function(given))
     if isinstance(given, onnx.FunctionProto):
         return _from_function(given)
     if isinstance(given, onnx.GraphProto):
@@ -68,7 +70,7 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
             raise ValueError(f"{side} must be a model with a graph; got one without")
         if sum(ir.serde.deserialize_tensor(t).nbytes for t in _numeric(given.graph)) > _EMBEDDED_BYTES:
             return _from_model(ir.serde.deserialize_model(given), given.graph.name, stack)
-        return Source(given, given.graph.name)
+        return Source(given, given.graph.name, os.getcwd())
     hint = "; a variant's .function() gives its script function" if hasattr(given, "function") else ""
     raise TypeError(
         f"{side} must be a script function, the path of a model, or a model, function or graph as a proto"
@@ -85,6 +87,24 @@ def lend_opsets(source: Source, other: Source) -> str | None:
     )
     opsets = ", ".join(f"{entry.domain} {entry.version}".strip() for entry in source.model.opset_import)
     return f"states no opset, and was read at opset {opsets}"
+
+
+def _well_named(model: ir.Model) -> ir.Model:
+    """In onnx-ir two values may have one name, or none; in a proto the name is all there is."""
+    for root in (model.graph, *(function.graph for function in model.functions.values())):
+        values = {
+            value
+            for graph in (root, *root.subgraphs())
+            for value in (
+                *graph.inputs,
+                *graph.initializers.values(),
+                *(v for node in graph for v in node.outputs),
+            )
+            if value.name or value.uses() or value.is_graph_output()
+        }
+        if len({value.name for value in values if value.name}) < len(values):
+            return NameFixPass()(model.clone()).model
+    return model
 
 
 def _numeric(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
@@ -108,7 +128,8 @@ def _from_model(model: ir.Model, label: str, stack: contextlib.ExitStack) -> Sou
     embedded = sum(
         t.nbytes for t in stored if t is not None and not isinstance(t, ir.ExternalTensor | ir.StringTensor)
     )
-    if len(folders) <= 1 and embedded <= _EMBEDDED_BYTES:
+    relative = not any(os.path.isabs(tensor.location) for tensor in external_tensors(model))
+    if len(folders) <= 1 and relative and embedded <= _EMBEDDED_BYTES:
         return Source(ir.serde.serialize_model(model), label, "".join(folders))
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scatterfuncs-"))
     path = Path(folder, "model.onnx")

@@ -73,7 +73,13 @@ def node_text(node: Node) -> str:
     outputs = listed(list(map(_name_text, node.outputs)))
     if node.op == INITIALIZER:
         return f"{outputs} = {attribute_text(node.attributes['value'])}"
-    attributes = listed([f"{name}={attribute_text(value)}" for name, value in node.attributes.items()])
+    attributes = listed(
+        [
+            f"{name}={attribute_text(value)}"
+            for name, value in node.attributes.items()
+            if not value.holds_graphs
+        ]
+    )
     operator = f"{node.domain}::{node.op}" if node.domain else node.op
     inputs = listed(list(map(_name_text, node.inputs)))
     return f"{outputs} = {operator}{f'<{attributes}>' if attributes else ''}({inputs})"

@@ -125,6 +125,8 @@ class Trials:
         bounds = np.maximum(np.where(bounds == unknown, guess, bounds), 1)
         wraps = signed and all(use.role != "length" for _, use in uses)
         array = np.asarray(rng.integers(-bounds if wraps and style == "negative" else 0, bounds, shape))
+        if style == "signed zeros":
+            return np.zeros(shape, np.int64)
         if style == "tiny":
             return np.asarray(array % 2 % bounds)
         if style == "large":
@@ -132,7 +134,7 @@ class Trials:
         if style == CONSTANTS:
             near = rng.choice(self._counts, shape)
             return np.where(near < bounds, near, array)
-        if style == "fractions" and array.ndim == 1:  # pointers and sorted ids
+        if style in ("fractions", "ties") and array.ndim == 1:  # pointers and sorted ids
             return np.sort(array)
         if array.ndim and len(array) > 1 and style != POSITIVE:
             array[-1] = array[0]

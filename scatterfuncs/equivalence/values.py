@@ -67,7 +67,8 @@ class Constants:
         self.unshared = list(numbers[True])[:_MOST_CONSTANTS]
         # Exporters write the limits of a type for "no bound"; sums of those overflow in one order only.
         shared = [n for n in numbers[False] if n not in numbers[True] and abs(n) < 2**62]
-        self.numbers = (self.unshared + shared)[:_MOST_CONSTANTS]
+        self.compared = [number for form in (a, b) for number in _compared(form)][:_MOST_CONSTANTS]
+        self.numbers = list(dict.fromkeys(self.unshared + self.compared + shared))[:_MOST_CONSTANTS]
         self.words = [*list(words)[:_MOST_CONSTANTS], *_WORDS]
 
     def thresholds(self) -> Iterator[float]:
@@ -77,6 +78,15 @@ class Constants:
         for target, step in itertools.permutations(self.numbers[:5], 2):
             derived = target - step, target + step, target * step, target / step if step else 0
             yield from (number for number in derived if abs(number) < 1e9)
+
+
+def _compared(form: NormalForm) -> Iterator[float]:
+    """The single numbers with which the graph compares something."""
+    terms = form.terms
+    tests = (terms[n] for n in form.nodes if terms[n].op.startswith(("Less", "Greater", "Equal")))
+    tensors = (terms.tensors.get(operand) for test in tests for operand in test.operands)
+    items = (tensor.array().item() for tensor in tensors if tensor and tensor.size == 1)
+    yield from dict.fromkeys(item for item in items if isinstance(item, int | float) and math.isfinite(item))
 
 
 class Values:
