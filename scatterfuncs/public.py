@@ -27,20 +27,25 @@ from scatterfuncs.functions.segment import (
     segment_reduce,
     segment_softmax,
 )
+from scatterfuncs.functions.xla import ScatterDims, dynamic_update_slice, xla_scatter
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
+from scatterfuncs.repair import Finding, lint, rewrite
 from scatterfuncs.scripting import Variant, script
 
 __all__ = [
     "BoundsError",
     "Counterexample",
+    "Finding",
     "LiteralError",
     "Report",
+    "ScatterDims",
     "ScriptError",
     "Variant",
     "add_scalar",
     "assert_equivalent",
     "compare",
     "div_scalar",
+    "dynamic_update_slice",
     "epsilon_like",
     "equal_scalar",
     "fill_where",
@@ -49,11 +54,13 @@ __all__ = [
     "highest_like",
     "identity_like",
     "insert_cast_like",
+    "lint",
     "lowest_like",
     "mul_scalar",
     "ones_like",
     "passes",
     "prepare",
+    "rewrite",
     "scatter_elements",
     "scatter_nd",
     "script",
@@ -65,5 +72,6 @@ __all__ = [
     "segment_softmax",
     "tensor_scatter",
     "to_model",
+    "xla_scatter",
     "zeros_like",
 ]

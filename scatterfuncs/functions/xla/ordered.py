@@ -1,0 +1,69 @@
+"""Scatter rows with a caller's combiner, which need be neither associative nor commutative.
+
+Round `r` combines every row that is named more than `r` times with its update number `r`. The combiner sees
+real pairs only. `data`, `rows` and `updates` are tuples with one matrix for each operand.
+"""
+
+from __future__ import annotations
+
+from onnxscript import opset18 as op
+
+from scatterfuncs.export.linking import AnyFunction
+from scatterfuncs.functions.core import positions_where, sorted_runs, write_rows
+from scatterfuncs.functions.xla.checks import listed
+from scatterfuncs.scripting import Tensor
+from scatterfuncs.scripting.template import template_of_sequences
+
+
+@template_of_sequences("rows", "updates")
+def combine_round(
+    rows: Tensor, places: Tensor, updates: Tensor, sources: Tensor, *, combiner: AnyFunction
+) -> Tensor:
+    """`rows`, with those at `places`, which must not repeat, combined with the updates at `sources`."""
+    merged = combiner(*[op.Gather(x, places) for x in rows], *[op.Gather(x, sources) for x in updates])
+    return [write_rows(x, places, new) for x, new in zip(rows, listed([merged]), strict=True)]
+
+
+@template_of_sequences("data", "updates")
+def combine_runs(
+    data: Tensor,
+    keys: Tensor,
+    updates: Tensor,
+    order: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    *,
+    combiner: AnyFunction,
+) -> Tensor:
+    """`data`, with the row at each key combined with `updates[order[start:end]]`, one after another."""
+    # A write copies its whole target. So rounds work on a table of unfinished rows, which is put back and
+    # drawn anew when half of it has finished.
+    while op.Size(keys) > 0:
+        rows = [op.Gather(x, keys) for x in data]
+        places = positions_where(starts < ends)
+        while op.Size(places) * 2 > op.Size(keys):
+            sources = op.Gather(order, op.Gather(starts, places))
+            merged = combine_round(rows, places, updates, sources, combiner=combiner)
+            rows = listed([merged])
+            starts = starts + 1
+            places = positions_where(starts < ends)
+        data = [write_rows(x, keys, new) for x, new in zip(data, rows, strict=True)]
+        keys, starts, ends = op.Gather(keys, places), op.Gather(starts, places), op.Gather(ends, places)
+    return data
+
+
+@template_of_sequences("data", "updates")
+def scatter_in_order(
+    data: Tensor, index: Tensor, updates: Tensor, *, combiner: AnyFunction, unique_indices: bool
+) -> Tensor:
+    """`scatter_rows` with `drop`, for a combiner."""
+    kept = positions_where((index >= 0) & (index < op.Shape(data[0], end=1)))
+    index = op.Gather(index, kept)
+    if unique_indices:
+        return combine_round(data, index, updates, kept, combiner=combiner)
+    if op.Size(kept) > 0:
+        order, keys, starts = sorted_runs(index)
+        ends = op.Concat(starts[1:], op.Shape(kept), axis=0)
+        merged = combine_runs(data, keys, updates, op.Gather(kept, order), starts, ends, combiner=combiner)
+        data = listed([merged])
+    return data

@@ -1,0 +1,154 @@
+"""`xla_scatter` and `dynamic_update_slice`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from onnxscript import opset18 as op
+
+from scatterfuncs.export.linking import AnyFunction
+from scatterfuncs.functions.core import (
+    as_index,
+    holds,
+    plan_rows,
+    require,
+    same_shape,
+    scatter_rows,
+    write_rows,
+)
+from scatterfuncs.functions.options import one_of
+from scatterfuncs.functions.xla.axes import Axes
+from scatterfuncs.functions.xla.checks import (
+    check_counts,
+    check_scatter,
+    check_slice,
+    listed,
+    parse_dims,
+    parse_reduction,
+)
+from scatterfuncs.functions.xla.dims import ScatterDims
+from scatterfuncs.functions.xla.layout import measure_scatter, update_rows, window_corners
+from scatterfuncs.functions.xla.ordered import scatter_in_order
+from scatterfuncs.functions.xla.windows import fold_filled, strides_of, window_rows
+from scatterfuncs.scripting import Tensor, Variant, template, variant
+from scatterfuncs.scripting.function import ScriptFunction
+from scatterfuncs.scripting.template import Layout
+from scatterfuncs.scripting.variant import Rules
+
+
+class _GeneralScatter(Variant):
+    """A variant whose operands, updates and combiner must agree in number."""
+
+    def __init__(self, definition: Callable[..., Any]) -> None:
+        paired = ("operand", "updates")
+        options = {"dims": parse_dims, "reduction": parse_reduction, "mode": one_of("drop", "clip")}
+        rules = Rules(options, same_type=paired, integers=("indices",), sequences=paired, check=check_scatter)
+        super().__init__(definition, rules)
+
+    def function(self, **options: Any) -> ScriptFunction:
+        """The ONNX function for these options: its inputs are the operands, the indices and the updates.
+
+        A combiner tells the number of operands. With another reduction, ask for several as `operand=2`.
+        """
+        reduction = parse_reduction("reduction", options.get("reduction", "none"))
+        count = 1 if isinstance(reduction, str) else len(reduction.function_ir.outputs)
+        operand = options.get("operand", options.get("updates", True if count == 1 else count))
+        return super().function(**{"operand": operand, "updates": operand, **options})
+
+    def _script(self, layout: dict[str, Layout], options: dict[str, Any]) -> ScriptFunction:
+        check_counts(layout["operand"], layout["updates"], options["reduction"])
+        return super()._script(layout, options)
+
+
+@template
+def plan_windows(index: Tensor, width: Tensor, *, sorted_indices: bool) -> Tensor:
+    """The core's plan for the rows of windows. That their starts are sorted does not mean that the rows are."""
+    if sorted_indices and holds(index[:-1] <= index[1:]):
+        plan = plan_rows(index, width, sorted_indices=True)
+    else:
+        plan = plan_rows(index, width)
+    return plan
+
+
+@_GeneralScatter
+def xla_scatter(
+    operand: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    dims: ScatterDims,
+    reduction: str | AnyFunction = "none",
+    mode: str = "drop",
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """XLA's scatter: each index vector places a window of `updates` in `operand`.
+
+    With `dims=ScatterDims((1,), (), (0,), 1)`, `xla_scatter([0, 0, 0, 0], [0, 1, 3], [[1, 2], [3, 4], [5, 6]],
+    dims=dims, reduction="add")` is `[1, 5, 4, 0]`: two windows overlap, and the third does not fit.
+
+    Args:
+        operand: A tensor, or a tuple of tensors of one shape. The result has the same form.
+        indices: The windows' starts, of any integer type. A negative one does not count from the end.
+        updates: The windows; a tensor for each operand, of its element type.
+        dims: Which dimension plays which part.
+        reduction: none (the last update wins), add, mul, max, min, mean (which counts the old value too), or an
+            elementwise script function `f(*old, *updates)` that gives the new values. That is applied window by
+            window, in the row-major order of the indices.
+        mode: For a window that is not wholly inside: drop leaves all of it out, and clip moves it inside.
+        unique_indices: A promise that no two windows share an element.
+        sorted_indices: A promise that the index vectors are sorted.
+    """
+    axes = Axes(dims)
+    operands, news = listed([operand]), listed([updates])
+    shape, given = op.Shape(operands[0]), op.Shape(news[0])
+    sizes, window, counts = measure_scatter(shape, op.Shape(indices), given, dims=dims)
+    for other, new in zip(operands[1:], news[1:], strict=True):
+        fits = op.Concat(same_shape(op.Shape(other), shape), same_shape(op.Shape(new), given), axis=0)
+        window = require(window, fits, that="operands have one shape and updates have one shape")
+    sizes, window, width = fold_filled(sizes, window)
+    corners = window_corners(indices, sizes, window, counts, dims=dims, mode=mode)
+    index, data_shape, rows_shape = window_rows(corners, sizes, window, width, op.Size(news[0]))
+
+    if axes.transposes:
+        operands = [op.Transpose(x, perm=axes.order) for x in operands]
+    data = [op.Reshape(x, data_shape, allowzero=1) for x in operands]
+    rows = [update_rows(x, rows_shape, dims=dims) for x in news]
+    # Distinct starts may still be clipped to one, or lie closer than a window is long.
+    unique = unique_indices and mode == "drop" and not axes.may_overlap
+    if isinstance(reduction, str):
+        planned = (sorted_indices or len(data) > 1) and reduction != "none" and not unique
+        plan = plan_windows(index, data_shape[1:], sorted_indices=sorted_indices) if planned else None
+        options = {"reduction": reduction, "drop": True, "unique_indices": unique}
+        merged = [scatter_rows(x, index, new, plan, **options) for x, new in zip(data, rows, strict=True)]
+    else:
+        merged = scatter_in_order(data, index, rows, combiner=reduction, unique_indices=unique)
+    results = [op.Reshape(x, op.Shape(operands[0]), allowzero=1) for x in listed([merged])]
+    return [op.Transpose(x, perm=axes.inverse) for x in results] if axes.transposes else results
+
+
+@variant(same_type=("operand", "update"), integers=("starts",), check=check_slice)
+def dynamic_update_slice(operand: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    """XLA's DynamicUpdateSlice: `operand` with `update` written from `starts`, moved inside if need be.
+
+    `dynamic_update_slice([0, 0, 0, 0], [1, 2], [3])` is `[0, 0, 1, 2]`.
+
+    Args:
+        operand: Any shape.
+        update: Of the rank of `operand`, and no larger in any dimension.
+        starts: A vector of any integer type, with an entry for each dimension. Each is clamped to
+            `[0, operand.shape[d] - update.shape[d]]`, so a negative one means 0.
+    """
+    shape = op.Shape(operand)
+    ranks = op.Concat(op.Shape(op.Shape(update)), op.Shape(starts), axis=0)
+    fits = same_shape(ranks, op.Concat(op.Shape(shape), op.Shape(shape), axis=0))
+    sizes = require(op.Concat([1], shape, axis=0), fits, that="update and starts fit the rank of operand")
+    window = op.Concat([1], op.Shape(update), axis=0)
+    window = require(window, window <= sizes, that="update is no larger than operand")
+    sizes, window, width = fold_filled(sizes, window)
+    clamped = op.Min(op.Max(op.Concat([0], as_index(starts), axis=0), 0), sizes - window)
+    corner = op.ReduceSum(clamped * strides_of(sizes))
+    index, data_shape, rows_shape = window_rows(corner, sizes, window, width, op.Size(update))
+    data, rows = op.Reshape(operand, data_shape, allowzero=1), op.Reshape(update, rows_shape, allowzero=1)
+    return op.Reshape(write_rows(data, index, rows), shape, allowzero=1)
