@@ -39,8 +39,13 @@ class Isolated:
         except (concurrent.futures.BrokenExecutor, TimeoutError):
             for worker in multiprocessing.active_children():
                 worker.kill()
-            self.pool = None
+            self.close()
             raise
+
+    def close(self):
+        if self.pool:
+            self.pool.shutdown()
+        self.pool = None
 
 
 def outcome(runtime, combination):
@@ -85,6 +90,7 @@ def main():
             table[case.variant][target][word].append(str(case).partition("-")[2])
             if detail and given.verbose:
                 print(f"{combination}: {word}: {' '.join(detail.split())[:700]}", file=sys.stderr)
+    runtime.close()
     print(f"OpenVINO {importlib.metadata.version('openvino')}, opset {given.opset}, {given.dtype}\n")
     print("| Variant | " + " | ".join(f"`{target}`" for target in TARGETS) + " |\n" + "|---" * 4 + "|")
     for variant, targets in table.items():

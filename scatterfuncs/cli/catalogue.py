@@ -38,7 +38,7 @@ def show(name: str, options: Sequence[str], target: str, with_callees: bool) -> 
     from scatterfuncs.export.library import function_library
 
     variant, chosen = parse_variant(name, options)
-    entry = _entry(variant) | {"doc": inspect.getdoc(variant) or "", "onnx": None}
+    entry: dict[str, Any] = _entry(variant) | {"doc": inspect.getdoc(variant) or "", "onnx": None}
     missing = [o["name"] for o in entry["options"] if o["required"] and o["name"] not in chosen]
     if missing:
         text = f"To see its ONNX function, add {' '.join(f'-O {option}=...' for option in missing)}"

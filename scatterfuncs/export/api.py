@@ -15,6 +15,8 @@ from scatterfuncs.export.linking import AnyFunction, complete_imports, link, sta
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.export.targets import check_target
+from scatterfuncs.passes.convert_opset import OLDEST_OPSET
+from scatterfuncs.passes.specialise import SpecialisePass
 
 
 def to_model(
@@ -64,6 +66,8 @@ def _finish(
 ) -> onnx.ModelProto:
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         start_loops(graph)
+    if opset == OLDEST_OPSET:
+        _declare_output_shapes(model)
     model = settle(model, target=target, opset=opset)
     if inline:
         InlinePass()(model)
@@ -73,3 +77,13 @@ def _finish(
     proto = ir.to_proto(model)
     interface.check(proto)
     return proto
+
+
+def _declare_output_shapes(model: ir.Model) -> None:
+    """Find the outputs' shapes before conversion, since inference cannot follow opset 13's Reshape."""
+    if all(value.shape is not None for value in model.graph.outputs):
+        return
+    copy = SpecialisePass()(model.clone()).model
+    interface.infer_outputs(copy)
+    for value, found in zip(model.graph.outputs, copy.graph.outputs, strict=True):
+        value.type, value.shape = found.type, found.shape

@@ -7,12 +7,13 @@ import onnx_ir as ir
 from scatterfuncs.passes.convert_opset import ConvertOpsetPass
 from scatterfuncs.passes.declare_subgraphs import DeclareSubgraphsPass
 from scatterfuncs.passes.mend_kernels import MendKernelsPass
+from scatterfuncs.passes.prune_type_branches import PruneTypeBranchesPass
 from scatterfuncs.passes.round_literals import RoundLiteralsPass
 from scatterfuncs.passes.specialise import SpecialisePass
 
 
 class MendTypesPass(ir.passes.InPlacePass):
-    """`SpecialisePass`, `ConvertOpsetPass` if an opset is given, `MendKernelsPass`, `DeclareSubgraphsPass`.
+    """Specialise the functions, round literals, convert to `opset` if given, mend kernels, type subgraphs.
 
     The model's inputs must be typed and its nodes in topological order. A second run changes nothing.
     """
@@ -22,6 +23,7 @@ class MendTypesPass(ir.passes.InPlacePass):
         conversion = [] if opset is None else [ConvertOpsetPass(opset)]
         self._steps = [
             SpecialisePass(),
+            PruneTypeBranchesPass(),
             RoundLiteralsPass(),
             *conversion,
             MendKernelsPass(),

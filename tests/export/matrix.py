@@ -54,6 +54,7 @@ class Case:
 ROWS = np.array([1, 3, 1, 1, 0, 1, 1, 3, 1, 1, 1, 1])
 SIGNED_ROWS = np.where(ROWS == 3, -2, ROWS)
 ELEMENTS = np.array([[0, 2, -1, 0], [1, 1, 1, 1]])
+SEGMENTS = ((12, 3), np.where(ROWS == 0, -1, ROWS), np.array(5))
 REDUCTIONS = ["none", "add", "mul", "max", "min", "mean"]
 
 
@@ -69,6 +70,11 @@ CASES = [
     *_each("scatter_elements", {"axis": 1}, ((2, 3), ELEMENTS, (2, 4))),
     Case("tensor_scatter", {"mode": "linear"}, ((2, 4, 3), (2, 2, 3), np.array([0, 2]))),
     Case("tensor_scatter", {"mode": "circular"}, ((2, 4, 3), (2, 2, 3), np.array([3, 6]))),
+    *_each("segment_reduce", {}, SEGMENTS, REDUCTIONS[1:]),
+    *(Case("segment_reduce", {"reduction": r}, SEGMENTS, FLOATS) for r in ("std", "logsumexp")),
+    Case("segment_softmax", {}, SEGMENTS, FLOATS),
+    Case("segment_argmax", {}, SEGMENTS),
+    *_each("segment_csr", {}, ((12, 3), np.array([0, 2, 2, 12])), ["add", "max"]),
     Case("identity_like", {"reduction": "max"}, ((2,),)),
     Case("fill_where", {"value": 1}, (np.array([True, False]), (2,))),
 ]

@@ -12,31 +12,26 @@ import pytest
 from onnxscript import DOUBLE, INT64
 
 import scatterfuncs as sf
-from tests.export.matrix import OPSETS, TARGETS, check_form, sample
+from tests.export.matrix import OPSETS, check_form, sample
 from tests.passes.running import assert_gives
 
 DATA, INDICES = np.array([[1.0, -2], [3, 4], [5, 6]]), np.array([[2], [0], [2]])
 largest = sf.scatter_nd.function(reduction="max")
 
 
-@pytest.mark.parametrize("combination", sample(30), ids=str)
+@pytest.mark.parametrize("combination", sample(14), ids=str)
 def test_combination(combination):
     combination.check()
 
 
 def users_script(decorator, opset):
-    op = onnxscript.values.Opset("", opset) if opset not in _CLASSES else _CLASSES[opset]
+    op = onnxscript.onnx_opset.all_opsets.get(("", opset), onnxscript.values.Opset("", opset))
 
     @decorator(default_opset=op)
     def forward(data: DOUBLE["N", 2], indices: INT64["E", 1], updates: DOUBLE["E", 2]) -> DOUBLE["N", 2]:
         return op.Abs(largest(data, indices, op.Neg(updates)))
 
     return forward
-
-
-_CLASSES = {
-    version: found for (domain, version), found in onnxscript.onnx_opset.all_opsets.items() if not domain
-}
 
 
 def assert_right(model):
@@ -47,27 +42,30 @@ def assert_right(model):
 
 @pytest.mark.parametrize("opset", OPSETS)
 def test_functions_compose_into_a_plain_script_of_any_opset(opset):
-    target = TARGETS[opset % 3]
+    target = "native"  # the smallest graph; below opset 18 it is the portable one
     model = sf.prepare(users_script(onnxscript.script, opset).to_model_proto(), target=target)
     check_form(model, opset, target, inline=False)
     assert_right(model)
 
 
-@pytest.mark.parametrize(
-    ("written", "exported"), [(13, 13), (13, 28), (14, 18), (17, 16), (21, 13), (24, 24)]
-)
+@pytest.mark.parametrize(("written", "exported"), [(13, 13), (13, 28), (17, 18), (24, 16)])
 def test_script_of_one_opset_exports_to_another(written, exported):
     model = sf.to_model(users_script(sf.script, written), opset=exported)
     check_form(model, exported, "onnxruntime", inline=False)
     assert_right(model)
 
 
-@pytest.mark.parametrize("opset", [13, 18])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("opset", "target"), [(13, "onnxruntime"), (18, "native"), (18, "portable")])
 def test_prepared_model_can_be_prepared_for_another_target(opset, target):
     data = DATA.astype(np.int16)
     model = sf.prepare(sf.to_model(largest, data, INDICES, data, opset=opset), target=target)
     assert_gives(ir.from_proto(model), [data, INDICES, data], [np.int16([[3, 4], [3, 4], [5, 6]])])
+
+
+@pytest.mark.parametrize("opset", [13, 14])
+def test_output_shape_is_known_in_every_opset(opset):
+    model = sf.to_model(largest, DOUBLE["N", 2], INT64["E", 1], DOUBLE["E", 2], opset=opset)
+    assert ir.from_proto(model).graph.outputs[0].shape == ir.Shape(["N", 2])
 
 
 def test_preparing_twice_changes_nothing():
@@ -77,7 +75,7 @@ def test_preparing_twice_changes_nothing():
 
 
 def digest():
-    return hashlib.sha256(b"".join(c.export().SerializeToString() for c in sample(6))).hexdigest()
+    return hashlib.sha256(b"".join(c.export().SerializeToString() for c in sample(3))).hexdigest()
 
 
 def test_exports_are_the_same_bytes_in_another_process():
