@@ -1,0 +1,93 @@
+"""`bincount`, and the reduction over runs that `torch.segment_reduce` needs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnxscript import opset18 as op
+
+from scatterfuncs.errors import BoundsError
+from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.checks import check_shape, shape_text
+from scatterfuncs.functions.core import (
+    around_axis,
+    as_index,
+    combine,
+    element_count,
+    require,
+    same_shape,
+    scatter_rows,
+)
+from scatterfuncs.functions.element_types import widened
+from scatterfuncs.functions.segment import segment_csr
+from scatterfuncs.scripting import Tensor, template, variant
+from scatterfuncs.scripting.variant import parse_integer
+
+
+def _length(name: str, value: Any) -> int:
+    if parse_integer(name, value) < 0:
+        raise ValueError(f"{name} must be 0 or more; got {value}")
+    return int(value)
+
+
+def _check_bins(input: Spec, weights: Spec | None) -> None:
+    if input.shape is not None and input.rank != 1:
+        raise ValueError(f"input must be a vector; got the shape {shape_text(input.shape)}")
+    if weights is not None:
+        check_shape("weights", weights, input.shape, "the shape of input")
+    if input.value is not None and input.value.size and input.value.min() < 0:
+        raise BoundsError(f"input must be 0 or more; got {input.value.min()}")
+
+
+@template
+def count_bins(input: Tensor, minlength: Tensor, weights: Tensor = None) -> Tensor:
+    """`bincount` with `minlength` as an int64 vector of one element."""
+    ids = as_index(input)
+    ids = require(ids, ids >= 0, that="input is not negative")
+    if weights is None:
+        amounts = op.Expand(1, op.Shape(ids))
+    else:
+        fits = same_shape(op.Shape(weights), op.Shape(ids))
+        amounts, ids = widened(weights), require(ids, fits, that="weights have the shape of input")
+    size = op.ReduceMax(op.Concat(ids + 1, minlength, axis=0))
+    zeros = op.Expand(op.CastLike(0, amounts), op.Concat(size, [1], axis=0))
+    return op.Squeeze(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [1])
+
+
+@variant(options={"minlength": _length}, same_type=("weights",), integers=("input",), check=_check_bins)
+def bincount(input: Tensor, weights: Tensor = None, *, minlength: int = 0) -> Tensor:
+    """`torch.bincount`: `out[input[i]] += weights[i]`, or 1, in as many bins as that takes and at least `minlength`.
+
+    `bincount([0, 0, 2], minlength=4)` is `[2, 0, 1, 0]`. Counts are int64. Sums of weights keep the type that
+    they accumulate in, which for float32 and float64 is their own; torch gives float64 for the other types.
+    """
+    return count_bins(input, [minlength], weights)
+
+
+@template
+def reduce_runs(
+    data: Tensor, bounds: Tensor, initial: Tensor = None, *, reduction: str, axis: int, lengths: bool
+) -> Tensor:
+    """`torch.segment_reduce`. The last dimension of `bounds`, which is `axis`, holds offsets or `lengths`."""
+    lanes, length, width = around_axis(op.Shape(data), axis=axis)
+    shape = op.Concat(element_count(op.Shape(bounds, end=-1)), op.Shape(bounds, start=-1), axis=0)
+    offsets = op.Reshape(as_index(bounds), shape, allowzero=1)
+    if lengths:
+        offsets = op.CumSum(op.Pad(offsets, [0, 1, 0, 0]), 1)
+    # The lanes are laid end to end. The gap after each is one more run, which is cut off afterwards.
+    starts = op.Unsqueeze(op.Range(0, op.Squeeze(lanes, [0]), 1), [1]) * length
+    pointers = op.Concat(op.Reshape(offsets + starts, [-1]), lanes * length, axis=0)
+    pointers = require(pointers, (offsets >= 0) & (offsets <= length), that="the runs lie within data")
+    rows = op.Reshape(widened(data), op.Concat(lanes * length, width, axis=0), allowzero=1)
+    combining = "add" if reduction == "mean" else reduction
+    result = segment_csr(rows, pointers, reduction=combining, empty="identity")
+    if initial is not None:
+        result = combine(result, op.Reshape(widened(initial), [1]), reduction=combining)
+    if reduction == "mean":
+        # An empty run gives NaN, or else the initial value.
+        counts = op.Unsqueeze(pointers[1:] - pointers[:-1], [1])
+        result = result / op.CastLike(counts if initial is None else op.Max(counts, 1), result)
+    result = op.Reshape(result, op.Concat(op.Shape(offsets), width, axis=0), allowzero=1)
+    result = op.Slice(result, [0], [-1], [1])
+    shape = op.ScatterElements(op.Shape(data), [axis], op.Shape(result, start=1, end=2))
+    return op.CastLike(op.Reshape(result, shape, allowzero=1), data)

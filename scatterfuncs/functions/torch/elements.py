@@ -1,0 +1,126 @@
+"""The operators that address single elements."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+from onnxscript import opset18 as op
+
+from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.checks import check_bounds, shape_text
+from scatterfuncs.functions.core import as_index, positions_where, require, scatter_along, write_rows
+from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.torch.shapes import (
+    at_least_vector,
+    broadcast_like,
+    broadcast_shapes,
+    check_dim,
+    vector_shape,
+)
+from scatterfuncs.scripting import Tensor, template, variant
+
+
+def _check_scatter(input: Spec, index: Spec, src: Spec, dim: int) -> None:
+    check_dim(dim, input)
+    sizes, room = vector_shape(index), vector_shape(input)
+    if sizes is None or 0 in sizes:
+        return
+    for name, limits, free in (("input", room, dim % len(sizes)), ("src", vector_shape(src), None)):
+        if limits is None:
+            continue
+        if len(limits) != len(sizes):
+            raise ValueError(f"index must have the rank of {name}, {len(limits)}; got {index.rank}")
+        for dimension, (size, limit) in enumerate(zip(sizes, limits, strict=True)):
+            if dimension != free and size is not None and limit is not None and size > limit:
+                exception = "" if free is None else f", except along dim {dim}"
+                raise ValueError(
+                    f"index must be no larger than {name}, {shape_text(limits)}{exception}; "
+                    f"got {shape_text(sizes)}"
+                )
+    check_bounds("index", index, room[dim] if room else None, negative=False)
+
+
+@template
+def index_extent(index: Tensor, x: Tensor) -> Tensor:
+    """The shape of `index`, which must have the rank of `x`; for an empty index of any rank, that many zeros."""
+    rank, shape = op.Shape(op.Shape(x)), op.Shape(index)
+    empty = op.Size(index) == 0
+    padded = op.Slice(op.Concat(shape, op.Shape(x), axis=0), [0], rank)
+    fits = (op.Shape(shape) == rank) | empty
+    return op.Where(empty, 0, require(padded, fits, that="index has the rank of input and src"))
+
+
+@variant(
+    options={"reduction": one_of(*REDUCTIONS)},
+    same_type=("input", "src"),
+    integers=("index",),
+    check=_check_scatter,
+)
+def scatter_reduce(
+    input: Tensor,
+    index: Tensor,
+    src: Tensor,
+    *,
+    dim: int,
+    reduction: str,
+    include_self: bool = True,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`torch.scatter_reduce`: for dim 0, `out[index[i, j], j]` is reduced with `src[i, j]`.
+
+    `scatter_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="mean")` is `[6, 20, 17]`.
+
+    Args:
+        input: Any shape.
+        index: Of the rank of `input`, and no larger except along `dim`. A negative index is an error.
+        src: At least as large as `index`; what lies beyond is ignored.
+        dim: The dimension that `index` addresses.
+        reduction: none (`torch.scatter`; the last update wins), add, mul, max, min or mean.
+        include_self: Whether an element that is named keeps its old value as an operand.
+        unique_indices: A promise that no element is named twice.
+        sorted_indices: Accepted for symmetry; no graph is cheaper for it.
+    """
+    data, ids, updates = at_least_vector(input), at_least_vector(as_index(index)), at_least_vector(src)
+    shape, ends = index_extent(ids, data), index_extent(ids, updates)
+    shape = require(shape, ids >= 0, that="index is not negative")
+    result = scatter_along(
+        data,
+        op.Reshape(ids, shape, allowzero=1),
+        op.Reshape(op.Slice(updates, ends - ends, ends), shape, allowzero=1),
+        axis=dim,
+        reduction=reduction,
+        include_self=include_self or reduction == "none",
+        unique_indices=unique_indices,
+    )
+    return op.Reshape(result, op.Shape(input), allowzero=1)
+
+
+def _check_masked(input: Spec, mask: Spec, source: Spec) -> None:
+    if mask.dtype not in (None, ir.DataType.BOOL):
+        raise TypeError(f"mask must have the type bool; got {mask.type_name}")
+    if input.shape is None or mask.shape is None:
+        return
+    shape = broadcast_shapes("input and mask", input.shape, mask.shape)
+    if mask.value is None or source.shape is None or None in (*shape, *source.shape):
+        return
+    wanted, given = np.count_nonzero(np.broadcast_to(mask.value, shape)), math.prod(source.shape)
+    if given < wanted:
+        raise ValueError(f"source must have an element for each that mask selects, {wanted}; got {given}")
+
+
+@variant(same_type=("input", "source"), check=_check_masked)
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`torch.masked_scatter`: the elements where `mask` holds take those of `source`, in row-major order.
+
+    `masked_scatter([10, 20, 30], [True, False, True], [2, 6, 4])` is `[2, 20, 6]`. `input` and `mask` broadcast
+    together. `source` may have any shape, and more elements than are needed.
+    """
+    data = broadcast_like(input, mask)
+    positions = positions_where(op.Reshape(broadcast_like(mask, data), [-1]))
+    enough = op.Size(source) >= op.Size(positions)
+    positions = require(positions, enough, that="source has an element for each that mask selects")
+    updates = op.Slice(op.Reshape(source, [-1]), [0], op.Shape(positions))
+    return op.Reshape(write_rows(op.Reshape(data, [-1]), positions, updates), op.Shape(data), allowzero=1)

@@ -1,0 +1,168 @@
+"""`index_put`: assignment by integer tensors, masks and whole dimensions in any mix.
+
+A mask is an integer index into the dimensions that it covers, taken as one. Every entry of `indices` so gives
+one digit of a row number, and whatever follows the last entry is the row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnxscript import BOOL, INT64, opset18 as op
+
+from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, differ, shape_text
+from scatterfuncs.functions.core import (
+    as_index,
+    element_count,
+    positions_where,
+    require,
+    same_shape,
+    scatter_rows,
+)
+from scatterfuncs.functions.torch.shapes import broadcast_shapes
+from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.scripting.variant import Rules, Variant
+
+
+def _entries(boxed: Sequence[Any]) -> list[Any]:
+    """The entries of `indices` up to its last tensor. It comes in a list, as a script hands Python no bare tensor."""
+    entries = list(boxed[0]) if isinstance(boxed[0], tuple) else [boxed[0]]
+    while entries and entries[-1] is None:
+        entries.pop()
+    if not entries:
+        raise ValueError("indices must hold at least one tensor; got none")
+    return entries
+
+
+def _adjacent(entries: Sequence[Any]) -> bool:
+    """Whether the tensors stand side by side. Their dimensions then stay in place; otherwise they go first."""
+    present = [entry is not None for entry in entries]
+    return all(present[present.index(True) :])
+
+
+def _selection(name: str, index: Spec, covered: Shape) -> Shape | None:
+    """The shape of the positions that `index` names in the dimensions that it covers."""
+    if index.dtype != ir.DataType.BOOL:
+        check_bounds(name, index, covered[0])
+        return index.shape
+    check_shape(name, index, covered, "the shape of the dimensions that it masks")
+    return [None if index.value is None else int(np.count_nonzero(index.value))]
+
+
+def _check_put(input: Spec, indices: Any, values: Spec) -> None:
+    entries = _entries([indices])
+    tensors = [index for index in entries if index is not None]
+    for index in tensors:
+        if index.dtype not in (None, ir.DataType.BOOL) and not index.dtype.is_integer():
+            raise TypeError(f"indices must have an integer type or bool; got {index.type_name}")
+    if input.shape is None or any(index.dtype is None or index.shape is None for index in tensors):
+        return
+    spans = [index.rank if index and index.dtype == ir.DataType.BOOL else 1 for index in entries]
+    if sum(spans) > len(input.shape):
+        raise ValueError(f"indices must cover at most the {input.rank} dimensions of input; got {sum(spans)}")
+    rest, whole, selections = input.shape, [], []
+    for position, (index, span) in enumerate(zip(entries, spans, strict=True)):
+        covered, rest = rest[:span], rest[span:]
+        if index is None:
+            whole += covered
+        else:
+            selections.append(_selection(f"indices[{position}]", index, covered))
+    selected = broadcast_shapes("indices", *selections)
+    target = [*whole, *selected, *rest] if _adjacent(entries) else [*selected, *whole, *rest]
+    if values.shape is not None:
+        padded = [1] * (len(values.shape) - len(target)) + target
+        if differ([None if n == 1 else n for n in values.shape], padded[len(padded) - len(values.shape) :]):
+            raise ValueError(
+                f"values must broadcast to the shape that indices select, {shape_text(target)}; "
+                f"got {shape_text(values.shape)}"
+            )
+
+
+@template
+def read_index(index: Tensor, sizes: Tensor) -> Tensor:
+    """For an index or a mask on the first of `sizes`: its flat positions, their limit, and the sizes left over."""
+    shape, flat = op.Shape(index), op.Reshape(index, [-1])
+    # Only bool turns 2 into 1. A runtime settles this when it loads.
+    if op.Cast(op.CastLike(2, index), to=INT64.dtype) == 1:
+        span = op.Shape(shape)
+        fits = same_shape(shape, op.Slice(sizes, [0], span))
+        positions = positions_where(op.Cast(flat, to=BOOL.dtype))
+        positions = require(positions, fits, that="a mask has the shape of the dimensions that it covers")
+        limit, shape = element_count(shape), op.Shape(positions)
+    else:
+        span, limit, positions = [1], op.Gather(sizes, [0]), as_index(flat)
+        positions = require(
+            positions, (positions >= -limit) & (positions < limit), that="indices are in range"
+        )
+        positions = op.Where(positions < 0, positions + limit, positions)
+    return op.Reshape(positions, shape, allowzero=1), limit, op.Slice(sizes, span, op.Shape(sizes))
+
+
+class _IndexPut(Variant):
+    """As in torch, a list is a sequence of indices, even if it holds nothing but numbers."""
+
+    def _bind(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        if len(args) > 1 and isinstance(args[1], list):
+            args = [args[0], tuple(args[1]), *args[2:]]
+        if isinstance(kwargs.get("indices"), list):
+            kwargs = {**kwargs, "indices": tuple(kwargs["indices"])}
+        return super()._bind(args, kwargs)
+
+
+def _declare(definition: Any) -> Variant:
+    return _IndexPut(
+        definition, Rules(same_type=("input", "values"), sequences=("indices",), check=_check_put)
+    )
+
+
+@_declare
+def index_put(
+    input: Tensor, indices: Tensor, values: Tensor, *, accumulate: bool = False, unique_indices: bool = False
+) -> Tensor:
+    """`torch.index_put`: `out[indices] = values`, where the last update wins, or with `accumulate`, `+=`.
+
+    `index_put([[1, 2], [3, 4]], (None, [1, 1]), 10, accumulate=True)` is `[[1, 22], [3, 24]]`.
+
+    Args:
+        input: Any shape.
+        indices: A tuple or list, for the leading dimensions. An integer tensor addresses one, and may count from
+            its end; a bool mask covers as many as it has; None takes one whole. The tensors broadcast together.
+        values: Broadcasts to the shape of `input[indices]`.
+        accumulate: Whether to add instead of overwriting.
+        unique_indices: A promise that no position is named twice.
+    """
+    entries = _entries([indices])
+    # A row's number is the sum of a part that the tensors select and a part that runs over the whole dimensions.
+    selected, lanes = op.Constant(value_int=0), op.Constant(value_ints=[0])
+    rest, height = op.Shape(input), op.Constant(value_ints=[1])
+    whole = rest[:0]
+    for index in entries:
+        if index is None:
+            size, rest = op.Gather(rest, [0]), rest[1:]
+            lanes = op.Reshape(op.Unsqueeze(lanes * size, [1]) + op.Range(0, op.Squeeze(size, [0]), 1), [-1])
+            selected, whole = selected * op.Squeeze(size, [0]), op.Concat(whole, size, axis=0)
+        else:
+            positions, size, rest = read_index(index, rest)
+            selected, lanes = selected * op.Squeeze(size, [0]) + positions, lanes * size
+        height = height * size
+    if _adjacent(entries):
+        numbers = op.Unsqueeze(lanes, [1]) + op.Reshape(selected, [-1])
+        shape = op.Concat(whole, op.Shape(selected), rest, axis=0)
+    else:
+        numbers = op.Reshape(selected, [-1, 1]) + lanes
+        shape = op.Concat(op.Shape(selected), whole, rest, axis=0)
+    numbers, width, updates = op.Reshape(numbers, [-1]), element_count(rest), op.Expand(values, shape)
+    fits = op.Size(updates) == element_count(shape)
+    numbers = require(numbers, fits, that="values broadcast to the shape that indices select")
+    result = scatter_rows(
+        op.Reshape(input, op.Concat(height, width, axis=0), allowzero=1),
+        numbers,
+        op.Reshape(updates, op.Concat(op.Shape(numbers), width, axis=0), allowzero=1),
+        reduction="add" if accumulate else "none",
+        unique_indices=unique_indices,
+    )
+    return op.Reshape(result, op.Shape(input), allowzero=1)

@@ -1,0 +1,192 @@
+"""The operators that address whole slices along one dimension by a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnx_ir as ir
+from onnxscript import INT64, opset18 as op
+
+from scatterfuncs.errors import LiteralError
+from scatterfuncs.export.registry import RowAccess
+from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.checks import check_bounds, check_shape, shape_text
+from scatterfuncs.functions.core import as_index, from_rows, require, same_shape, scatter_rows, to_rows
+from scatterfuncs.functions.element_types import widened
+from scatterfuncs.functions.options import REDUCTIONS, number, one_of
+from scatterfuncs.functions.promotion import scalar_like
+from scatterfuncs.functions.torch.shapes import at_least_vector, check_dim, vector_shape
+from scatterfuncs.scripting import Tensor, template, variant
+
+
+def _check_index(input: Spec, index: Spec, dim: int, *, negative: bool) -> None:
+    check_dim(dim, input)
+    if index.shape is not None and len(index.shape) > 1:
+        raise ValueError(f"index must be a vector or a scalar; got the shape {shape_text(index.shape)}")
+    if shape := vector_shape(input):
+        check_bounds("index", index, shape[dim], negative=negative)
+
+
+def _check_slices(input: Spec, index: Spec, source: Spec, dim: int) -> None:
+    _check_index(input, index, dim, negative=False)
+    if shape := vector_shape(input):
+        expected = list(shape)
+        expected[dim] = (vector_shape(index) or [None])[0]
+        described = f"the shape of input with the length of index along dim {dim}"
+        check_shape("source", Spec(shape=vector_shape(source)), expected, described)
+
+
+def _check_add(input: Spec, index: Spec, source: Spec, dim: int, alpha: float) -> None:
+    _check_slices(input, index, source, dim)
+    if input.dtype == ir.DataType.BOOL and alpha not in (0, 1):
+        raise LiteralError(f"alpha must be 0 or 1, as input has the type bool; got {alpha}")
+
+
+def _whole_rows(specs: Mapping[str, Spec], options: Mapping[str, Any]) -> int | None:
+    return options["dim"] if specs["index"].rank == 1 and specs["source"].rank != 0 else None
+
+
+_RULES: dict[str, Any] = {"same_type": ("input", "source"), "integers": ("index",)}
+_ROWS = RowAccess("index", "source", _whole_rows)
+
+
+@template
+def scatter_slices(
+    input: Tensor,
+    index: Tensor,
+    source: Tensor,
+    plan: Tensor = None,
+    picks: Tensor = None,
+    *,
+    dim: int,
+    reduction: str,
+    alpha: float = 1,
+    include_self: bool = True,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`scatter_rows` along `dim`, of `alpha * source[picks]`, by the flattened `index`, which must not be negative."""
+    data, slices = at_least_vector(input), at_least_vector(source)
+    ids, given = op.Reshape(as_index(index), [-1]), op.Shape(slices)
+    if picks is not None:
+        given = op.Concat(op.Shape(picks), given[1:], axis=0)
+    fits = same_shape(given, op.ScatterElements(op.Shape(data), [dim], op.Shape(ids)))
+    ids = require(ids, ids >= 0, that="index is not negative")
+    ids = require(ids, fits, that="source has the shape that input and index call for")
+    rows, updates = to_rows(data, axis=dim), to_rows(slices, axis=dim)
+    if alpha != 1:
+        # As a vector, since onnxscript's optimizer deletes a product with a scalar that is close to 1.
+        rows, updates = widened(rows), widened(updates) * [alpha]
+    result = scatter_rows(
+        rows,
+        ids,
+        updates,
+        plan,
+        None if picks is None else op.Cast(picks, to=INT64.dtype),
+        reduction=reduction,
+        include_self=include_self or reduction == "none",
+        unique_indices=unique_indices,
+        sorted_indices=sorted_indices,
+    )
+    result = from_rows(op.CastLike(result, input), op.Shape(data), axis=dim)
+    return op.Reshape(result, op.Shape(input), allowzero=1)
+
+
+@variant(**_RULES, options={"reduction": one_of(*REDUCTIONS)}, check=_check_slices, rows=_ROWS)
+def index_reduce(
+    input: Tensor,
+    index: Tensor,
+    source: Tensor,
+    _plan: Tensor = None,
+    _source: Tensor = None,
+    *,
+    dim: int,
+    reduction: str,
+    include_self: bool = True,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`torch.index_reduce`: for dim 0, `out[index[i]]` is reduced with `source[i]`.
+
+    `index_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="prod")` is `[120, 20, 120]`.
+
+    Args:
+        input: Any shape.
+        index: A vector or a scalar. A negative index is an error.
+        source: Of the shape of `input`, with the length of `index` along `dim`.
+        dim: The dimension that `index` addresses.
+        reduction: none (the last update wins), add, mul, max, min or mean.
+        include_self: Whether a slice that is named keeps its old value as an operand.
+        unique_indices: A promise that no slice is named twice.
+        sorted_indices: A promise that `index` never falls.
+    """
+    options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
+    return scatter_slices(
+        input, index, source, _plan, _source, reduction=reduction, include_self=include_self, **options
+    )
+
+
+@variant(**_RULES, options={"alpha": number}, check=_check_add, rows=_ROWS)
+def index_add(
+    input: Tensor,
+    index: Tensor,
+    source: Tensor,
+    _plan: Tensor = None,
+    _source: Tensor = None,
+    *,
+    dim: int,
+    alpha: float = 1,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`torch.index_add`: for dim 0, `out[index[i]] += alpha * source[i]`.
+
+    `index_add([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, alpha=-1)` is `[2, 20, 26]`. The other arguments are
+    those of `index_reduce`.
+    """
+    options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
+    return scatter_slices(input, index, source, _plan, _source, reduction="add", alpha=alpha, **options)
+
+
+@variant(**_RULES, check=_check_slices)
+def index_copy(
+    input: Tensor,
+    index: Tensor,
+    source: Tensor,
+    *,
+    dim: int,
+    unique_indices: bool = False,
+    sorted_indices: bool = False,
+) -> Tensor:
+    """`torch.index_copy`: for dim 0, `out[index[i]] = source[i]`, and the last update wins.
+
+    `index_copy([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0)` is `[6, 20, 4]`. The arguments are those of
+    `index_reduce`.
+    """
+    options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
+    return scatter_slices(input, index, source, reduction="none", **options)
+
+
+@template
+def fill_slices(input: Tensor, index: Tensor, value: Tensor, *, dim: int) -> Tensor:
+    """`index_fill` with a scalar tensor."""
+    data, ids = at_least_vector(input), op.Reshape(as_index(index), [-1])
+    rows = to_rows(data, axis=dim)
+    updates = op.Expand(value, op.Concat(op.Shape(ids), op.Shape(rows, start=1), axis=0))
+    result = from_rows(scatter_rows(rows, ids, updates, reduction="none"), op.Shape(data), axis=dim)
+    return op.Reshape(result, op.Shape(input), allowzero=1)
+
+
+@variant(
+    options={"value": number},
+    same_type=("input",),
+    integers=("index",),
+    check=lambda input, index, dim: _check_index(input, index, dim, negative=True),
+)
+def index_fill(input: Tensor, index: Tensor, *, dim: int, value: float) -> Tensor:
+    """`torch.index_fill`: for dim 0, `out[index[i]] = value`. Negative indices count from the end.
+
+    `index_fill([10., 20., 30.], [0, -1], dim=0, value=0.1)` is `[0.1, 20., 0.1]`, with every digit of float64.
+    """
+    return fill_slices(input, index, scalar_like(input, value=value), dim=dim)

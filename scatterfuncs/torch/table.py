@@ -1,0 +1,208 @@
+"""Each aten operator in terms of the PyTorch family."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnxscript import opset18 as op
+
+from scatterfuncs.export.targets import check_target
+from scatterfuncs.functions import torch as family
+from scatterfuncs.functions.core import combine
+from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.torch.counting import count_bins, reduce_runs
+from scatterfuncs.functions.torch.shapes import broadcast_like
+from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
+from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
+from scatterfuncs.torch.rows import gathered, row_index, shared_plan
+from scatterfuncs.torch.splicing import Splicer
+
+_OVERLOADS = {
+    "scatter": ("scatter.src", "scatter.reduce", "scatter.value", "scatter.value_reduce"),
+    "scatter_add": ("scatter_add.default",),
+    "scatter_reduce": ("scatter_reduce.two",),
+    "index_add": ("index_add.default",),
+    "index_reduce": ("index_reduce.default",),
+    "index_copy": ("index_copy.default",),
+    "index_fill": ("index_fill.int_Scalar", "index_fill.int_Tensor"),
+    "masked_scatter": ("masked_scatter.default",),
+    "index_put": (
+        "index_put.default",
+        "index_put.hacked_twin",
+        "_unsafe_index_put.default",
+        "_unsafe_index_put.hacked_twin",
+    ),
+    "slice_scatter": ("slice_scatter.default",),
+    "select_scatter": ("select_scatter.default",),
+    "diagonal_scatter": ("diagonal_scatter.default",),
+    "bincount": ("bincount.default",),
+    "segment_reduce": ("segment_reduce.default",),
+}
+
+
+def translation_table(*, target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
+    """The `custom_translation_table` with which `torch.onnx.export` sends its scatter operators to this library.
+
+    Args:
+        target: "onnxruntime", "native" or "portable", as for `to_model`.
+    """
+    check_target(target)
+    import torch
+
+    translations = _Translations(Splicer(target))
+    table = {}
+    for method, overloads in _OVERLOADS.items():
+        for overload in overloads:
+            packet, name = overload.split(".")
+            table[getattr(getattr(torch.ops.aten, packet), name)] = _as_function(
+                getattr(translations, method)
+            )
+    return table
+
+
+def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
+    """The exporter sets an attribute on each translation, which a bound method does not allow."""
+
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    translate.__name__ = method.__name__
+    return translate
+
+
+class _Translations:
+    """The methods take aten's arguments. A number among them may be a value of the graph, if sizes are dynamic."""
+
+    def __init__(self, splice: Splicer) -> None:
+        self._splice = splice
+
+    def scatter(self, input: Any, dim: int, index: Any, src: Any, *, reduce: str = "none") -> Any:
+        if not isinstance(src, ir.Value) or len(src.shape or ()) == 0:
+            src = self._splice(broadcast_like, _typed(src, input.dtype), index)
+            src.shape = index.shape
+        return self.scatter_reduce(input, dim, index, src, "mul" if reduce == "multiply" else reduce)
+
+    def scatter_add(self, input: Any, dim: int, index: Any, src: Any) -> Any:
+        return self.scatter_reduce(input, dim, index, src, "add")
+
+    def scatter_reduce(
+        self, input: Any, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
+    ) -> Any:
+        if len(input.shape) > 1 and (vector := row_index(input, dim, index, src)) is not None:
+            return self.index_reduce(input, dim, vector, src, reduce, include_self=include_self)
+        options = {"dim": dim, "reduction": reduce, "include_self": include_self}
+        return self._splice(family.scatter_reduce, input, index, src, **options)
+
+    def index_reduce(
+        self, input: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
+    ) -> Any:
+        return self._slices(
+            input, dim, index, source, reduction=_reduction(reduce), include_self=include_self
+        )
+
+    def index_add(self, input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
+        if isinstance(alpha, ir.Value):
+            shape = source.shape
+            source = self._splice(combine, source, _typed(alpha, input.dtype), reduction="mul")
+            source.shape, alpha = shape, 1
+        elif not input.dtype.is_floating_point():
+            alpha = int(_converted(alpha, input.dtype))
+        return self._slices(input, dim, index, source, reduction="add", alpha=alpha)
+
+    def index_copy(self, input: Any, dim: int, index: Any, source: Any) -> Any:
+        return self._slices(input, dim, index, source, reduction="none")
+
+    def _slices(self, input: Any, dim: int, index: Any, source: Any, **options: Any) -> Any:
+        plan = picks = None
+        if len(input.shape) > 1 and options["reduction"] != "none":
+            plan = shared_plan(self._splice, index, input, dim)
+            source, picks = gathered(source, dim)
+        return self._splice(scatter_slices, input, index, source, plan, picks, dim=dim, **options)
+
+    def index_fill(self, input: Any, dim: int, index: Any, value: Any) -> Any:
+        return self._splice(fill_slices, input, index, _typed(value, input.dtype), dim=dim)
+
+    def masked_scatter(self, input: Any, mask: Any, source: Any) -> Any:
+        return self._splice(family.masked_scatter, input, _typed(mask, ir.DataType.BOOL), source)
+
+    def index_put(self, input: Any, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Any:
+        # torch reads uint8 as a mask.
+        entries = tuple(
+            _typed(index, ir.DataType.BOOL)
+            if index is not None and index.dtype == ir.DataType.UINT8
+            else index
+            for index in indices
+        )
+        one_mask = [index.dtype for index in entries if index is not None] == [ir.DataType.BOOL]
+        options = {"accumulate": bool(accumulate), "unique_indices": one_mask}
+        return self._splice(family.index_put, input, entries, _typed(values, input.dtype), **options)
+
+    def slice_scatter(
+        self, input: Any, src: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
+    ) -> Any:
+        bounds = map(_vector, (0 if start is None else start, FAR if end is None else end, step))
+        return self._splice(write_slice, input, _typed(src, input.dtype), *bounds, dim=dim)
+
+    def select_scatter(self, input: Any, src: Any, dim: int, index: Any) -> Any:
+        return self._splice(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
+
+    def diagonal_scatter(self, input: Any, src: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+        options = {"offset": offset, "dim1": dim1, "dim2": dim2}
+        return self._splice(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
+
+    def bincount(self, input: Any, weights: Any = None, minlength: Any = 0) -> Any:
+        if weights is not None and weights.dtype != ir.DataType.FLOAT:
+            weights = _typed(weights, ir.DataType.DOUBLE)
+        return self._splice(count_bins, input, _vector(minlength), weights)
+
+    def segment_reduce(
+        self,
+        data: Any,
+        reduce: str,
+        *,
+        lengths: Any = None,
+        indices: Any = None,
+        offsets: Any = None,
+        axis: int = 0,
+        unsafe: bool = False,
+        initial: Any = None,
+    ) -> Any:
+        bounds = lengths if offsets is None else offsets
+        if bounds is None:
+            raise ValueError("segment_reduce must be given lengths or offsets; got neither")
+        start = None if initial is None else _typed(initial, data.dtype)
+        options = {"reduction": _reduction(reduce), "axis": axis, "lengths": offsets is None}
+        return self._splice(reduce_runs, data, bounds, start, **options)
+
+
+def _reduction(word: str) -> str:
+    return one_of(*REDUCTIONS)("reduce", word)
+
+
+def _converted(number: float, dtype: ir.DataType) -> Any:
+    """A number as torch converts it: an integer type cuts off the fraction and wraps round."""
+    with np.errstate(over="ignore"):
+        return np.array(int(number) if dtype.is_integer() else number).astype(dtype.numpy())
+
+
+def _typed(value: Any, dtype: ir.DataType) -> Any:
+    """A number or a value of the graph, as a value of `dtype`."""
+    if isinstance(value, ir.Value) and value.dtype == dtype:
+        return value
+    result: Any
+    if isinstance(value, ir.Value):
+        result = op.Cast(value, to=dtype)
+    else:
+        result = op.Constant(value=ir.tensor(_converted(value, dtype)))
+    result.dtype = dtype
+    return result
+
+
+def _vector(size: Any) -> Any:
+    """A fixed or symbolic size as an int64 vector of one element."""
+    result: Any = op.Reshape(_typed(size, ir.DataType.INT64), [1])
+    result.dtype = ir.DataType.INT64
+    return result
