@@ -6,12 +6,13 @@ from scatterfuncs.cli.catalogue import list_variants, show
 from scatterfuncs.cli.compare import compare
 from scatterfuncs.cli.export import export
 from scatterfuncs.cli.promote import promote
+from scatterfuncs.cli.repair import lint, rewrite
 
 __all__ = ["main"]
 
 
 @click.group(
-    commands=[list_variants, show, export, promote, compare],
+    commands=[list_variants, show, export, promote, lint, rewrite, compare],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="scatterfuncs")

@@ -64,25 +64,32 @@ def reported(run: Callable[..., Outcome]) -> Callable[..., None]:
 
 
 @contextlib.contextmanager
-def progress(activity: str) -> Iterator[None]:
-    """On a terminal, show what is being done and for how long. Quick work shows nothing."""
+def progress(activity: str) -> Iterator[Callable[[str], None]]:
+    """On a terminal, show what is being done and for how long. Gives a function that adds a detail."""
     stream, done, start = sys.stderr, threading.Event(), time.monotonic()
-    activity = activity if activity.isprintable() else ascii(activity)
+    status = activity
+
+    def update(detail: str) -> None:
+        nonlocal status
+        status = f"{activity}: {detail}"
 
     def tick() -> None:
-        line = ""
+        width = 0
         while not done.wait(_PROGRESS_SECONDS):
-            room = shutil.get_terminal_size().columns - 16
-            line = f"{activity[:room]} ... {time.monotonic() - start:.0f} s"
+            text = (status if status.isprintable() else ascii(status))[
+                : shutil.get_terminal_size().columns - 16
+            ]
+            line = f"{text} ... {time.monotonic() - start:.0f} s".ljust(width)
+            width = len(line)
             click.echo(f"\r{line}", stream, nl=False)
-        if line:
-            click.echo(f"\r{' ' * len(line)}\r", stream, nl=False)
+        if width:
+            click.echo(f"\r{' ' * width}\r", stream, nl=False)
 
     ticker = threading.Thread(target=tick, daemon=True)
     if stream.isatty():
         ticker.start()
     try:
-        yield
+        yield update
     finally:
         done.set()
         if ticker.is_alive():

@@ -25,7 +25,7 @@ class SpecialisePass(ir.passes.InPlacePass):
       copy, named after its input types.
     - `widened` becomes the Cast that its type needs, which changes the types after it.
     - Literals are checked against the types that they meet, before anything is changed.
-    - Called functions are listed before their callers.
+    - Where functions were listed before their callers, they still are.
 
     Raises:
         LiteralError: if a literal meets an integer type that cannot hold it.
@@ -55,10 +55,11 @@ class SpecialisePass(ir.passes.InPlacePass):
             modified |= _redeclare(function, use.types)
             if is_widened(use.function) and use.types[0] is not None:
                 modified |= widen(function, use.types[0])
-        functions |= {key: function for key, function in model.functions.items() if key not in functions}
-        modified |= list(functions) != list(model.functions)
-        model.functions.clear()
-        model.functions.update(functions)
+        if functions.keys() - model.functions.keys():
+            functions |= {key: function for key, function in model.functions.items() if key not in functions}
+            model.functions.clear()
+            model.functions.update(functions)
+            modified = True
         return ir.passes.PassResult(model, modified)
 
 

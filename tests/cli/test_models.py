@@ -15,7 +15,12 @@ from scatterfuncs.cli import command
 from scatterfuncs.export.runtime import Session
 
 WEIGHTS = np.arange(600.0)
-READERS = [["promote", "m.onnx", "out.onnx"], ["compare", "m.onnx", "m.onnx"]]
+READERS = [
+    ["promote", "m.onnx", "out.onnx"],
+    ["compare", "m.onnx", "m.onnx"],
+    ["lint", "m.onnx"],
+    ["rewrite", "m.onnx", "out.onnx"],
+]
 
 
 def write(path, body, opset=18, signature="(double[600] x) => (double[600] y)"):

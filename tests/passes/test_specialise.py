@@ -11,9 +11,9 @@ from tests.passes.running import assert_gives, parse
 
 LOCAL = '<domain: "local", opset_import: ["": 18, "local": 1, "scatterfuncs": 1]>'
 LIBRARY = f"""
-    {LOCAL} outer (x) => (y) {{ y = local.twice(x) }}
-    {LOCAL} twice (x) => (y) {{ w = scatterfuncs.widened(x) y = Add(w, w) }}
     <domain: "scatterfuncs", opset_import: ["": 18]> widened (x) => (y) {{ y = Identity(x) }}
+    {LOCAL} twice (x) => (y) {{ w = scatterfuncs.widened(x) y = Add(w, w) }}
+    {LOCAL} outer (x) => (y) {{ y = local.twice(x) }}
 """
 
 
