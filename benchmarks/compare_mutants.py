@@ -13,6 +13,7 @@ import warnings
 
 import numpy as np
 import onnx
+from onnx.backend.test.case.node import collect_testcases
 
 import scatterfuncs as sf
 from benchmarks.mutations import KINDS, disguised, mutant
@@ -20,11 +21,10 @@ from scatterfuncs.equivalence import compare
 from scatterfuncs.equivalence.runner import Runner
 
 
-def node_tests():
-    from onnx.backend.test.case.node import collect_testcases
-
-    with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases(None)
+def node_tests(cases=None):
+    if cases is None:
+        with warnings.catch_warnings(action="ignore"):
+            cases = collect_testcases(None)
     for case in cases:
         values = [np.asarray(v) if isinstance(v, np.generic) else v for v in case.data_sets[0][0]]
         yield case.name, case.model, values
@@ -37,15 +37,17 @@ def library():
     elements = rng.integers(5, size=(7, 3))
     dims = sf.ScatterDims((1,), (0,), (0,), 1)
     calls = [
-        (sf.tensor_scatter, {}, (rng.normal(size=(2, 5, 3)), rng.normal(size=(2, 2, 3)), np.array([1, 3]))),
         (sf.dynamic_update_slice, {}, (data, rows[:2, :2], np.array([1, 1]))),
+        (sf.xla_scatter, {"dims": dims, "reduction": "add"}, (data, index[:, None], rows)),
+        (sf.scatter_reduce, {"dim": 0, "reduction": "min"}, (data, elements, rows)),
+        (sf.index_add, {"dim": 0, "alpha": 2}, (data, index, rows)),
+        (sf.index_fill, {"dim": 0, "value": 0.5}, (data, index)),
+        (sf.masked_scatter, {}, (data, data > 0, rows)),
+        (sf.tensor_scatter, {}, (rng.normal(size=(2, 5, 3)), rng.normal(size=(2, 2, 3)), np.array([1, 3]))),
         (sf.segment_softmax, {}, (rows, index, size)),
         (sf.segment_log_softmax, {}, (rows, index, size)),
         (sf.segment_argmax, {}, (rows, index, size)),
         (sf.segment_reduce, {"reduction": "std"}, (rows, index, size)),
-        (sf.index_add, {"dim": 0, "alpha": 2}, (data, index, rows)),
-        (sf.index_fill, {"dim": 0, "value": 0.5}, (data, index)),
-        (sf.masked_scatter, {}, (data, data > 0, rows)),
         (sf.add_scalar, {"value": 0.1}, (data,)),
         (sf.fill_where, {"value": 2}, (data > 0, data)),
     ]
@@ -54,10 +56,8 @@ def library():
         calls += [
             (sf.scatter_nd, options, (data, index[:, None], rows)),
             (sf.scatter_elements, options, (data, elements, rows)),
-            (sf.xla_scatter, {"dims": dims, **options}, (data, index[:, None], rows)),
             (sf.segment_reduce, options, (rows, index, size)),
             (sf.segment_csr, options, (rows, np.array([0, 2, 2, 7]))),
-            (sf.scatter_reduce, {"dim": 0, **options}, (data, elements, rows)),
         ]
     for variant, options, values in calls:
         function = variant.function(**options)
@@ -122,7 +122,7 @@ def sweep(cases, *, rounds=1, share=1.0, seed=0, log=lambda line: None):
 
 
 def main():
-    suites = {"nodes": (node_tests, 1), "library": (library, 8), "model": (exported_model, 10)}
+    suites = {"nodes": (node_tests, 1), "library": (library, 15), "model": (exported_model, 8)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--share", type=float, default=1.0, help="the part of the models to mutate")

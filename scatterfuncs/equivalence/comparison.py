@@ -91,10 +91,7 @@ def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", 
 
 
 def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
-    # The types declared for inner values are hints, unless one is wrong: the normal form shows that.
-    if identical(a.program, b.program) and (
-        not (a.has_hints or b.has_hints) or a.form.outputs == b.form.outputs
-    ):
+    if identical(a.program, b.program) and not _differ_in_false_hints(a, b):
         return Report("identical", "the same graph, up to names and node order")
     if a.graph.required != b.graph.required and sorted(a.graph.required) == sorted(b.graph.required):
         notes.append("the inputs have the same names in another order; they are matched by position")
@@ -119,6 +116,13 @@ def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) 
     if report is None or (mismatch and report.verdict != "different"):
         report = Report("different", mismatch or "")
     return dataclasses.replace(report, first_difference=difference)
+
+
+def _differ_in_false_hints(a: Side, b: Side) -> bool:
+    """The types declared for inner values mean nothing, unless one is wrong and stops the model from loading."""
+    return (
+        any(side.has_hints and side.form.misdeclared for side in (a, b)) and a.form.outputs != b.form.outputs
+    )
 
 
 def _are_equivalent(a: Side, b: Side) -> bool:

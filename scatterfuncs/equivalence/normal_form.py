@@ -63,6 +63,7 @@ class NormalForm:
         self.nodes: dict[int, Node] = {}
         """For each term, the first node that gives it."""
         self.names: dict[int, str] = {}
+        self.misdeclared = False
         self.commuted: set[int] = set()
         self._declared: dict[str, int] = {}
         self._draws: Counter[Term] = Counter()
@@ -93,6 +94,7 @@ class NormalForm:
         declared, actual = element_type(graph.declared.get(name)), self.terms.types[number]
         numbers = [number]
         if declared and actual > 0 and declared != actual:  # a runtime refuses this
+            self.misdeclared = True
             numbers.append(self.terms.add(Term(MISDECLARED, (number,), detail=declared), actual))
         for number in numbers:
             if self.names.setdefault(number, name) == name and node:

@@ -173,7 +173,8 @@ class Pairing:
 def _scaled(allowance: Any, factor: float) -> Any:
     if isinstance(allowance, list):
         return [_scaled(item, factor) for item in allowance]
-    return None if allowance is None else allowance * factor
+    with np.errstate(over="ignore"):
+        return None if allowance is None else allowance * factor
 
 
 def _scale(array: np.ndarray) -> float:
@@ -198,11 +199,13 @@ def _is_well_scaled(value: Any) -> bool:
 
 def _is_gross(a: Any, b: Any, tolerance: Tolerance, well_scaled: bool) -> bool:
     """Whether no account of rounding could excuse the difference."""
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return any(_is_gross(x, y, tolerance, well_scaled) for x, y in zip(a, b, strict=True))
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
-        return not (isinstance(a, list) and isinstance(b, list) and len(a) == len(b))
+        return bool(tolerance.mismatch(a, b))
     if tolerance.mismatch(a, b, np.array(np.inf)):
         return True
-    if not well_scaled:
+    if not well_scaled or not a.size or not float_info(a.dtype):
         return False
     # Most elements losing two thirds of their digits on harmless inputs is a fault, whatever its cause.
     with np.errstate(all="ignore"):

@@ -133,7 +133,9 @@ class Trials:
             return np.asarray(np.maximum(bounds - 1 - array % 2, 0))
         if style == CONSTANTS:
             near = rng.choice(self._counts, shape)
-            return np.where(near < bounds, near, array)
+            array = np.where(near < bounds, near, array)
+            ignored = [use.ignored for _, use in uses if use.ignored is not None]
+            return np.where(rng.random(shape) < 0.3, rng.choice(ignored), array) if ignored else array
         if style in ("fractions", "ties") and array.ndim == 1:  # pointers and sorted ids
             return np.sort(array)
         if array.ndim and len(array) > 1 and style != POSITIVE:

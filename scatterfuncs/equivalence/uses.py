@@ -38,7 +38,12 @@ _ROLES: dict[Role, str] = {
     "scale": "Resize.2 Upsample.1",
 }
 _ROLE_OF = {operand: role for role, operands in _ROLES.items() for operand in operands.split()}
-_LENGTH_AXES = {"NegativeLogLikelihoodLoss": 1, "SoftmaxCrossEntropyLoss": 1, "TensorScatter": -2}
+_LENGTH_AXES = {
+    "NegativeLogLikelihoodLoss": 1,
+    "SoftmaxCrossEntropyLoss": 1,
+    "TensorScatter": -2,
+    "Attention": -2,
+}
 
 # The inputs whose elements reach an operator's first output: unchanged, or by way of arithmetic.
 _FIRST, _EVERY = slice(0, 1), slice(None)
@@ -63,6 +68,8 @@ class Use(NamedTuple):
     axis: int
     direct: bool = True
     """Whether the elements arrive as they were given."""
+    ignored: int | None = None
+    """An index that is allowed although it is out of range."""
 
 
 @dataclasses.dataclass
@@ -130,8 +137,19 @@ def _trace(graph: Graph, found: dict[str, dict[Use, None]]) -> None:
         for slot, name in enumerate(node.inputs):
             role = "axes" if op.startswith("Reduce") and slot == 1 else _ROLE_OF.get(f"{op}.{slot}")
             if role:
-                target = node.inputs[op == "RotaryEmbedding"]
-                add(name, [Use(role, target if role != "size" or op == "TopK" else "", _axis(node))])
+                target = node.inputs[op in ("RotaryEmbedding", "Attention")]
+                ignored = node.attributes["ignore_index"].value if "ignore_index" in node.attributes else None
+                add(
+                    name,
+                    [
+                        Use(
+                            role,
+                            target if role != "size" or op == "TopK" else "",
+                            _axis(node),
+                            ignored=ignored,
+                        )
+                    ],
+                )
         for output in node.outputs[: None if op == "Split" else 1]:
             for name in node.inputs[_MOVES.get(op, slice(0))]:
                 add(name, list(found[output]))

@@ -24,7 +24,8 @@ def constant(name, value, kind="float"):
 
 def branch(condition, then, otherwise, output="y"):
     """Each arm is nodes that define `t` and `e`."""
-    return f"{output} = If({condition}) <then_branch = p () => (t) {{ {then} }}, else_branch = q () => (e) {{ {otherwise} }}> "
+    arms = f"then_branch = p () => (t) {{ {then} }}, else_branch = q () => (e) {{ {otherwise} }}"
+    return f"{output} = If({condition}) <{arms}> "
 
 
 def run(proto, feeds):

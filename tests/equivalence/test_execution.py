@@ -30,16 +30,44 @@ DIFFERENT = {
     "infinity": ("y = IsNaN(x)", "t = Sub(x, x) y = IsNaN(t)", OPEN),
     "infinity in a scalar": ("y = IsInf(x)", "y = IsInf<detect_negative = 0>(x)", SCALAR),
     "equal inputs": ("y = Less(x, z)", "y = LessOrEqual(x, z)", "(float x, float z) => (y)"),
-    "on a constant": (*(constant("c", 123.456) + f"y = {op}(x, c)" for op in ("Less", "LessOrEqual")), SCALAR),
+    "on a constant": (
+        *(constant("c", 123.456) + f"y = {op}(x, c)" for op in ("Less", "LessOrEqual")),
+        SCALAR,
+    ),
     "between constants": (*(constant("c", c) + "y = Less(x, c)" for c in (1e6, 1000000.25)), OPEN),
-    "a far clip": (constant("c", 1e30) + 'y = Clip(x, "", c)', "t = IsInf(x) " + constant("c", 1e30) + ZERO + "p = Greater(x, zero) m = And(t, p) y = Where(m, c, x)", UNARY),
+    "a far clip": (
+        constant("c", 1e30) + 'y = Clip(x, "", c)',
+        "t = IsInf(x) "
+        + constant("c", 1e30)
+        + ZERO
+        + "p = Greater(x, zero) m = And(t, p) y = Where(m, c, x)",
+        UNARY,
+    ),
     "an attribute's threshold": (*(f"y = ThresholdedRelu<alpha = {c}>(x)" for c in (500.0, 500.5)), UNARY),
-    "behind arithmetic": (*(constant("k", 4) + constant("c", 100) + f"t = Mul(x, k) y = {op}(t, c)" for op in ("Less", "LessOrEqual")), OPEN),
+    "behind arithmetic": (
+        *(
+            constant("k", 4) + constant("c", 100) + f"t = Mul(x, k) y = {op}(t, c)"
+            for op in ("Less", "LessOrEqual")
+        ),
+        OPEN,
+    ),
     "one integer": (constant("c", 77777, "int64") + "y = Equal(x, c)", "y = Less(x, x)", WHOLE),
     "large integers": ("t = Cast<to = 11>(x) y = Cast<to = 7>(t)", "y = Identity(x)", WHOLE),
-    "a rounded literal": (constant("c", 0.1) + "d = Cast<to = 11>(c) y = Mul(x, d)", constant("d", 0.1, "double") + "y = Mul(x, d)", DOUBLE),
-    "a root in float32": (constant("c", 2) + "r = Sqrt(c) d = Cast<to = 11>(r) y = Mul(x, d)", constant("c", 2, "double") + "d = Sqrt(c) y = Mul(x, d)", DOUBLE),
-    "a detour through float16": ("t = Cast<to = 10>(x) u = Cast<to = 1>(t) y = Tanh(u)", "y = Tanh(x)", UNARY),
+    "a rounded literal": (
+        constant("c", 0.1) + "d = Cast<to = 11>(c) y = Mul(x, d)",
+        constant("d", 0.1, "double") + "y = Mul(x, d)",
+        DOUBLE,
+    ),
+    "a root in float32": (
+        constant("c", 2) + "r = Sqrt(c) d = Cast<to = 11>(r) y = Mul(x, d)",
+        constant("c", 2, "double") + "d = Sqrt(c) y = Mul(x, d)",
+        DOUBLE,
+    ),
+    "a detour through float16": (
+        "t = Cast<to = 10>(x) u = Cast<to = 1>(t) y = Tanh(u)",
+        "y = Tanh(x)",
+        UNARY,
+    ),
     "a tiny term": (constant("c", 1e-9) + "y = Add(x, c)", "y = Identity(x)", UNARY),
     "a factor near 1": (constant("c", 1.000001) + "y = Mul(x, c)", "y = Identity(x)", UNARY),
     "all digits lost": (constant("c", 1e8) + "t = Add(x, c) y = Sub(t, c)", "y = Identity(x)", UNARY),
@@ -48,41 +76,131 @@ DIFFERENT = {
     "overflow": ("y = Softmax(x)", "e = Exp(x) s = ReduceSum(e) y = Div(e, s)", UNARY),
     "size 1": ("y = Squeeze(x)", "y = Identity(x)", OPEN),
     "unequal sizes": ("y = Shape<end = 1>(x)", "y = Shape<start = 1>(x)", "(float[N, M] x) => (y)"),
-    "a long axis": ("b = Constant<value_ints = [0]>() e = Constant<value_ints = [3000]>() y = Slice(x, b, e)", "y = Identity(x)", OPEN),
-    "an empty axis": ("n = Size(x) y = Identity(n)", "n = Size(x) " + constant("k", 1, "int64") + "y = Max(n, k)", OPEN),
-    "a rare arm": (*(guarded(SUM + constant("k", 5000) + "c = Greater(s, k) ", op) for op in ("Sin", "Cos")), UNARY),
-    "an exact arm": (*(guarded(SUM + constant("k", 42.5) + "c = Equal(s, k) ", op) for op in ("Sin", "Cos")), UNARY),
-    "an arm by size": (*(guarded("s = Size(x) " + constant("k", 37, "int64") + "c = Equal(s, k) ", op) for op in ("Sin", "Cos")), UNARY),
+    "a long axis": (
+        "b = Constant<value_ints = [0]>() e = Constant<value_ints = [3000]>() y = Slice(x, b, e)",
+        "y = Identity(x)",
+        OPEN,
+    ),
+    "an empty axis": (
+        "n = Size(x) y = Identity(n)",
+        "n = Size(x) " + constant("k", 1, "int64") + "y = Max(n, k)",
+        OPEN,
+    ),
+    "a rare arm": (
+        *(guarded(SUM + constant("k", 5000) + "c = Greater(s, k) ", op) for op in ("Sin", "Cos")),
+        UNARY,
+    ),
+    "an exact arm": (
+        *(guarded(SUM + constant("k", 42.5) + "c = Equal(s, k) ", op) for op in ("Sin", "Cos")),
+        UNARY,
+    ),
+    "an arm by size": (
+        *(
+            guarded("s = Size(x) " + constant("k", 37, "int64") + "c = Equal(s, k) ", op)
+            for op in ("Sin", "Cos")
+        ),
+        UNARY,
+    ),
     "an arm by flag": (*(guarded("", op) for op in ("Sin", "Cos")), "(float[N] x, bool c) => (y)"),
-    "repeated indices": ('y = ScatterND<reduction = "add">(x, i, u)', "g = GatherND(x, i) s = Add(g, u) y = ScatterND(x, i, s)", SCATTER),
-    "negative indices": ("y = Gather(x, i)", "j = Abs(i) y = Gather(x, j)", "(float[9] x, int64[E] i) => (y)"),
-    "a trip count": (*(f'y = Loop(n, "", x) <body = b (int64 i, bool c, v) => (c, w) {{ w = {op}(v, x) }}>' for op in ("Add", "Mul")), "(float[N] x, int64 n) => (y)"),
-    "strings": ("y = Identity(x)", 'y = StringNormalizer<case_change_action = "LOWER", locale = "C">(x)', "(string[N] x) => (y)"),
-    "bfloat16": ("y = Identity(x)", REVERSED.replace("Slice(x", "Slice(f") + "f = Cast<to = 1>(x) y = Cast<to = 16>(r)", "(bfloat16[N] x) => (y)"),
-    "sequences": (*(constant("i", i, "int64") + "y = SequenceAt(x, i)" for i in (0, -1)), "(seq(float[N]) x) => (y)"),
+    "repeated indices": (
+        'y = ScatterND<reduction = "add">(x, i, u)',
+        "g = GatherND(x, i) s = Add(g, u) y = ScatterND(x, i, s)",
+        SCATTER,
+    ),
+    "negative indices": (
+        "y = Gather(x, i)",
+        "j = Abs(i) y = Gather(x, j)",
+        "(float[9] x, int64[E] i) => (y)",
+    ),
+    "a trip count": (
+        *(
+            f'y = Loop(n, "", x) <body = b (int64 i, bool c, v) => (c, w) {{ w = {op}(v, x) }}>'
+            for op in ("Add", "Mul")
+        ),
+        "(float[N] x, int64 n) => (y)",
+    ),
+    "strings": (
+        "y = Identity(x)",
+        'y = StringNormalizer<case_change_action = "LOWER", locale = "C">(x)',
+        "(string[N] x) => (y)",
+    ),
+    "bfloat16": (
+        "y = Identity(x)",
+        REVERSED.replace("Slice(x", "Slice(f") + "f = Cast<to = 1>(x) y = Cast<to = 16>(r)",
+        "(bfloat16[N] x) => (y)",
+    ),
+    "sequences": (
+        *(constant("i", i, "int64") + "y = SequenceAt(x, i)" for i in (0, -1)),
+        "(seq(float[N]) x) => (y)",
+    ),
+    "lengths in a sequence": (
+        *(f"s = Constant<value_ints = [{s}]>() y = SplitToSequence(x, s)" for s in ("1, 3", "2, 2")),
+        "(float[4] x) => (seq(float[N]) y)",
+    ),
     "no inputs": (constant("y", 1), constant("y", 2), "() => (y)"),
-}  # fmt: skip
+}
 
 AGREEING = {
     "association": ("t = Add(x, z) y = Add(t, w)", "t = Add(z, w) y = Add(x, t)", THREE),
-    "association in double": ("t = Add(x, z) y = Add(t, w)", "y = Sum(w, z, x)", THREE.replace("float", "double")),
-    "association in half": ("t = Add(x, z) y = Add(t, w)", "y = Sum(w, z, x)", THREE.replace("float", "float16")),
+    "association in double": (
+        "t = Add(x, z) y = Add(t, w)",
+        "y = Sum(w, z, x)",
+        THREE.replace("float", "double"),
+    ),
+    "association in half": (
+        "t = Add(x, z) y = Add(t, w)",
+        "y = Sum(w, z, x)",
+        THREE.replace("float", "float16"),
+    ),
     "a reversed sum": ("y = ReduceSum(x)", REVERSED + "y = ReduceSum(r)", OPEN),
-    "a long sum": ("y = ReduceSum(x)", "a = Constant<value_int = 0>() c = CumSum(x, a) i = Constant<value_ints = [-1]>() y = Gather(c, i)", "(float[50000] x) => (y)"),
-    "a sum as a product": ("a = Constant<value_ints = [1]>() y = ReduceSum(x, a)", "s = Constant<value_ints = [2048, 1]>() o = ConstantOfShape<value = float[1] {1}>(s) y = MatMul(x, o)", "(float[4, 2048] x) => (y)"),
-    "merged constants": (constant("p", 0.1) + constant("q", 0.2) + "t = Add(x, p) y = Add(t, q)", constant("p", 0.3) + "y = Add(x, p)", UNARY),
+    "a long sum": (
+        "y = ReduceSum(x)",
+        constant("a", 0, "int64") + "c = CumSum(x, a) i = Constant<value_ints = [-1]>() y = Gather(c, i)",
+        "(float[50000] x) => (y)",
+    ),
+    "a sum as a product": (
+        "a = Constant<value_ints = [1]>() y = ReduceSum(x, a)",
+        "s = Constant<value_ints = [2048, 1]>() "
+        "o = ConstantOfShape<value = float[1] {1}>(s) y = MatMul(x, o)",
+        "(float[4, 2048] x) => (y)",
+    ),
+    "merged constants": (
+        constant("p", 0.1) + constant("q", 0.2) + "t = Add(x, p) y = Add(t, q)",
+        constant("p", 0.3) + "y = Add(x, p)",
+        UNARY,
+    ),
     "a reciprocal": (constant("c", 3) + "y = Div(x, c)", constant("c", 0.33333334) + "y = Mul(x, c)", UNARY),
     "doubling": ("y = Add(x, x)", constant("c", 2, "double") + "y = Mul(x, c)", DOUBLE),
     "a cube": (constant("c", 3) + "y = Pow(x, c)", "t = Mul(x, x) y = Mul(t, x)", UNARY),
     "subtraction": ("y = Sub(x, z)", "t = Neg(z) y = Add(x, t)", BINARY),
     "sigmoid": ("y = Sigmoid(x)", ONE + "n = Neg(x) e = Exp(n) d = Add(e, one) y = Div(one, d)", UNARY),
     "relu": ("y = Relu(x)", ZERO + "y = Max(x, zero)", UNARY),
-    "gemm": ("y = Gemm(x, z, w)", "t = MatMul(x, z) y = Add(t, w)", "(float[N, 40] x, float[40, 8] z, float[8] w) => (y)"),
-    "matrix association": ("t = MatMul(x, z) y = MatMul(t, w)", 't = Transpose(z) u = Gemm<transB = 1>(x, t) y = Einsum<equation = "ij,jk->ik">(u, w)', "(float[5, 6] x, float[6, 7] z, float[7, 3] w) => (y)"),
-    "scatters": ('y = ScatterND<reduction = "add">(x, i, u)', 's = Shape(u) j = Expand(i, s) y = ScatterElements<reduction = "add">(x, j, u)', SCATTER),
-    "integer division": ("y = Div(x, z)", "n = Neg(x) m = Neg(z) y = Div(n, m)", "(int32[N] x, int32[N] z) => (y)"),
-    "sizes that must be round": ("t = SpaceToDepth<blocksize = 16>(x) y = Neg(t)", "t = Neg(x) y = SpaceToDepth<blocksize = 16>(t)", "(float[N, 1, H, W] x) => (y)"),
-}  # fmt: skip
+    "gemm": (
+        "y = Gemm(x, z, w)",
+        "t = MatMul(x, z) y = Add(t, w)",
+        "(float[N, 40] x, float[40, 8] z, float[8] w) => (y)",
+    ),
+    "matrix association": (
+        "t = MatMul(x, z) y = MatMul(t, w)",
+        't = Transpose(z) u = Gemm<transB = 1>(x, t) y = Einsum<equation = "ij,jk->ik">(u, w)',
+        "(float[5, 6] x, float[6, 7] z, float[7, 3] w) => (y)",
+    ),
+    "scatters": (
+        'y = ScatterND<reduction = "add">(x, i, u)',
+        's = Shape(u) j = Expand(i, s) y = ScatterElements<reduction = "add">(x, j, u)',
+        SCATTER,
+    ),
+    "integer division": (
+        "y = Div(x, z)",
+        "n = Neg(x) m = Neg(z) y = Div(n, m)",
+        "(int32[N] x, int32[N] z) => (y)",
+    ),
+    "sizes that must be round": (
+        "t = SpaceToDepth<blocksize = 16>(x) y = Neg(t)",
+        "t = Neg(x) y = SpaceToDepth<blocksize = 16>(t)",
+        "(float[N, 1, H, W] x) => (y)",
+    ),
+}
 
 
 @pytest.mark.parametrize(("a", "b", "signature"), DIFFERENT.values(), ids=DIFFERENT)
@@ -92,7 +210,7 @@ def test_finds_the_difference(a, b, signature):
     assert report.verdict == "different", report
     assert report.reason.startswith("output y"), report
     assert compare(a, b, inputs=report.counterexample).verdict == "different"
-    if "bfloat16" not in signature:
+    if "bfloat16" not in signature and "=> (seq" not in signature:
         (p,), (q,) = run(a, report.counterexample), run(b, report.counterexample)
         assert not np.array_equal(p, q, equal_nan=p.dtype.kind == "f")
 

@@ -20,6 +20,12 @@ def test_one_side_failing_is_a_difference():
     assert report.counterexample["x"].size != 3
 
 
+def test_an_ignored_index_is_tried_although_out_of_range():
+    signature = "(float[N, 3] x, int64[N] t) => (y)"
+    a, b = (model(f"y = NegativeLogLikelihoodLoss<ignore_index = {i}>(x, t)", signature) for i in (-100, -1))
+    assert compare(a, b).counterexample["t"].min() in (-100, -1)
+
+
 def test_nothing_run_is_unknown():
     report = compare(model("y = local.This(x)"), model("y = local.That(x)"))
     assert (report.verdict, report.tried.compared) == ("unknown", 0)

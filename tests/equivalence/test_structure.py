@@ -60,75 +60,163 @@ NAN = np.float32([np.nan])
 
 IDENTICAL = {
     "function names": (leaky(0.5), leaky(0.5, name="g")),
-    "unused functions": (model("y = Neg(x)"), model("y = Neg(x)", functions=function("f", "(v) => (r)", "r = Abs(v)"))),
-    "how a tensor is stored": (with_constant(np.float32([2])), with_constant(helper.make_tensor("w", 1, [1], [2]))),
+    "unused functions": (
+        model("y = Neg(x)"),
+        model("y = Neg(x)", functions=function("f", "(v) => (r)", "r = Abs(v)")),
+    ),
+    "how a tensor is stored": (
+        with_constant(np.float32([2])),
+        with_constant(helper.make_tensor("w", 1, [1], [2])),
+    ),
     "NaN": (with_constant(NAN), with_constant(NAN)),
     "a true hint": (hinted(TensorProto.FLOAT), model("t = Neg(x) y = Abs(t)")),
     "sparse": (sparse(1), sparse(1)),
     "unknown operators": (model("y = local.Mystery<k = 1>(x)"), model("y = local.Mystery<k = 1>(x)")),
-}  # fmt: skip
+}
 
 EQUIVALENT = {
     "inlining": (calling("r = Relu(v)"), model("y = Relu(x)")),
     "a function's default": (leaky(0.5), model("y = LeakyRelu<alpha = 0.5>(x)")),
     "an overridden default": (leaky(0.5, "<a = 0.25>"), leaky(0.25)),
-    "initializer": (model("w = Constant<value_floats = [2.0]>() y = Mul(x, w)"), with_constant(np.float32([2]))),
-    "old initializers": (model("y = Mul(x, w)", "(float[N] x, float[1] w = {2}) => (float[N] y)", ir_version=3), with_constant(np.float32([2]))),
+    "initializer": (
+        model("w = Constant<value_floats = [2.0]>() y = Mul(x, w)"),
+        with_constant(np.float32([2])),
+    ),
+    "old initializers": (
+        model("y = Mul(x, w)", "(float[N] x, float[1] w = {2}) => (float[N] y)", ir_version=3),
+        with_constant(np.float32([2])),
+    ),
     "explicit default": (model("y = Softmax<axis = -1>(x)"), model("y = Softmax(x)")),
     "absent inputs": (model('y = Clip(x, "", "")'), model("y = Clip(x)")),
-    "folded CastLike": (model(constant("c", 0.5) + "t = Abs(x) d = CastLike(c, t) y = Add(t, d)", DOUBLE), model(constant("d", 0.5, "double") + "t = Abs(x) y = Add(t, d)", DOUBLE)),
-    "CastLike as Cast": (model("y = CastLike(i, x)", "(double[N] x, int32[N] i) => (y)"), model("y = Cast<to = 11>(i)", "(double[N] x, int32[N] i) => (y)")),
-    "CastLike of a like value": (*(model(constant("c", 2) + f"t = Abs(x) d = CastLike(c, {like}) y = Add(t, d)", "(x) => (y)") for like in "xt"),),
+    "folded CastLike": (
+        model(constant("c", 0.5) + "t = Abs(x) d = CastLike(c, t) y = Add(t, d)", DOUBLE),
+        model(constant("d", 0.5, "double") + "t = Abs(x) y = Add(t, d)", DOUBLE),
+    ),
+    "CastLike as Cast": (
+        model("y = CastLike(i, x)", "(double[N] x, int32[N] i) => (y)"),
+        model("y = Cast<to = 11>(i)", "(double[N] x, int32[N] i) => (y)"),
+    ),
+    "CastLike of a like value": (
+        *(
+            model(constant("c", 2) + f"t = Abs(x) d = CastLike(c, {like}) y = Add(t, d)", "(x) => (y)")
+            for like in "xt"
+        ),
+    ),
     "Identity": (model("t = Identity(x) u = Neg(t) y = Identity(u)"), model("y = Neg(x)")),
     "dead nodes": (model("t = Exp(x) r = RandomNormalLike(t) y = Neg(x)"), model("y = Neg(x)")),
     "repeated nodes": (model("t = Abs(x) u = Abs(x) y = Sub(t, u)"), model("t = Abs(x) y = Sub(t, t)")),
-    "which repeat is used": (model("t = Abs(x) u = Abs(x) y = Sub(t, u)"), model("t = Abs(x) u = Abs(x) y = Sub(t, t)")),
+    "which repeat is used": (
+        model("t = Abs(x) u = Abs(x) y = Sub(t, u)"),
+        model("t = Abs(x) u = Abs(x) y = Sub(t, t)"),
+    ),
     "commuted": (model("y = Mul(x, z)", BINARY), model("y = Mul(z, x)", BINARY)),
-    "commuted integer Max": (*(model(f"y = Max({o})", BINARY.replace("float", "int32")) for o in ("x, z", "z, x")),),
+    "commuted integer Max": (
+        *(model(f"y = Max({o})", BINARY.replace("float", "int32")) for o in ("x, z", "z, x")),
+    ),
     "within an arm": (*(model(branch("c", f"t = Add({o})", "e = Neg(x)"), FLAG) for o in ("x, z", "z, x")),),
-    "a constant moved into a loop": (loop(constant("k", 2), "w = Mul(v, k)"), loop("", constant("k", 2) + "w = Mul(v, k)")),
+    "a constant moved into a loop": (
+        loop(constant("k", 2), "w = Mul(v, k)"),
+        loop("", constant("k", 2) + "w = Mul(v, k)"),
+    ),
     "one version in two opsets": (model("y = Relu(x)", opset=14), model("y = Relu(x)", opset=21)),
-    "one random node": (model("r = RandomNormalLike(x) y = Add(x, r)"), model("r = RandomNormalLike(x) y = Add(r, x)")),
-}  # fmt: skip
+    "one random node": (
+        model("r = RandomNormalLike(x) y = Add(x, r)"),
+        model("r = RandomNormalLike(x) y = Add(r, x)"),
+    ),
+}
 
 UNPROVEN = {
     "operand order": (model("y = Sub(x, z)", BINARY), model("y = Sub(z, x)", BINARY)),
     "float Max": (model("y = Max(x, z)", BINARY), model("y = Max(z, x)", BINARY)),
-    "three summands": (model("t = Neg(x) y = Sum(x, z, t)", BINARY), model("t = Neg(x) y = Sum(x, t, z)", BINARY)),
+    "three summands": (
+        model("t = Neg(x) y = Sum(x, z, t)", BINARY),
+        model("t = Neg(x) y = Sum(x, t, z)", BINARY),
+    ),
     "output order": (*(model("p = Neg(x) q = Abs(x)", f"(float[N] x) => ({o})") for o in ("p, q", "q, p")),),
-    "which output": (*(model(f"{o} = Split<num_outputs = 2>(x)", "(float[4] x) => (y)") for o in ("y, t", "t, y")),),
+    "which output": (
+        *(model(f"{o} = Split<num_outputs = 2>(x)", "(float[4] x) => (y)") for o in ("y, t", "t, y")),
+    ),
     "captured values": (*(model(branch("c", f"t = Neg({v})", "e = Add(x, z)"), FLAG) for v in "xz"),),
-    "order of capture": (*(model(branch("c", f"t = Sub({o})", "e = Add(x, z)"), FLAG) for o in ("x, z", "z, x")),),
-    "swapped arms": (model(branch("c", "t = Neg(x)", "e = Abs(x)"), FLAG), model(branch("c", "t = Abs(x)", "e = Neg(x)"), FLAG)),
+    "order of capture": (
+        *(model(branch("c", f"t = Sub({o})", "e = Add(x, z)"), FLAG) for o in ("x, z", "z, x")),
+    ),
+    "swapped arms": (
+        model(branch("c", "t = Neg(x)", "e = Abs(x)"), FLAG),
+        model(branch("c", "t = Abs(x)", "e = Neg(x)"), FLAG),
+    ),
     "carried or captured": (loop("", "w = Add(v, v)"), loop("", "w = Add(v, x)")),
     "function bodies": (calling("r = Relu(v)"), calling("r = Abs(v)")),
     "attribute defaults": (leaky(0.5), leaky(0.25)),
-    "operator versions": (model("y = Softmax<axis = 1>(x)", CUBE, opset=11), model("y = Softmax<axis = 1>(x)", CUBE, opset=13)),
+    "operator versions": (
+        model("y = Softmax<axis = 1>(x)", CUBE, opset=11),
+        model("y = Softmax<axis = 1>(x)", CUBE, opset=13),
+    ),
     "versions within a function": (calling("r = Softmax(v)", 11), calling("r = Softmax(v)", 13)),
     "a future opset": (model("y = Relu(x)", opset=98), model("y = Relu(x)", opset=99)),
     "signed zero": (with_constant(np.float32([0.0])), with_constant(np.float32([-0.0]))),
-    "signed zero attribute": (model("y = LeakyRelu<alpha = 0.0>(x)"), model("y = LeakyRelu<alpha = -0.0>(x)")),
+    "signed zero attribute": (
+        model("y = LeakyRelu<alpha = 0.0>(x)"),
+        model("y = LeakyRelu<alpha = -0.0>(x)"),
+    ),
     "NaN payload": (with_constant(NAN), with_constant((NAN.view(np.uint32) + 1).view(np.float32))),
     "last bit": (with_constant(np.float32([1])), with_constant(np.nextafter(np.float32([1]), 2))),
     "a constant's shape": (with_constant(np.float32([1])), with_constant(np.array(1, np.float32))),
     "sparse": (sparse(1), sparse(2)),
-    "overridable": (model("y = Mul(x, w)", "(float[N] x, float[1] w = {2}) => (float[N] y)"), with_constant(np.float32([2]))),
-    "an input's default": (*(model("y = Mul(x, w)", f"(float[N] x, float[1] w = {{{v}}}) => (y)") for v in (2, 3)),),
+    "overridable": (
+        model("y = Mul(x, w)", "(float[N] x, float[1] w = {2}) => (float[N] y)"),
+        with_constant(np.float32([2])),
+    ),
+    "an input's default": (
+        *(model("y = Mul(x, w)", f"(float[N] x, float[1] w = {{{v}}}) => (y)") for v in (2, 3)),
+    ),
     "adding zero": (model(constant("c", 0) + "y = Add(x, c)"), model("y = Identity(x)")),
     "a lossy round trip": (model("t = Cast<to = 10>(x) y = Cast<to = 1>(t)"), model("y = Identity(x)")),
-    "an undefined cast": (model(constant("c", 300) + "y = Cast<to = 2>(c)", OPEN), model(constant("y", 44, "uint8"), OPEN)),
-    "a rounded literal": (*(model(constant("c", 0.1, t) + "d = CastLike(c, x) y = Add(x, d)", DOUBLE) for t in ("float", "double")),),
-    "random nodes": (model("r = RandomNormalLike(x) s = RandomNormalLike(x) y = Sub(r, s)"), model("r = RandomNormalLike(x) y = Sub(r, r)")),
-    "random calls": (*(model(f"r = local.f(x) s = local.f(x) y = Sub(r, {v})", functions=function("f", "(v) => (r)", "r = RandomNormalLike(v)")) for v in "rs"),),
-    "random arms": (*(model("".join(branch("c", "t = RandomNormalLike(x)", "e = Neg(x)", o) for o in "rs") + f"y = Sub(r, {v})", FLAG) for v in "rs"),),
-    "dropout": (*(model(f'r = Dropout(x, "", c) s = Dropout(x, "", c) y = Sub(r, {v})', FLAG) for v in "rs"),),
-    "random in a loop": (loop("r = RandomNormalLike(x) ", "w = Add(v, r)"), loop("", "r = RandomNormalLike(x) w = Add(v, r)")),
+    "an undefined cast": (
+        model(constant("c", 300) + "y = Cast<to = 2>(c)", OPEN),
+        model(constant("y", 44, "uint8"), OPEN),
+    ),
+    "a rounded literal": (
+        *(
+            model(constant("c", 0.1, t) + "d = CastLike(c, x) y = Add(x, d)", DOUBLE)
+            for t in ("float", "double")
+        ),
+    ),
+    "random nodes": (
+        model("r = RandomNormalLike(x) s = RandomNormalLike(x) y = Sub(r, s)"),
+        model("r = RandomNormalLike(x) y = Sub(r, r)"),
+    ),
+    "random calls": (
+        *(
+            model(
+                f"r = local.f(x) s = local.f(x) y = Sub(r, {v})",
+                functions=function("f", "(v) => (r)", "r = RandomNormalLike(v)"),
+            )
+            for v in "rs"
+        ),
+    ),
+    "random arms": (
+        *(
+            model(
+                "".join(branch("c", "t = RandomNormalLike(x)", "e = Neg(x)", o) for o in "rs")
+                + f"y = Sub(r, {v})",
+                FLAG,
+            )
+            for v in "rs"
+        ),
+    ),
+    "dropout": (
+        *(model(f'r = Dropout(x, "", c) s = Dropout(x, "", c) y = Sub(r, {v})', FLAG) for v in "rs"),
+    ),
+    "random in a loop": (
+        loop("r = RandomNormalLike(x) ", "w = Add(v, r)"),
+        loop("", "r = RandomNormalLike(x) w = Add(v, r)"),
+    ),
     "unknown operators": (*(model(f"r = local.Next(x) s = local.Next(x) y = Sub(r, {v})") for v in "rs"),),
     "tied dimensions": (model("y = Neg(x)", MATRIX), model("y = Neg(x)", MATRIX.replace("M", "N"))),
     "a fixed dimension": (model("y = Neg(x)"), model("y = Neg(x)", UNARY.replace("N", "3"))),
     "input types": (model("y = Neg(x)"), model("y = Neg(x)", DOUBLE)),
     "a false hint": (hinted(TensorProto.INT32), model("t = Neg(x) y = Abs(t)")),
-}  # fmt: skip
+}
 
 
 @pytest.fixture
