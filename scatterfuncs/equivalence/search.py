@@ -158,8 +158,8 @@ class Search:
         sizes = self._layouts.notable_sizes(self._constants, largest)
         groups = [[symbol] for symbol in symbols] + [symbols] * (len(symbols) > 1)
         layouts = [base.resized(group, size) for size in sizes for group in groups]
-        layouts = [layout for layout in layouts if layout.elements <= max(2**19, 4 * base.elements)]
-        layouts = [layout for layout in layouts if layout.elements <= MAX_ELEMENTS]
+        most = min(MAX_ELEMENTS, max(min(2**19, 5e10 / (self._weights + 1)), 4 * base.elements))
+        layouts = [layout for layout in layouts if layout.elements <= most]
         empty = [layout for layout in layouts if 0 in layout.sizes.values()]
         filled = [layout for layout in layouts if layout not in empty]
         bulky = list(self._layouts.bulky(base))[:6] if self._weights < 2**16 else []
