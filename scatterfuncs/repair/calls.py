@@ -1,0 +1,119 @@
+"""A model's functions: those that run, those that are missing, and those that hide a scatter."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from scatterfuncs import marks
+from scatterfuncs.export import registry
+from scatterfuncs.export.linking import AnyFunction, Linker, called_functions, complete_imports
+from scatterfuncs.passes.kernels import schema_of
+from scatterfuncs.passes.model_types import standard_opset
+from scatterfuncs.passes.operator_types import check_call, is_operator
+from scatterfuncs.passes.replacement import describe
+from scatterfuncs.repair.findings import Finding, finding
+
+SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
+
+
+def reached(model: ir.Model) -> list[ir.Function]:
+    """The functions that the main graph calls, directly or not, each after its callees."""
+    found: dict[ir.Function, None] = {}
+
+    def visit(graph: ir.Graph, callers: list[ir.Function]) -> None:
+        for node in graph.all_nodes():
+            if (callee := model.functions.get(node.op_identifier())) is not None and callee not in found:
+                check_call(callee, callers)
+                visit(callee.graph, [*callers, callee])
+                found[callee] = None
+
+    visit(model.graph, [])
+    return list(found)
+
+
+def restore_functions(model: ir.Model) -> list[Finding]:
+    """Put back the library's missing functions and any missing import, and report all that is missing."""
+    findings = []
+    linker = Linker(model)
+    for scope in [model.graph, *(function.graph for function in reached(model))]:
+        imported = {*scope.opset_imports}
+        for node in scope.all_nodes():
+            name = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
+            if node.op_identifier() not in model.functions and not _is_known_operator(node):
+                function = _library_function(model, node)
+                reason = f"{name} is neither a function of the model nor an operator of ONNX or onnxruntime"
+                findings.append(finding("missing-function", node, reason, mendable=function is not None))
+                if function is not None:
+                    node.op_type = linker.add(function).name
+            elif node.domain and node.domain not in imported and node.op_identifier() in model.functions:
+                reason = f"it calls {name}, but that domain is not imported"
+                findings.append(finding("missing-import", node, reason))
+    complete_imports(model)
+    return findings
+
+
+def _is_known_operator(node: ir.Node) -> bool:
+    return onnx.defs.has(node.op_type, node.domain) or (node.domain, node.op_type) in _runtime_operators()
+
+
+@functools.cache
+def _runtime_operators() -> frozenset[tuple[str, str]]:
+    from onnxruntime.capi import _pybind_state
+
+    return frozenset((schema.domain, schema.name) for schema in _pybind_state.get_all_operator_schema())
+
+
+def _library_function(model: ir.Model, call: ir.Node) -> AnyFunction | None:
+    if call.domain != marks.DOMAIN:
+        return None
+    return next(
+        (
+            function
+            for function in _candidates(model, call)
+            if function.name == call.op_type and len(function.function_ir.inputs) == len(call.inputs)
+        ),
+        None,
+    )
+
+
+def _candidates(model: ir.Model, call: ir.Node) -> Iterator[AnyFunction]:
+    for function in list(model.functions.values()):
+        if origin := registry.origin(function):
+            family, options = origin
+            yield from called_functions(family.function(**options).function_ir)
+
+
+def inline_scatters(model: ir.Model) -> None:
+    """Inline the user's functions that scatter: only at a call are types, shapes and attributes known."""
+    holders: set[ir.OperatorIdentifier] = set()
+    for function in reached(model):
+        if (
+            not registry.origin(function)
+            and marks.TEMPLATE not in function.metadata_props
+            and any(
+                is_operator(node, *SCATTERS) or node.op_identifier() in holders
+                for node in function.all_nodes()
+            )
+        ):
+            holders.add(function.identifier())
+            _adopt_opsets(function, model)
+    if holders:
+        InlinePass(criteria=lambda function: function.identifier() in holders)(model)
+
+
+def _adopt_opsets(function: ir.Function, model: ir.Model) -> None:
+    own, opset = standard_opset(function, model), standard_opset(model.graph, model)
+    for node in function.all_nodes():
+        old, new = schema_of(node, own), schema_of(node, opset)
+        if (old and old.since_version) != (new and new.since_version):
+            raise ValueError(
+                f"function {function.name!r} must have the model's opset, {opset}, since {describe(node)} "
+                f"differs between the two; got {own}"
+            )
+    for domain in function.opset_imports:
+        function.opset_imports[domain] = model.opset_imports[domain]

@@ -1,0 +1,126 @@
+"""Raise a model from opsets 9 to 12 to opset 13, the oldest that the library's functions take.
+
+ONNX's own converter works on a serialised copy, and drops functions and metadata.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from scatterfuncs.passes.convert_opset import OLDEST_OPSET, OpsetError
+from scatterfuncs.passes.model_types import model_types, scopes, standard_opset
+from scatterfuncs.passes.replacement import Names, Replacement, describe
+from scatterfuncs.repair.facts import constant_tensor, read
+
+_Outputs = Sequence[ir.Value] | None
+_LOWEST, _HIGHEST = float(np.finfo(np.float32).min), float(np.finfo(np.float32).max)
+
+
+def raise_opset(model: ir.Model) -> None:
+    """Raises OpsetError if a node has no equivalent."""
+    types = model_types(model)
+    for scope in scopes(model):
+        if (opset := standard_opset(scope, model)) >= OLDEST_OPSET:
+            continue
+        names = Names(scope)
+        for node in list(scope.all_nodes()):
+            changed_in, adapt = _ADAPTERS.get(node.op_type, (0, None))
+            if node.domain != "":
+                continue
+            node.version = None
+            if adapt is None or opset >= changed_in:
+                continue
+            if any(attribute.is_ref() for attribute in node.attributes.values()):
+                raise _refusal(node, "its attributes are a function's")
+            build = Replacement(node, names, types)
+            if (outputs := adapt(build, opset)) is not None:
+                build.commit(outputs)
+        scope.opset_imports[""] = OLDEST_OPSET
+
+
+def _refusal(node: ir.Node, reason: str) -> OpsetError:
+    return OpsetError(f"{describe(node)} cannot go to opset {OLDEST_OPSET}: {reason}")
+
+
+def _as_inputs(*names: str) -> Callable[[Replacement, int], _Outputs]:
+    """For integer attributes that became the inputs after the first."""
+
+    def adapt(build: Replacement, opset: int) -> _Outputs:
+        given = [build.node.attributes[name].value for name in names if name in build.node.attributes]
+        operands = [build.constant(np.ravel(value).tolist()) for value in given if value != ()]
+        return build.again(*build.node.inputs, *operands, **dict.fromkeys(names))
+
+    return adapt
+
+
+def _number(build: Replacement, name: str, default: float) -> ir.Value:
+    """A float attribute as a scalar of the first operand's type."""
+    if (dtype := build.types.get(build.node.outputs[0])) is None:
+        raise _refusal(build.node, "its element type is not known")
+    number = np.array(build.node.attributes.get_float(name, default), np.float32)
+    return build.cast(build.op("Constant", value=ir.tensor(number)), dtype)
+
+
+def _clip(build: Replacement, opset: int) -> _Outputs:
+    bounds = _number(build, "min", _LOWEST), _number(build, "max", _HIGHEST)
+    return build.again(*build.node.inputs, *bounds, min=None, max=None)
+
+
+def _pad(build: Replacement, opset: int) -> _Outputs:
+    pads = build.constant(build.node.attributes["pads"].value)
+    return build.again(*build.node.inputs, pads, _number(build, "value", 0), pads=None, value=None)
+
+
+def _dropout(build: Replacement, opset: int) -> _Outputs:
+    if opset < 10 and any(mask.uses() or mask.is_graph_output() for mask in build.node.outputs[1:]):
+        raise _refusal(build.node, "its mask has another type there")
+    for mask in build.node.outputs[1:]:
+        mask.type = ir.TensorType(ir.DataType.BOOL)
+    return build.again(*build.node.inputs, ratio=None)
+
+
+def _softmax(build: Replacement, opset: int) -> _Outputs:
+    """The old operator works on all the axes from `axis` on, as one."""
+    (x,), axis = build.node.inputs, build.node.attributes.get_int("axis", 1)
+    if axis == -1:
+        return None
+    (rows,) = build.again(build.op("Flatten", x, axis=axis), axis=-1)
+    return [build.op("Reshape", rows, build.op("Shape", x))]
+
+
+def _resize(build: Replacement, opset: int) -> _Outputs:
+    node = build.node
+    if opset >= 11:
+        if node.attributes.get_string("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+            raise _refusal(node, "that opset has no mode tf_half_pixel_for_nn")
+        return None
+    x, scales = node.inputs
+    if node.op_type == "Resize" and node.attributes.get_string("mode", "nearest") == "nearest":
+        factors = read(constant_tensor(scales))
+        if factors is None or (factors < 1).any():
+            raise _refusal(node, f"opset {opset} does not say how it rounds when it shrinks")
+    return build.again(
+        x, None, scales, op_type="Resize", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )
+
+
+def _scatter(build: Replacement, opset: int) -> _Outputs:
+    return build.again(*build.node.inputs, op_type="ScatterElements")
+
+
+_ADAPTERS: dict[str, tuple[int, Callable[[Replacement, int], _Outputs] | None]] = {
+    "Clip": (11, _clip),
+    "Dropout": (12, _dropout),
+    "Pad": (11, _pad),
+    "Scatter": (13, _scatter),
+    "Slice": (10, _as_inputs("starts", "ends", "axes")),
+    "Split": (13, _as_inputs("split")),
+    "TopK": (10, _as_inputs("k")),
+    **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), (13, _softmax)),
+    **dict.fromkeys(("ReduceSum", "Squeeze", "Unsqueeze"), (13, _as_inputs("axes"))),
+    **dict.fromkeys(("Resize", "Upsample"), (13, _resize)),
+}
+"""For each operator whose form changed: the opset from which it needs nothing, and what it needs before."""
