@@ -170,7 +170,7 @@ def _check_updates(shape: Shape, counts: Shape | None, sizes: Shape | None, dims
 def _check_combiner_types(reduction: AnyFunction, dtypes: tuple[ir.DataType, ...]) -> None:
     model = link(reduction)
     for value, dtype in zip(model.graph.inputs, 2 * dtypes, strict=True):
-        _check_type(f"take {value.name} in", reduction, value.dtype, dtype)
+        _check_type("take", reduction, value.dtype, dtype)
         value.dtype = dtype
     types = infer_element_types(model.graph, opset_imports=model.opset_imports, functions=model.functions)
     for value, dtype in zip(model.graph.outputs, dtypes, strict=True):

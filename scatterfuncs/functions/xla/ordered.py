@@ -15,13 +15,19 @@ from scatterfuncs.scripting import Tensor
 from scatterfuncs.scripting.template import template_of_sequences
 
 
+def _defaults(function: AnyFunction) -> dict[str, object]:
+    """To be passed in a call, since ONNX's reference evaluator does not fill them in."""
+    return {name: attribute.value for name, attribute in function.function_ir.attributes.items()}
+
+
 @template_of_sequences("rows", "updates")
 def combine_round(
     rows: Tensor, places: Tensor, updates: Tensor, sources: Tensor, *, combiner: AnyFunction
 ) -> Tensor:
     """`rows`, with those at `places`, which must not repeat, combined with the updates at `sources`."""
-    merged = combiner(*[op.Gather(x, places) for x in rows], *[op.Gather(x, sources) for x in updates])
-    return [write_rows(x, places, new) for x, new in zip(rows, listed([merged]), strict=True)]
+    old, new = [op.Gather(x, places) for x in rows], [op.Gather(x, sources) for x in updates]
+    merged = combiner(*old, *new, **_defaults(combiner))
+    return [write_rows(x, places, part) for x, part in zip(rows, listed([merged]), strict=True)]
 
 
 @template_of_sequences("data", "updates")
