@@ -58,4 +58,5 @@ def _read(model: object) -> ir.Model:
         raise TypeError(f"model must be an onnx.ModelProto or a path; got {type(model).__name__}")
     if not model.HasField("graph") or not model.opset_import:
         raise ValueError("model must have a graph and an opset; got a ModelProto without")
-    return ir.serde.deserialize_model(model)
+    # onnx-ir writes names into the tensors that it wraps.
+    return ir.serde.deserialize_model(copy.deepcopy(model))

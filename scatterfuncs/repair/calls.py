@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -81,7 +84,26 @@ def _library_function(model: ir.Model, call: ir.Node) -> AnyFunction | None:
     )
 
 
+def _spelled_options(words: list[str]) -> dict[str, Any]:
+    """The options that a function's name seems to spell. The caller checks the name that they give."""
+    options: dict[str, Any] = {}
+    for word in words:
+        name, _, value = word.rpartition("_")
+        if not name:
+            options["reduction"] = word
+        elif number := re.fullmatch(r"(m?)(\d+)", value):
+            options[name] = -int(number[2]) if number[1] else int(number[2])
+        elif name in ("mode", "empty"):
+            options[name] = value
+        else:
+            options[word.removeprefix("no_")] = not word.startswith("no_")
+    return options
+
+
 def _candidates(model: ir.Model, call: ir.Node) -> Iterator[AnyFunction]:
+    template, *words = call.op_type.split("__")
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        yield registry.template(template).function(**_spelled_options(words))
     for function in list(model.functions.values()):
         if origin := registry.origin(function):
             family, options = origin

@@ -44,6 +44,8 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
     node = value.producer()
     if node is not None and any(a.is_ref() or a.name == "sparse_value" for a in node.attributes.values()):
         return None
+    if node is not None and is_operator(node, "Constant") and "value" in node.attributes:
+        return node.attributes["value"].as_tensor()  # get_const_tensor would rename it
     return ir.convenience.get_const_tensor(value)
 
 
@@ -131,8 +133,8 @@ class Facts:
             input_types=[self.types.get(value) if value else None for value in node.inputs],
         )
         self._facts.update(
-            itertools.zip_longest(callee.inputs, inputs[: len(callee.inputs)], fillvalue=Fact())
-        )  # type: ignore[arg-type]
+            zip(callee.inputs, itertools.chain(inputs, itertools.repeat(Fact())), strict=False)
+        )
         self._visit(callee.graph, call_bindings(node, callee, bindings), {})
         return [self[value] for value in callee.outputs]
 
@@ -194,6 +196,9 @@ class Facts:
         ]
 
     def _equal_value(self, node: ir.Node, seen: _Seen) -> ir.Value | None:
+        if is_operator(node, "Constant") and self.types.get(node.outputs[0]) == ir.DataType.INT64:
+            array = read(constant_tensor(node.outputs[0]))
+            return None if array is None else _earlier(node, (array.shape, array.tobytes()), seen)
         if not is_operator(node, "Identity", *_INDEXING):
             return None
         source, output = node.inputs[0], node.outputs[0]
@@ -217,12 +222,29 @@ class Facts:
         attributes = sorted(
             ir.serde.serialize_attribute(a).SerializeToString() for a in node.attributes.values()
         )
-        first = seen.setdefault((node.op_type, operands, *attributes), output)
-        return None if first is output else first
+        return _earlier(node, (node.op_type, operands, *attributes), seen)
+
+
+def _earlier(node: ir.Node, key: Hashable, seen: _Seen) -> ir.Value | None:
+    first = seen.setdefault(key, node.outputs[0])
+    return None if first is node.outputs[0] else first
+
+
+def forget_false_shapes(model: ir.Model) -> None:
+    """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
+    facts = Facts(model)
+    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
+        shape = facts[value].shape
+        if (
+            value not in model.graph.outputs
+            and None not in (shape, value.shape)
+            and len(shape or ()) != len(value.shape or ())
+        ):
+            value.shape = None
 
 
 def _constant_fact(tensor: ir.TensorProtocol) -> Fact:
-    shape = tensor.shape.numpy()
+    shape = tuple(tensor.shape.numpy())
     holds_sizes = tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32) and len(shape) <= 1
     array = read(tensor) if holds_sizes and tensor.size <= MOST_SIZES else None
     return Fact(shape, None if array is None else tuple(array.ravel().tolist()))

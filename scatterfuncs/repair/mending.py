@@ -17,6 +17,7 @@ from scatterfuncs.passes.model_types import standard_opset
 from scatterfuncs.passes.specialise import SpecialisePass
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.constants import cast_constants
+from scatterfuncs.repair.facts import forget_false_shapes
 from scatterfuncs.repair.findings import Finding, record_places
 from scatterfuncs.repair.legacy import raise_opset
 from scatterfuncs.repair.replacing import replace_scatters
@@ -99,7 +100,9 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
     if opset < OLDEST_OPSET and any(fault.scatter for fault in faults):
         raise_opset(model)
         opset, faults = OLDEST_OPSET, node_faults(model, target)
-    replace_scatters(model, [fault.scatter for fault in faults if fault.scatter])
+    if scatters := [fault.scatter for fault in faults if fault.scatter]:
+        forget_false_shapes(model)
+        replace_scatters(model, scatters)
     rules = {fault.finding.rule for fault in faults if fault.finding.mendable}
     calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
     if opset >= OLDEST_OPSET and (calls_library or rules - {"no-kernel"}):

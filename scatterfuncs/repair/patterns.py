@@ -24,7 +24,8 @@ class Rows:
         rank: Of the data.
         count: The number of updates along `axis`, unless the index is known to be that long, and not just one.
         loose_axes: Those along which the updates may turn out to be shorter than the data.
-        updates: The earliest value that equals the node's.
+        data: The earliest value that equals the node's.
+        updates: Likewise.
         gather: The Gather of whole rows that makes `updates`, if one does.
         fill: The ConstantOfShape or Expand that makes `updates` of one number, if one does.
     """
@@ -34,6 +35,7 @@ class Rows:
     rank: int
     count: Size | None
     loose_axes: tuple[int, ...]
+    data: ir.Value
     updates: ir.Value
     gather: ir.Node | None
     fill: ir.Node | None
@@ -67,7 +69,7 @@ def match_rows(node: ir.Node, facts: Facts) -> Rows | None:
         return None
     source = facts.origin(node.inputs[2])
     gather, fill = _gather(source, axis, rank, facts), _fill(source, facts)
-    return Rows(index, axis, rank, count, loose, source, gather, fill)
+    return Rows(index, axis, rank, count, loose, facts.origin(node.inputs[0]), source, gather, fill)
 
 
 def _repeated(indices: ir.Value, axis: int, facts: Facts) -> ir.Value | None:

@@ -55,9 +55,8 @@ class _Writer(Replacement):
 
     def write(self) -> ir.Value:
         scatter, (data, indices, updates) = self._scatter, self.node.inputs
-        assert data is not None
         if scatter.rows is not None:
-            return self._rows(data, scatter.rows)
+            return self._rows(scatter.rows)
         if self.node.op_type == "ScatterND":
             updates = self._gathered(None) if self.gather else updates
             return self._call(scatter_nd, data, indices, updates, reduction=scatter.reduction)
@@ -70,9 +69,9 @@ class _Writer(Replacement):
         call.metadata_props.update(node.metadata_props)
         return self.add(call)[0]
 
-    def _rows(self, data: ir.Value, rows: Rows) -> ir.Value:
+    def _rows(self, rows: Rows) -> ir.Value:
         # What lies beyond the updates is cut off, and joined on again.
-        remainders = []
+        data, remainders = rows.data, []
         for axis in rows.loose_axes:
             size, axes = self._size(rows.updates, axis), self.constant([axis])
             remainders.append((axis, self.op("Slice", data, size, self.constant([_TO_THE_END]), axes)))
