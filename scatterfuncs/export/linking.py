@@ -11,6 +11,9 @@ import onnxscript
 
 AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 
+ORIGINAL = "scatterfuncs.original"
+"""In the `meta` of a script function's renamed copy: the function to link in its place."""
+
 _IR_VERSION = 10  # the first with metadata on nodes and functions
 
 
@@ -47,7 +50,7 @@ class Linker:
     def add_callees(self, graph: ir.Graph) -> None:
         """Add the functions that a scripted graph calls, and point its calls at the copies."""
         for node, callee in _calls(graph):
-            node.op_type = self.add(callee).name
+            node.op_type = self.add(callee.function_ir.meta.get(ORIGINAL, callee)).name
             node.meta.pop("callee")
 
     def _insert(self, function: ir.Function) -> ir.Function:

@@ -158,7 +158,9 @@ def _plan_of(index: npt.NDArray[Any]) -> npt.NDArray[Any]:
     model = link(registry.template("plan_rows").function(target="portable"))
     for value in model.graph.inputs:
         value.type = ir.TensorType(ir.DataType.INT64)
-    return Session(ir.to_proto(model), threads=1).run({"index": flat, "width": np.ones(1, np.int64)})[0]
+    return Session(ir.to_proto(model), threads=1, optimize=False).run(
+        {"index": flat, "width": np.ones(1, np.int64)}
+    )[0]
 
 
 def _rewire(node: ir.Node, call: _RowCall, linker: Linker, *, fuse: bool) -> None:

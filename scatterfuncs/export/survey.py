@@ -13,7 +13,7 @@ from scatterfuncs.export import registry
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.passes.model_types import scopes
 
-_ORIGINAL = "scatterfuncs.original"
+_ORIGINAL = "scatterfuncs.call_site"
 
 
 @dataclasses.dataclass(frozen=True)

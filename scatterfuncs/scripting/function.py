@@ -18,8 +18,8 @@ from onnxscript.values import Opset
 
 from scatterfuncs import marks
 from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.linking import link
-from scatterfuncs.passes.separate_levels import nodes_by_level
+from scatterfuncs.export.linking import ORIGINAL, complete_imports, link
+from scatterfuncs.passes.separate_levels import SeparateLevelsPass, nodes_by_level
 from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
 
 
@@ -80,6 +80,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
             nested = copy.copy(self)
             nested.function_ir = self.function_ir.clone()  # type: ignore[assignment]
             nested.function_ir.name = nested._name = f"{self.name}__level_{level}"
+            nested.function_ir.meta[ORIGINAL] = self
             separate_levels(nested.function_ir, level)
             self._levels[level] = nested
         return self._levels[level]
@@ -87,7 +88,9 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         """onnxscript's model, with every called function present and defined before its callers."""
         model: onnx.ModelProto = super().to_model_proto(**kwargs)
-        linked = ir.to_proto(link(self))
+        separated = SeparateLevelsPass()(link(self)).model
+        complete_imports(separated)
+        linked = ir.to_proto(separated)
         for ours, theirs in (
             (linked.graph.node, model.graph.node),
             (linked.functions, model.functions),

@@ -130,6 +130,44 @@ def sorted_runs(index, *, sorted_indices=False):
     return order, op.Gather(index, starts), starts
 
 
+@twin(lambda dtype: (np.tile(INDEX, 3), ints(0), ints(4)), types=INDEX_ONLY)
+def sorted_runs_in_lanes(index, lowest, span):
+    count = op.Shape(index)
+    lanes = op.Min(count / span / 2 * 2, 16)
+    length = (count + lanes - 1) / lanes
+    padded = op.Concat(index - lowest, op.Expand(span, lanes * length - count), axis=0)
+    matrix = op.Reshape(padded, op.Concat(lanes, length, axis=0))
+    values, positions = op.TopK(matrix, length, largest=0, outputs=2)
+    zeros = op.Expand(0, op.Concat(lanes, span + op.CastLike(1, span), axis=0))
+    tallies = op.ScatterElements(zeros, values, op.Expand(1, op.Shape(values)), axis=1, reduction="add")
+    totals = op.Gather(op.CumSum(tallies, 0), -1)
+    starts = op.CumSum(totals, 0, exclusive=1)
+    moves = starts + op.CumSum(tallies, 0, exclusive=1) - op.CumSum(tallies, 1, exclusive=1)
+    places = op.GatherElements(moves, values, axis=1) + op.Range(0, op.Squeeze(length, [0]), 1)
+    lane_starts = op.Unsqueeze(op.Range(0, op.Squeeze(lanes, [0]), 1) * length, [1])
+    order = op.ScatterElements(padded, op.Reshape(places, [-1]), op.Reshape(positions + lane_starts, [-1]))
+    present = positions_where(totals[:-1] > 0)
+    return op.Slice(order, [0], count), present + lowest, op.GatherElements(starts, present)
+
+
+@twin(lambda dtype: (np.tile(INDEX, 1000),), types=INDEX_ONLY)
+def fast_sorted_runs(index):
+    count, lowest, highest = op.Shape(index), op.ReduceMin(index), op.ReduceMax(index)
+    dense = (lowest > -count) & (highest < count) & (highest - lowest < count / 2) & (count >= 4096)
+
+    def in_lanes():
+        gap = highest - lowest
+        order, keys, starts = sorted_runs_in_lanes(index, lowest, gap + op.CastLike(1, gap))
+        return keys, order, starts
+
+    def at_once():
+        order, keys, starts = sorted_runs(index)
+        return keys, order, starts
+
+    keys, order, starts = branch(op.Squeeze(dense, [0]) & ~holds(index[:-1] <= index[1:]), in_lanes, at_once)
+    return order, keys, starts
+
+
 @twin(lambda dtype: (ints(10**5), ints(9)), *cases(sorted_indices=[False, True]), types=INDEX_ONLY)
 def tree_pays(count, width, *, sorted_indices):
     elements = count * width
@@ -146,12 +184,13 @@ def plan_rows(index, width, *, sorted_indices=False, target="onnxruntime"):
     if target == "native":
         return NO_PLAN
     if target == "portable":
-        wanted, sorted_indices = op.Size(index) > 0, False
-    else:
-        wanted = tree_pays(op.Shape(index), width, sorted_indices=sorted_indices)
-    return branch(
-        wanted, lambda: op.Concat(*sorted_runs(index, sorted_indices=sorted_indices), axis=0), lambda: NO_PLAN
-    )
+        return branch(op.Size(index) > 0, lambda: op.Concat(*sorted_runs(index), axis=0), lambda: NO_PLAN)
+
+    def plan():
+        runs = sorted_runs(index, sorted_indices=True) if sorted_indices else fast_sorted_runs(index)
+        return op.Concat(*runs, axis=0)
+
+    return branch(tree_pays(op.Shape(index), width, sorted_indices=sorted_indices), plan, lambda: NO_PLAN)
 
 
 @twin(lambda dtype: (INDEX.astype(dtype), ints(2**17)), types=("int32", "uint8"))
@@ -165,12 +204,18 @@ def row_width(x, *, axis):
     return before * after
 
 
-@twin(lambda dtype: (PLAN, INDEX), types=INDEX_ONLY)
-def read_plan(plan, index):
+@twin(lambda dtype: (PLAN, INDEX, ints(3)), *cases(drop=[True, False]), types=INDEX_ONLY)
+def read_groups(plan, index, size, *, drop):
     length = op.Shape(index)
     groups = (op.Shape(plan) - length) / 2
     order, keys, starts = op.Split(plan, op.Concat(length, groups, groups, axis=0), outputs=3)
-    return order, keys, starts, op.Concat(starts[1:], length, axis=0) - starts
+    counts = op.Concat(starts[1:], length, axis=0) - starts
+    if drop:
+        inside = positions_where((keys >= op.CastLike(0, keys)) & (keys < size))
+        keys, starts, counts = (op.GatherElements(part, inside) for part in (keys, starts, counts))
+    else:
+        keys = require(keys, (keys >= -size) & (keys < size), that="in range")
+    return order, require(keys, keys[:-1] < keys[1:], that="sorted"), starts, counts
 
 
 @twin(lambda dtype: (values(dtype, 2, 3, 4),), *cases(reduction=COMBINING))
@@ -234,19 +279,20 @@ def reduce_level(rows, order, starts, counts, *, reduction):
 
 @twin(groups, {"reduction": "add"})
 def reduce_groups(rows, order, starts, counts, *, reduction):
-    def level(counts, groups, result, rows, starts, unfinished):
-        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
-        starts, counts = op.Gather(starts, unfinished), op.Gather(counts, unfinished)
+    def level(counts, groups, order, result, rows, starts):
         rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
-        result = write_rows(result, groups, op.Gather(rows, starts))
+        written = branch(
+            op.Size(result) == 0,
+            lambda: op.Gather(rows, starts),
+            lambda: write_rows(result, groups, op.Gather(rows, starts)),
+        )
         unfinished = positions_where(counts > 1)
-        groups = op.Gather(groups, unfinished)
-        return op.Size(groups) > 0, counts, groups, result, rows, starts, unfinished
+        left, begins, blocks = (op.GatherElements(part, unfinished) for part in (groups, starts, counts))
+        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
+        return op.Size(left) > 0, blocks, left, order, written, rows, begins
 
-    rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
-    unfinished = positions_where(counts > 1)
-    state = counts, unfinished, op.Gather(rows, starts), rows, starts, unfinished
-    return repeat_while(op.Size(unfinished) > 0, level, *state)[2]
+    groups = op.Range(0, op.Size(counts), 1)
+    return repeat_while(op.Size(groups) > 0, level, counts, groups, order, rows[:0], rows, starts)[3]
 
 
 @twin(lambda dtype: (values(dtype, 4, 2), ints(3, 1), values(dtype, 2, 2)), {"reduction": "add"})
@@ -255,43 +301,71 @@ def merge_rows(data, keys, rows, *, reduction):
 
 
 @twin(
-    lambda dtype: (values(dtype, 4, 2), ints(1, 3), values(dtype, 2, 2), [False, True]),
-    *cases(reduction=["add"], chosen=[True, False]),
+    lambda dtype: (values(dtype, 4, 2), ints(-1, 3), values(dtype, 2, 2)),
+    *cases(reduction=["add"], drop=[False, True]),
 )
-def merge_groups(data, keys, rows, chosen=None, *, reduction):
-    if chosen is not None:
-        places = positions_where(chosen)
-        keys, rows = op.Gather(keys, places), op.Gather(rows, places)
-    return merge_rows(data, require(keys, keys[:-1] < keys[1:], that="sorted"), rows, reduction=reduction)
+def merge_groups(data, keys, reduced, *, reduction, drop):
+    def apart():
+        wrapped = positions_where(keys < op.CastLike(0, keys))
+        others = positions_where(keys >= op.CastLike(0, keys))
+        result = merge_rows(data, op.Gather(keys, wrapped), op.Gather(reduced, wrapped), reduction=reduction)
+        return merge_rows(result, op.Gather(keys, others), op.Gather(reduced, others), reduction=reduction)
+
+    def together():
+        return branch(
+            op.Size(keys) == op.Gather(op.Shape(data), 0),
+            lambda: combine(data, reduced, reduction=reduction),
+            lambda: merge_rows(data, keys, reduced, reduction=reduction),
+        )
+
+    if drop:
+        return together()
+    first = op.Gather(keys, 0)
+    return branch(first < op.CastLike(0, first), apart, together)
 
 
 @twin(planned_rows, *cases(reduction=["add"], drop=[False, True], source=[False, True]))
 def scatter_by_tree(data, index, updates, plan, source=None, *, reduction, drop):
-    order, keys, starts, counts = read_plan(plan, index)
+    order, keys, starts, counts = read_groups(plan, index, op.Shape(data, end=1), drop=drop)
     if source is not None:
         order = op.GatherElements(source, order)
-    size = op.Shape(data, end=1)
     reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
-    inside = (keys >= 0) & (keys < size)
-
-    def in_parts():
-        result = merge_groups(data, keys, reduced, inside, reduction=reduction)
-        if drop:
-            return result
-        checked = require(keys, (keys >= -size) & (keys < size), that="in range")
-        return merge_groups(result, checked, reduced, ~inside, reduction=reduction)
-
-    return branch(holds(inside), lambda: merge_groups(data, keys, reduced, reduction=reduction), in_parts)
+    return merge_groups(data, keys, reduced, reduction=reduction, drop=drop)
 
 
-@twin(rows, *cases(reduction=["add", "none", "max"], target=TARGETS[:2]))
+@twin(rows, *cases(reduction=["add", None]))
+def scatter_columns(data, index, updates, *, reduction):
+    size, width = op.Shape(data, end=1), op.Shape(data, start=1)
+    step = op.Max(2**17 / op.Max(width, 1), 4 * size)
+
+    def one_chunk(chunk, columns):
+        start = chunk * step
+        part = op.Transpose(op.Slice(updates, start, start + step, [0]))
+        indices = op.Expand(op.Slice(index, start, start + step), op.Shape(part))
+        return op.ScatterElements(columns, indices, part, axis=1, reduction=reduction)
+
+    chunks = op.Squeeze((op.Shape(index) + step - 1) / step, [0])
+    return op.Transpose(repeat(chunks, one_chunk, op.Transpose(data)))
+
+
+@twin(rows, *cases(reduction=["add", "none", "none"], target=TARGETS[:2]))
 def apply_operator(data, index, updates, *, reduction, target):
     attribute = None if reduction == "none" else reduction
     if target == "native":
         return op.ScatterND(data, op.Unsqueeze(index, [1]), updates, reduction=attribute)
-    columns = op.Transpose(updates)
-    indices = op.Expand(index, op.Shape(columns))
-    return op.Transpose(op.ScatterElements(op.Transpose(data), indices, columns, axis=1, reduction=attribute))
+
+    def scatter(indices):
+        return op.ScatterElements(data, indices, updates, reduction=attribute)
+
+    return branch(
+        op.Size(updates) > op.Max(op.Size(index), 2 * op.Size(data), 2**14),
+        lambda: scatter_columns(data, index, updates, reduction=attribute),
+        lambda: branch(
+            op.Gather(op.Shape(updates), 1) == 1,
+            lambda: scatter(op.Unsqueeze(index, [1])),
+            lambda: scatter(op.Expand(op.Unsqueeze(index, [1]), op.Shape(updates))),
+        ),
+    )
 
 
 @twin(rows, *cases(reduction=["add"], drop=[True, False], target=TARGETS[:2], source=[False, True]))
@@ -347,11 +421,20 @@ def reduce_rows(data, index, updates, plan, source=None, *, reduction, drop, tar
     return restore_nans(result, data, index, updates, source, **options) if reduction in SELECTING else result
 
 
-@twin(lambda dtype: (INDEX, ints(4), PLAN), {"drop": True}, types=INDEX_ONLY)
-def count_rows(index, size, plan, *, drop):
+@twin(
+    lambda dtype: (INDEX, ints(4), PLAN), *cases(drop=[True, False], target=TARGETS[::-1]), types=INDEX_ONLY
+)
+def count_rows(index, size, plan, *, drop, target="onnxruntime"):
     zeros = op.Expand(0, op.Concat(size, op.CastLike([1], size), axis=0))
-    ones = op.Expand(1, op.Concat(op.Shape(index), [1], axis=0))
-    return reduce_rows(zeros, index, ones, plan, reduction="add", drop=drop)
+    if target != "portable":
+        ones = op.Expand(1, op.Concat(op.Shape(index), [1], axis=0))
+        return scatter_directly(zeros, index, ones, reduction="add", drop=drop, target=target)
+
+    def from_plan():
+        _, keys, _, counts = read_groups(plan, index, size, drop=drop)
+        return merge_groups(zeros, keys, op.Unsqueeze(counts, [1]), reduction="add", drop=drop)
+
+    return branch(op.Size(index) > 0, from_plan, lambda: zeros)
 
 
 @twin(planned_rows, *cases(drop=[False], target=TARGETS, source=[False, True, True]))
@@ -437,6 +520,7 @@ def scatter_rows(
     reduction,
     drop=False,
     include_self=True,
+    blank=False,
     unique_indices=False,
     sorted_indices=False,
 ):
@@ -456,9 +540,10 @@ def scatter_rows(
     if reduction == "none":
         return replace_rows(data, index, updates, plan, source, drop=drop)
     start = widened(data)
-    if reduction == "mean" or not include_self:
+    clear = not include_self and not blank
+    if reduction == "mean" or clear:
         counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
-    if not include_self:
+    if clear:
         named = positions_where(op.Squeeze(counts, [1]) > 0)
         shape = op.Concat(op.Shape(named), op.Shape(data, start=1), axis=0)
         start = write_rows(start, named, op.Expand(identity_like(start, reduction=reduction), shape))

@@ -5,6 +5,7 @@ from tests.twins.core import (
     as_index,
     count_rows,
     from_rows,
+    holds,
     plan_rows,
     require,
     same_shape,
@@ -72,15 +73,35 @@ def spread(table, ids):
     return op.Gather(op.Pad(table, [0, 0, 1, 0]), clipped)
 
 
+@twin(lambda dtype: (np.ones((4, 2), dtype), np.ones((5, 2), dtype), INDEX, PLAN, np.ones((), dtype)))
+def zero_empty_segments(result, rows, ids, plan, identity):
+    def first_column(matrix):
+        return op.Slice(matrix, [0], [1], [1], [1])
+
+    suspects = first_column(result) == identity
+
+    def counted():
+        return count_rows(ids, op.Shape(result, end=1), plan, drop=True) == 0
+
+    def refilled():
+        empty = branch(~holds(first_column(rows) != identity), counted, lambda: suspects)
+        return op.Where(empty, op.CastLike(0, result), result)
+
+    return branch(~holds(~suspects), refilled, lambda: result)
+
+
 @twin(arguments, *cases(reduction=["max", "mul", "none", "mean", "min"], empty=["zero", "identity"]))
 def reduce_segments(
     rows, ids, size, plan=None, source=None, *, reduction, empty="identity", sorted_indices=False
 ):
-    from_identity = reduction in ("add", "mul") or (reduction in ("max", "min") and empty == "identity")
-    fill = identity_like(rows, reduction=reduction if from_identity else "add")
+    refill = reduction in ("max", "min") and empty == "zero"
+    fill = identity_like(rows, reduction="add" if reduction == "none" else reduction)
+    if refill and plan is None:
+        plan = plan_rows(ids, op.Shape(rows, start=1), sorted_indices=sorted_indices)
     data = op.Expand(fill, op.Concat(size, op.Shape(rows, start=1), axis=0))
-    options = {"include_self": from_identity or reduction == "none", "sorted_indices": sorted_indices}
-    return scatter_rows(data, ids, rows, plan, source, reduction=reduction, drop=True, **options)
+    options = {"include_self": reduction != "mean", "blank": True, "sorted_indices": sorted_indices}
+    result = scatter_rows(data, ids, rows, plan, source, reduction=reduction, drop=True, **options)
+    return zero_empty_segments(result, rows, ids, plan, fill) if refill else result
 
 
 @twin(planned, types=FLOATS)

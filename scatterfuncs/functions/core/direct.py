@@ -6,18 +6,39 @@ from onnxscript import opset18 as op
 
 from scatterfuncs.scripting import Tensor, template
 
+_CHUNK_ELEMENTS = 2**17  # scattered at a time, so that their expanded index stays in cache
+
+
+@template
+def scatter_columns(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str | None) -> Tensor:
+    """ScatterElements on transposed chunks. onnxruntime's is twice as fast along the last axis."""
+    size, width = op.Shape(data, end=1), op.Shape(data, start=1)
+    step = op.Max(_CHUNK_ELEMENTS / op.Max(width, 1), 4 * size)  # each chunk also copies the data
+    columns = op.Transpose(data)
+    for chunk in range(op.Squeeze((op.Shape(index) + step - 1) / step, [0])):
+        start = chunk * step
+        part = op.Transpose(op.Slice(updates, start, start + step, [0]))
+        indices = op.Expand(op.Slice(index, start, start + step), op.Shape(part))
+        columns = op.ScatterElements(columns, indices, part, axis=1, reduction=reduction)
+    return op.Transpose(columns)
+
 
 @template
 def apply_operator(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str, target: str) -> Tensor:
-    """One scatter operator. Negative indices count from the end; NaN may be lost in max and min."""
+    """A scatter operator alone. Negative indices count from the end; NaN may be lost in max and min."""
     attribute = None if reduction == "none" else reduction
     if target == "native":
         return op.ScatterND(data, op.Unsqueeze(index, [1]), updates, reduction=attribute)
-    # onnxruntime's ScatterND loses updates under threads. Its ScatterElements does not, and is
-    # twice as fast along the last axis.
-    columns = op.Transpose(updates)
-    indices = op.Expand(index, op.Shape(columns))
-    return op.Transpose(op.ScatterElements(op.Transpose(data), indices, columns, axis=1, reduction=attribute))
+    # onnxruntime's ScatterND loses updates under threads; its ScatterElements does not.
+    elements = op.Size(updates)
+    if elements > op.Max(op.Size(index), 2 * op.Size(data), 2**14):
+        result = scatter_columns(data, index, updates, reduction=attribute)
+    elif op.Gather(op.Shape(updates), 1) == 1:
+        result = op.ScatterElements(data, op.Unsqueeze(index, [1]), updates, reduction=attribute)
+    else:
+        indices = op.Expand(op.Unsqueeze(index, [1]), op.Shape(updates))
+        result = op.ScatterElements(data, indices, updates, reduction=attribute)
+    return result
 
 
 @template

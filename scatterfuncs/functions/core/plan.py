@@ -10,11 +10,14 @@ from __future__ import annotations
 import numpy as np
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core.guards import as_index, holds
+from scatterfuncs.functions.core.guards import as_index, holds, require
 from scatterfuncs.functions.core.layout import around_axis, positions_where
 from scatterfuncs.scripting import Tensor, template
 
 NO_PLAN = np.zeros(0, np.int64)
+
+_MOST_LANES = 16
+_FEWEST_FOR_LANES = 4096
 
 
 @template
@@ -26,6 +29,45 @@ def sorted_runs(index: Tensor, *, sorted_indices: bool = False) -> Tensor:
         index, order = op.TopK(index, op.Shape(index), largest=0)
     starts = positions_where(op.Concat([True], index[1:] != index[:-1], axis=0))
     return order, op.Gather(index, starts), starts
+
+
+@template
+def sorted_runs_in_lanes(index: Tensor, lowest: Tensor, span: Tensor) -> Tensor:
+    """`sorted_runs` for values in `[lowest, lowest + span)`, a range much shorter than the index.
+
+    TopK sorts each row of a matrix on its own thread, and short rows faster. Counting merges them.
+    """
+    count = op.Shape(index)
+    lanes = op.Min(count / span / 2 * 2, _MOST_LANES)
+    length = (count + lanes - 1) / lanes
+    # The padding is a value of its own, which sorts last.
+    padded = op.Concat(index - lowest, op.Expand(span, lanes * length - count), axis=0)
+    values, positions = op.TopK(op.Reshape(padded, op.Concat(lanes, length, axis=0)), length, largest=0)
+    zeros = op.Expand(0, op.Concat(lanes, span + 1, axis=0))
+    tallies = op.ScatterElements(zeros, values, op.Expand(1, op.Shape(values)), axis=1, reduction="add")
+    totals = op.Gather(op.CumSum(tallies, 0), -1)
+    starts = op.CumSum(totals, 0, exclusive=1)
+    # How far each lane's run of a value moves: to the value's start, after the earlier lanes' runs.
+    moves = starts + op.CumSum(tallies, 0, exclusive=1) - op.CumSum(tallies, 1, exclusive=1)
+    places = op.GatherElements(moves, values, axis=1) + op.Range(0, op.Squeeze(length, [0]), 1)
+    lane_starts = op.Unsqueeze(op.Range(0, op.Squeeze(lanes, [0]), 1) * length, [1])
+    order = op.ScatterElements(padded, op.Reshape(places, [-1]), op.Reshape(positions + lane_starts, [-1]))
+    present = positions_where(totals[:-1] > 0)
+    return op.Slice(order, [0], count), present + lowest, op.GatherElements(starts, present)
+
+
+@template
+def fast_sorted_runs(index: Tensor) -> Tensor:
+    """`sorted_runs`, by lanes where that pays."""
+    count, lowest, highest = op.Shape(index), op.ReduceMin(index), op.ReduceMax(index)
+    dense = (
+        (lowest > -count) & (highest < count) & (highest - lowest < count / 2) & (count >= _FEWEST_FOR_LANES)
+    )
+    if op.Squeeze(dense, [0]) & ~holds(index[:-1] <= index[1:]):
+        order, keys, starts = sorted_runs_in_lanes(index, lowest, highest - lowest + 1)
+    else:
+        order, keys, starts = sorted_runs(index)
+    return order, keys, starts
 
 
 @template
@@ -43,13 +85,16 @@ def plan_rows(
     if target == "native":
         return NO_PLAN
     if target == "portable":
-        # The promise holds for rows. Only this target also plans for single elements.
-        wanted, sorted_indices = op.Size(index) > 0, False
+        wanted = op.Size(index) > 0
     else:
         wanted = tree_pays(op.Shape(index), width, sorted_indices=sorted_indices)
     if wanted:
-        order, keys, starts = sorted_runs(index, sorted_indices=sorted_indices)
-        plan = op.Concat(order, keys, starts, axis=0)
+        if target == "portable":
+            # The promise is about rows, and this target plans for single elements too.
+            runs = sorted_runs(index)
+        else:
+            runs = sorted_runs(index, sorted_indices=True) if sorted_indices else fast_sorted_runs(index)
+        plan = op.Concat(*runs, axis=0)
     else:
         plan = NO_PLAN
     return plan
@@ -69,9 +114,15 @@ def row_width(x: Tensor, *, axis: int) -> Tensor:
 
 
 @template
-def read_plan(plan: Tensor, index: Tensor) -> Tensor:
-    """The order, and for each distinct value of `index`: itself, its start in the order, and its count."""
+def read_groups(plan: Tensor, index: Tensor, size: Tensor, *, drop: bool) -> Tensor:
+    """The order, and for each value of `index` that addresses `size` rows: itself, its start, and its count."""
     length = op.Shape(index)
     groups = (op.Shape(plan) - length) / 2
     order, keys, starts = op.Split(plan, op.Concat(length, groups, groups, axis=0))
-    return order, keys, starts, op.Concat(starts[1:], length, axis=0) - starts
+    counts = op.Concat(starts[1:], length, axis=0) - starts
+    if drop:
+        inside = positions_where((keys >= 0) & (keys < size))
+        keys, starts, counts = [op.GatherElements(part, inside) for part in (keys, starts, counts)]
+    else:
+        keys = require(keys, (keys >= -size) & (keys < size), that="indices are in range")
+    return order, require(keys, keys[:-1] < keys[1:], that="indices are sorted as promised"), starts, counts

@@ -7,9 +7,9 @@ from onnxscript import INT64, opset18 as op
 from scatterfuncs.functions.core.direct import scatter_directly
 from scatterfuncs.functions.core.guards import require
 from scatterfuncs.functions.core.layout import positions_where, write_rows
-from scatterfuncs.functions.core.plan import plan_rows, tree_pays
+from scatterfuncs.functions.core.plan import plan_rows, read_groups, tree_pays
 from scatterfuncs.functions.core.reductions import SELECTING, combine, may_hold_nan, write_nans
-from scatterfuncs.functions.core.tree import merge_rows, scatter_by_tree
+from scatterfuncs.functions.core.tree import merge_groups, merge_rows, scatter_by_tree
 from scatterfuncs.functions.element_types import is_float, is_uint64, widened
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.scripting import Tensor, template
@@ -66,11 +66,20 @@ def reduce_rows(
 
 
 @template
-def count_rows(index: Tensor, size: Tensor, plan: Tensor, *, drop: bool) -> Tensor:
+def count_rows(
+    index: Tensor, size: Tensor, plan: Tensor, *, drop: bool, target: str = "onnxruntime"
+) -> Tensor:
     """How often `index` names each of `size` rows, as int64 `[size, 1]`. `size` is a vector of one element."""
     zeros = op.Expand(0, op.Concat(size, [1], axis=0))
+    if target == "portable":
+        if op.Size(index) > 0:
+            _, keys, _, counts = read_groups(plan, index, size, drop=drop)
+            result = merge_groups(zeros, keys, op.Unsqueeze(counts, [1]), reduction="add", drop=drop)
+        else:
+            result = zeros
+        return result
     ones = op.Expand(1, op.Concat(op.Shape(index), [1], axis=0))
-    return reduce_rows(zeros, index, ones, plan, reduction="add", drop=drop)
+    return scatter_directly(zeros, index, ones, reduction="add", drop=drop, target=target)
 
 
 @template
@@ -165,6 +174,7 @@ def scatter_rows(
     reduction: str,
     drop: bool = False,
     include_self: bool = True,
+    blank: bool = False,
     unique_indices: bool = False,
     sorted_indices: bool = False,
 ) -> Tensor:
@@ -180,6 +190,7 @@ def scatter_rows(
         drop: Whether indices outside `[0, N)` are dropped. Otherwise negative ones count from the end, and
             those outside `[-N, N)` fail the run.
         include_self: Whether a row that is named keeps its old value as an operand.
+        blank: That `data` holds only the reduction's identity, so that it need not be cleared.
         unique_indices: A promise that no row is named twice.
         sorted_indices: A promise that `index` never falls.
     """
@@ -195,9 +206,10 @@ def scatter_rows(
     if reduction == "none":
         return replace_rows(data, index, updates, plan, source, drop=drop)
     start = widened(data)
-    if reduction == "mean" or not include_self:
+    clear = not include_self and not blank
+    if reduction == "mean" or clear:
         counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
-    if not include_self:
+    if clear:
         named = positions_where(op.Squeeze(counts, [1]) > 0)
         shape = op.Concat(op.Shape(named), op.Shape(data, start=1), axis=0)
         start = write_rows(start, named, op.Expand(identity_like(start, reduction=reduction), shape))

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core.guards import holds, require
 from scatterfuncs.functions.core.layout import positions_where, write_rows
-from scatterfuncs.functions.core.plan import read_plan
+from scatterfuncs.functions.core.plan import read_groups
 from scatterfuncs.functions.core.reductions import SELECTING, combine
 from scatterfuncs.functions.element_types import is_float
 from scatterfuncs.functions.promotion import identity_like
@@ -89,17 +88,17 @@ def reduce_level(rows: Tensor, order: Tensor, starts: Tensor, counts: Tensor, *,
 @template
 def reduce_groups(rows: Tensor, order: Tensor, starts: Tensor, counts: Tensor, *, reduction: str) -> Tensor:
     """For each group, the reduction of `rows[order[start : start + count]]`. No group is empty."""
-    rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
-    result = op.Gather(rows, starts)
-    unfinished = positions_where(counts > 1)
-    groups = unfinished
+    result = rows[:0]
+    groups = op.Range(0, op.Size(counts), 1)
     while op.Size(groups) > 0:
-        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
-        starts, counts = op.Gather(starts, unfinished), op.Gather(counts, unfinished)
         rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
-        result = write_rows(result, groups, op.Gather(rows, starts))
+        if op.Size(result) == 0:
+            result = op.Gather(rows, starts)
+        else:
+            result = write_rows(result, groups, op.Gather(rows, starts))
         unfinished = positions_where(counts > 1)
-        groups = op.Gather(groups, unfinished)
+        groups, starts, counts = [op.GatherElements(part, unfinished) for part in (groups, starts, counts)]
+        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
     return result
 
 
@@ -110,15 +109,18 @@ def merge_rows(data: Tensor, keys: Tensor, rows: Tensor, *, reduction: str) -> T
 
 
 @template
-def merge_groups(
-    data: Tensor, keys: Tensor, rows: Tensor, chosen: Tensor = None, *, reduction: str
-) -> Tensor:
-    """`merge_rows` for a plan's keys, or the `chosen` ones. They rise unless the caller broke a promise."""
-    if chosen is not None:
-        places = positions_where(chosen)
-        keys, rows = op.Gather(keys, places), op.Gather(rows, places)
-    keys = require(keys, keys[:-1] < keys[1:], that="indices are sorted as promised")
-    return merge_rows(data, keys, rows, reduction=reduction)
+def merge_groups(data: Tensor, keys: Tensor, reduced: Tensor, *, reduction: str, drop: bool) -> Tensor:
+    """`merge_rows` for the keys that `read_groups` gives."""
+    if not drop and op.Gather(keys, 0) < 0:
+        # Merged first and apart, since -1 and size - 1 are two groups but one row.
+        wrapped, others = positions_where(keys < 0), positions_where(keys >= 0)
+        result = merge_rows(data, op.Gather(keys, wrapped), op.Gather(reduced, wrapped), reduction=reduction)
+        result = merge_rows(result, op.Gather(keys, others), op.Gather(reduced, others), reduction=reduction)
+    elif op.Size(keys) == op.Gather(op.Shape(data), 0):
+        result = combine(data, reduced, reduction=reduction)
+    else:
+        result = merge_rows(data, keys, reduced, reduction=reduction)
+    return result
 
 
 @template
@@ -133,18 +135,8 @@ def scatter_by_tree(
     drop: bool,
 ) -> Tensor:
     """`reduce_rows` with a plan that is not empty. NaN may be lost in max and min."""
-    order, keys, starts, counts = read_plan(plan, index)
+    order, keys, starts, counts = read_groups(plan, index, op.Shape(data, end=1), drop=drop)
     if source is not None:
         order = op.GatherElements(source, order)
-    size = op.Shape(data, end=1)
     reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
-    inside = (keys >= 0) & (keys < size)
-    if holds(inside):
-        result = merge_groups(data, keys, reduced, reduction=reduction)
-    else:
-        result = merge_groups(data, keys, reduced, inside, reduction=reduction)
-        if not drop:
-            # Written apart, since -1 and size - 1 are two groups but one row.
-            keys = require(keys, (keys >= -size) & (keys < size), that="indices are in range")
-            result = merge_groups(result, keys, reduced, ~inside, reduction=reduction)
-    return result
+    return merge_groups(data, keys, reduced, reduction=reduction, drop=drop)

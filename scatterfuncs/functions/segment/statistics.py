@@ -6,10 +6,22 @@ import math
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core import count_rows, scatter_rows
+from scatterfuncs.functions.core import count_rows, holds, plan_rows, scatter_rows
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.functions.segment.layout import spread
 from scatterfuncs.scripting import Tensor, template
+
+
+@template
+def zero_empty_segments(result: Tensor, rows: Tensor, ids: Tensor, plan: Tensor, identity: Tensor) -> Tensor:
+    """The `result` of a max or a min that started from `identity`, with zeros for the empty segments."""
+    empty = op.Slice(result, [0], [1], [1], [1]) == identity
+    if ~holds(~empty):
+        # Counting is dear, and needed only if a member can be the identity itself.
+        if ~holds(op.Slice(rows, [0], [1], [1], [1]) != identity):
+            empty = count_rows(ids, op.Shape(result, end=1), plan, drop=True) == 0
+        result = op.Where(empty, 0, result)
+    return result
 
 
 @template
@@ -26,20 +38,22 @@ def reduce_segments(
     sorted_indices: bool = False,
 ) -> Tensor:
     """One of the core's reductions."""
-    from_identity = reduction in ("add", "mul") or (reduction in ("max", "min") and empty == "identity")
-    fill = identity_like(rows, reduction=reduction if from_identity else "add")
-    return scatter_rows(
-        op.Expand(fill, op.Concat(size, op.Shape(rows, start=1), axis=0)),
-        ids,
-        rows,
-        plan,
-        source,
-        reduction=reduction,
-        drop=True,
-        include_self=from_identity or reduction == "none",
-        unique_indices=unique_indices,
-        sorted_indices=sorted_indices,
+    refill = reduction in ("max", "min") and empty == "zero"
+    if refill and unique_indices:
+        reduction, refill = "none", False
+    fill = identity_like(rows, reduction="add" if reduction == "none" else reduction)
+    if refill and plan is None:
+        plan = plan_rows(ids, op.Shape(rows, start=1), sorted_indices=sorted_indices)
+    data = op.Expand(fill, op.Concat(size, op.Shape(rows, start=1), axis=0))
+    options = {
+        "include_self": reduction != "mean",
+        "unique_indices": unique_indices,
+        "sorted_indices": sorted_indices,
+    }
+    result = scatter_rows(
+        data, ids, rows, plan, source, reduction=reduction, drop=True, blank=True, **options
     )
+    return zero_empty_segments(result, rows, ids, plan, fill) if refill else result
 
 
 @template

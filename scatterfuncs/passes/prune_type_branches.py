@@ -1,0 +1,63 @@
+"""Take the branches that the library's functions keep for other element types out of a specialised model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedFunctionsPass
+
+from scatterfuncs import marks
+from scatterfuncs.passes.element_types import Types
+from scatterfuncs.passes.model_types import mark_settled, model_types, scopes
+from scatterfuncs.passes.operator_types import is_operator
+
+_ANSWERS: dict[str, Callable[[ir.DataType], bool]] = {
+    marks.IS_FLOAT: lambda dtype: dtype.is_floating_point(),
+    marks.IS_UINT64: lambda dtype: dtype == ir.DataType.UINT64,
+}
+
+
+class PruneTypeBranchesPass(ir.passes.InPlacePass):
+    """Replace each If on `is_float(x)` or `is_uint64(x)` by the branch that the type of `x` selects.
+
+    onnxruntime would do the same when it loads, but every other pass and back end is spared the dead half.
+    """
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        types = model_types(model)
+        modified = False
+        for scope in scopes(model):
+            # Inner branches first, while their graphs are still attached.
+            for node in reversed([node for node in scope.all_nodes() if is_operator(node, "If")]):
+                if (answer := _answer(node, model, types)) is not None:
+                    _splice(node, node.attributes["then_branch" if answer else "else_branch"].as_graph())
+                    mark_settled(scope, types)
+                    modified = True
+        if modified:
+            RemoveUnusedFunctionsPass()(model)
+        return ir.passes.PassResult(model, modified)
+
+
+def _answer(branch: ir.Node, model: ir.Model, types: Types) -> bool | None:
+    call = branch.predecessors()[0] if branch.predecessors() else None
+    if call is None or call.domain != marks.DOMAIN or call.op_identifier() not in model.functions:
+        return None
+    question = _ANSWERS.get(model.functions[call.op_identifier()].metadata_props.get(marks.TEMPLATE, ""))
+    subject = call.inputs[0]
+    return question(types[subject]) if question and subject in types else None
+
+
+def _splice(node: ir.Node, taken: ir.Graph) -> None:
+    graph, (call,) = node.graph, node.predecessors()
+    assert graph is not None and call.graph is not None
+    nodes, outputs = list(taken), list(taken.outputs)
+    taken.outputs.clear()
+    taken.remove(nodes)
+    for attribute in node.attributes.values():
+        for dead in attribute.as_graph().all_nodes():
+            for position in range(len(dead.inputs)):
+                dead.replace_input_with(position, None)
+    ir.convenience.replace_nodes_and_values(graph, node, [node], nodes, node.outputs, outputs)
+    if not call.outputs[0].uses() and not call.outputs[0].is_graph_output():
+        call.graph.remove(call, safe=True)
