@@ -122,7 +122,7 @@ def sweep(cases, *, rounds=1, share=1.0, seed=0, log=lambda line: None):
 
 
 def main():
-    suites = {"nodes": (node_tests, 1), "library": (library, 15), "model": (exported_model, 8)}
+    suites = {"nodes": (node_tests, 1), "library": (library, 15), "model": (exported_model, 4)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--share", type=float, default=1.0, help="the part of the models to mutate")
