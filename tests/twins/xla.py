@@ -1,11 +1,10 @@
 """Twins of XLA's scatter. They share with the library only `Axes`, which holds no tensor."""
 
 import numpy as np
-from onnxscript.values import Opset
 
 import scatterfuncs as sf
 from scatterfuncs.functions.xla.axes import Axes
-from tests.twins.builder import DOMAIN, INT64, branch, op, repeat, repeat_while, twin
+from tests.twins.builder import INT64, Twin, branch, op, repeat, repeat_while, twin
 from tests.twins.core import (
     INDEX_ONLY,
     around_axis,
@@ -30,24 +29,27 @@ SCALAR = sf.ScatterDims((), (), (), 1)
 EVERY_DIMS = [ROWS, COLUMNS, BATCHED, SCALAR]
 
 
-# Only calls in the library's domain are opened before graphs are called identical.
-@sf.script(Opset(DOMAIN, 1))
+@sf.script()
 def decay(old, new):
     return old * 3 + new
 
 
-@sf.script(Opset(DOMAIN, 1))
+@sf.script()
 def cross(a, b, new_a, new_b):
     return b + new_a, a - new_b
 
 
-def apply(combiner, *operands):
-    """The combiners above, written out."""
-    if combiner is decay:
-        old, new = operands
-        return (old * op.CastLike(3, old) + new,)
-    a, b, new_a, new_b = operands
+def expanded_decay(old, new):
+    return old * op.CastLike(3, old) + new
+
+
+def expanded_cross(a, b, new_a, new_b):
     return b + new_a, a - new_b
+
+
+def apply(combiner, *operands):
+    """Call the twin of a combiner above. It is not declared, as it is no part of the library."""
+    return several(Twin(expanded_decay if combiner is decay else expanded_cross, None, (), ())(*operands))
 
 
 def several(x):
@@ -108,6 +110,10 @@ def window_offsets(sizes, window, steps):
 def window_rows(corners, sizes, window, width, count):
     window = window * op.Min(count, op.CastLike(1, count))
 
+    def whole():
+        index = op.Identity(corners)
+        return index, op.CastLike([1], index)
+
     def partial():
         last = op.CumSum(op.Cast(sizes != window, to=INT64), 0, exclusive=1, reverse=1) == 0
         line = op.ReduceProd(op.Where(last, sizes, op.CastLike(1, sizes)))
@@ -117,9 +123,7 @@ def window_rows(corners, sizes, window, width, count):
         return op.Reshape(op.Unsqueeze(corners / joined, [1]) + offsets / joined, [-1]), joined
 
     rows = op.ReduceProd(window, keepdims=0)
-    index, joined = branch(
-        rows == op.CastLike(1, rows), lambda: (corners, op.CastLike([1], corners)), partial
-    )
+    index, joined = branch(rows == op.CastLike(1, rows), whole, partial)
     width = width * joined
     shape = op.Concat(op.ReduceProd(sizes) / joined, width, axis=0)
     return index, shape, op.Concat(op.Shape(index), width, axis=0)
