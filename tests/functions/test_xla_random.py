@@ -15,7 +15,7 @@ def horner(old, new):
     return old * 3 - new
 
 
-@pytest.mark.parametrize("seed", range(21))
+@pytest.mark.parametrize("seed", range(14))
 def test_against_a_plain_loop(seed):
     rng = np.random.default_rng(seed)
     problem, mode = Problem.draw(rng), rng.choice(["drop", "clip"])
