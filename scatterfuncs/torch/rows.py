@@ -16,6 +16,7 @@ from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.torch.splicing import Splicer
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_CONTENT_BLIND = ("aten.sym_size", "aten.new_")
 _PLANS = "scatterfuncs.plans"
 
 
@@ -47,7 +48,8 @@ def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
         return source, None
     table, picks = gather.inputs
     rank = len(source.shape)
-    if table.shape is None or len(table.shape) != rank or dim % rank or len(gather.meta["node"].users) > 1:
+    readers = [user for user in gather.meta["node"].users if not str(user.target).startswith(_CONTENT_BLIND)]
+    if table.shape is None or len(table.shape) != rank or dim % rank or len(readers) > 1:
         return source, None
     # The exporter types only the results of whole aten operators.
     picks = op.Cast(picks, to=ir.DataType.INT64)

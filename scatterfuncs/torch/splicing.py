@@ -15,9 +15,12 @@ import onnxscript.evaluator
 from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedNodesPass
 from onnxscript import opset18 as op
 
+from scatterfuncs import marks
 from scatterfuncs.export.linking import AnyFunction, link, start_loops
 from scatterfuncs.export.pipeline import settle
+from scatterfuncs.passes.element_types import infer_element_types
 from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
+from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.scripting.template import Template
 
 _OPSET = 18  # the exporter translates into this one, and converts afterwards
@@ -31,18 +34,22 @@ class Splicer:
         self._target = target
         self._calls = itertools.count()
 
-    def __call__(self, template: Template, *tensors: Any, **options: Any) -> Any:
+    def __call__(self, template: Template, *tensors: Any, shielded: bool = True, **options: Any) -> Any:
+        """The result of the call.
+
+        The exporter's optimizer deletes run-time checks, makes an assignment of some accumulating ScatterND
+        nodes, and folds dead branches into constants on which onnxruntime aborts. Only a function that has none
+        of these to lose may go without being `shielded` from it.
+        """
         function, inputs = template.resolve_call(list(tensors), options)
-        graph = _typed_graph(function, tuple(value.dtype for value in inputs), self._target).clone()
+        graph = _typed_graph(function, tuple(value.dtype for value in inputs), self._target, shielded).clone()
         prefix = f"{template.name}_{next(self._calls)}"
+        values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
         for node in graph.all_nodes():
-            node.version = _OPSET
-            node.name = f"{prefix}/{node.name}"
-            for value in node.outputs:
-                value.name = f"{prefix}/{value.name}"
-        for subgraph in graph.subgraphs():
-            for value in subgraph.inputs:
-                value.name = f"{prefix}/{value.name}"
+            node.version, node.name = _OPSET, f"{prefix}/{node.name}"
+            values += node.outputs
+        for value in values:
+            value.name = f"{prefix}/{value.name}"
         ir.convenience.replace_all_uses_with(list(graph.inputs), inputs)
         output, nodes = graph.outputs.pop(), list(graph)
         graph.remove(nodes)
@@ -50,12 +57,14 @@ class Splicer:
         recorder.nodes.extend(nodes)
         # The exporter's other translations expect a value of its own class.
         result: Any = op.Identity(output)
-        result.type = output.type
+        result.dtype = output.dtype
         return result
 
 
 @functools.lru_cache(_CACHED_GRAPHS)
-def _typed_graph(function: AnyFunction, dtypes: tuple[ir.DataType, ...], target: str) -> ir.Graph:
+def _typed_graph(
+    function: AnyFunction, dtypes: tuple[ir.DataType, ...], target: str, shielded: bool
+) -> ir.Graph:
     """The function as one graph without calls, for inputs of these types and any shape."""
     model = link(function)
     for value, dtype in zip(model.graph.inputs, dtypes, strict=True):
@@ -63,24 +72,33 @@ def _typed_graph(function: AnyFunction, dtypes: tuple[ir.DataType, ...], target:
     for graph in (model.graph, *(callee.graph for callee in model.functions.values())):
         start_loops(graph)
     model = settle(model, target=target, opset=_OPSET)
+    if shielded:
+        _harden_checks(model)
+        _veil_inputs(model.graph)
     for step in (InlinePass(), FoldCastLikePass(), RemoveUnusedNodesPass(), NameFixPass()):
         step(model)
-    for node in list(model.graph.all_nodes()):
-        if node.op_type == "ScatterND" and "reduction" in node.attributes:
-            _hide_from_optimizer(node)
+    types = infer_element_types(model.graph, opset_imports=model.opset_imports, functions={})
+    model.graph.outputs[0].dtype = types[model.graph.outputs[0]]
     return model.graph
 
 
-def _hide_from_optimizer(scatter: ir.Node) -> None:
-    """Give indices and updates a leading dimension.
+def _harden_checks(model: ir.Model) -> None:
+    """`require` fails by a Reshape to a wrong length, which the optimizer would correct. A Split fails alike."""
+    for function in model.functions.values():
+        last = function.outputs[0].producer()
+        if last and function.metadata_props.get(marks.TEMPLATE) == "require" and is_operator(last, "Reshape"):
+            last.op_type = "Split"
 
-    Otherwise, where constant indices cover the data, the exporter's optimizer makes an assignment of the node.
-    """
-    name = scatter.outputs[0].name
-    axes = ir.node("Constant", [], {"value_ints": [0]}, outputs=[ir.val(f"{name}.axes")], name=f"{name}.axes")
-    scatter.prepend(axes)
-    for position in (1, 2):
-        lifted = ir.val(f"{name}.lifted_{position}")
-        inputs = [scatter.inputs[position], axes.outputs[0]]
-        scatter.prepend(ir.node("Unsqueeze", inputs, outputs=[lifted], name=lifted.name))
-        scatter.replace_input_with(position, lifted)
+
+def _veil_inputs(graph: ir.Graph) -> None:
+    """Hide the inputs' shapes and contents by a Squeeze whose axes a runtime folds, but the optimizer does not."""
+    one, zero = (ir.node("Constant", [], {"value_ints": [number]}) for number in (1, 0))
+    hidden_zero = ir.node("ConstantOfShape", one.outputs, {"value": ir.tensor([0], ir.DataType.INT64)})
+    nodes = [one, zero, hidden_zero]
+    for value in graph.inputs:
+        uses = value.uses()
+        lifted = ir.node("Unsqueeze", [value, zero.outputs[0]])
+        nodes += [lifted, ir.node("Squeeze", [lifted.outputs[0], hidden_zero.outputs[0]])]
+        for node, position in uses:
+            node.replace_input_with(position, nodes[-1].outputs[0])
+    graph.insert_before(graph[0], nodes)

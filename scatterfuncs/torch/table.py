@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -78,10 +79,12 @@ class _Translations:
 
     def __init__(self, splice: Splicer) -> None:
         self._splice = splice
+        # Without index tensors there is nothing to shield, and fixed sizes fold to a few nodes.
+        self._splice_plain = functools.partial(splice, shielded=False)
 
     def scatter(self, input: Any, dim: int, index: Any, src: Any, *, reduce: str = "none") -> Any:
         if not isinstance(src, ir.Value) or len(src.shape or ()) == 0:
-            src = self._splice(broadcast_like, _typed(src, input.dtype), index)
+            src = self._splice_plain(broadcast_like, _typed(src, input.dtype), index)
             src.shape = index.shape
         return self.scatter_reduce(input, dim, index, src, "mul" if reduce == "multiply" else reduce)
 
@@ -106,7 +109,7 @@ class _Translations:
     def index_add(self, input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
         if isinstance(alpha, ir.Value):
             shape = source.shape
-            source = self._splice(combine, source, _typed(alpha, input.dtype), reduction="mul")
+            source = self._splice_plain(combine, source, _typed(alpha, input.dtype), reduction="mul")
             source.shape, alpha = shape, 1
         elif not input.dtype.is_floating_point():
             alpha = int(_converted(alpha, input.dtype))
@@ -144,14 +147,14 @@ class _Translations:
         self, input: Any, src: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
     ) -> Any:
         bounds = map(_vector, (0 if start is None else start, FAR if end is None else end, step))
-        return self._splice(write_slice, input, _typed(src, input.dtype), *bounds, dim=dim)
+        return self._splice_plain(write_slice, input, _typed(src, input.dtype), *bounds, dim=dim)
 
     def select_scatter(self, input: Any, src: Any, dim: int, index: Any) -> Any:
-        return self._splice(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
+        return self._splice_plain(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
 
     def diagonal_scatter(self, input: Any, src: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
         options = {"offset": offset, "dim1": dim1, "dim2": dim2}
-        return self._splice(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
+        return self._splice_plain(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
 
     def bincount(self, input: Any, weights: Any = None, minlength: Any = 0) -> Any:
         if weights is not None and weights.dtype != ir.DataType.FLOAT:

@@ -12,14 +12,13 @@ from scatterfuncs.functions.checks import check_shape, shape_text
 from scatterfuncs.functions.core import (
     around_axis,
     as_index,
-    combine,
     element_count,
     require,
     same_shape,
     scatter_rows,
 )
 from scatterfuncs.functions.element_types import widened
-from scatterfuncs.functions.segment import segment_csr
+from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
 
@@ -77,12 +76,21 @@ def reduce_runs(
     # The lanes are laid end to end. The gap after each is one more run, which is cut off afterwards.
     starts = op.Unsqueeze(op.Range(0, op.Squeeze(lanes, [0]), 1), [1]) * length
     pointers = op.Concat(op.Reshape(offsets + starts, [-1]), lanes * length, axis=0)
-    pointers = require(pointers, (offsets >= 0) & (offsets <= length), that="the runs lie within data")
+    rising = op.Concat([0], pointers[:-1], axis=0) <= pointers
+    pointers = require(pointers, rising, that="the runs follow each other within data")
+    # A row's run is the number of pointers at or before it, less one.
+    ids = op.CumSum(count_bins(pointers, [0]), 0)[:-1] - 1
     rows = op.Reshape(widened(data), op.Concat(lanes * length, width, axis=0), allowzero=1)
-    combining = "add" if reduction == "mean" else reduction
-    result = segment_csr(rows, pointers, reduction=combining, empty="identity")
-    if initial is not None:
-        result = combine(result, op.Reshape(widened(initial), [1]), reduction=combining)
+    first = identity_like(rows, reduction=reduction) if initial is None else widened(initial)
+    start = op.Expand(first, op.Concat(op.Shape(pointers) - 1, width, axis=0))
+    result = scatter_rows(
+        start,
+        ids,
+        rows,
+        reduction="add" if reduction == "mean" else reduction,
+        drop=True,
+        sorted_indices=True,
+    )
     if reduction == "mean":
         # An empty run gives NaN, or else the initial value.
         counts = op.Unsqueeze(pointers[1:] - pointers[:-1], [1])

@@ -1,0 +1,142 @@
+"""torch's own OpInfo samples for the scatter operators, through its exporter with and without our table.
+
+    python benchmarks/torch_opinfo.py [--dtypes float32 int64] [--sample N]
+
+Each sample's tensors are inputs of the graph. It is right if onnxruntime gives torch's type, shape and values.
+Samples are exported many at a time, and one by one if their batch fails to export.
+Each sample is then cut out of its model, to be loaded and run by itself.
+"""
+
+import argparse
+import collections
+import dataclasses
+import logging
+import random
+import warnings
+
+import onnx_ir as ir
+import torch
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+from torch.utils import _pytree as pytree
+
+from scatterfuncs.export.runtime import Session
+from scatterfuncs.torch import translation_table
+
+OPERATORS = (
+    *("scatter", "scatter_add", "scatter_reduce", "index_add", "index_reduce", "index_copy", "index_fill"),
+    *("index_put", "masked_scatter", "slice_scatter", "select_scatter", "diagonal_scatter", "bincount"),
+    "_segment_reduce",
+)
+OUTCOMES = ("right", "wrong", "export fails", "run fails")
+BATCH = 8
+
+
+@dataclasses.dataclass
+class Sample:
+    name: str
+    operator: object
+    arguments: tuple
+
+    def tensors(self):
+        return [leaf.detach().clone() for leaf in pytree.tree_leaves(self.arguments) if torch.is_tensor(leaf)]
+
+    def __call__(self, tensors):
+        """Call the operator with the next of `tensors` in place of each of its own."""
+        args, kwargs = pytree.tree_map_only(torch.Tensor, lambda _: next(tensors), self.arguments)
+        return self.operator(*args, **kwargs)
+
+
+class Batch(torch.nn.Module):
+    def __init__(self, samples):
+        super().__init__()
+        self.samples = samples
+
+    def forward(self, *tensors):
+        remaining = iter(tensors)
+        return [sample(remaining) for sample in self.samples]
+
+
+def all_samples(dtype):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [
+        Sample(info.name, info.op, ((each.input, *each.args), each.kwargs))
+        for info in op_db
+        if info.name in OPERATORS and dtype in info.supported_dtypes("cpu")
+        for each in info.sample_inputs("cpu", dtype)
+    ]
+
+
+def outcomes(samples, table):
+    """One of `OUTCOMES` for each sample."""
+    tensors = [tensor for sample in samples for tensor in sample.tensors()]
+    try:
+        model = torch.onnx.export(
+            Batch(samples).eval(), tuple(tensors), custom_translation_table=table, verbose=False
+        ).model
+    except torch.onnx.OnnxExporterError:
+        if len(samples) == 1:
+            return ["export fails"]
+        return [outcomes([sample], table)[0] for sample in samples]
+    feeds = {value.name: tensor.numpy() for value, tensor in zip(model.graph.inputs, tensors, strict=True)}
+    return [judge(only_output(model, i), feeds, sample) for i, sample in enumerate(samples)]
+
+
+def only_output(model, position):
+    part = model.clone()
+    output = part.graph.outputs[position]
+    part.graph.outputs.clear()
+    part.graph.outputs.append(output)
+    return RemoveUnusedNodesPass()(part).model
+
+
+def judge(model, feeds, sample):
+    try:
+        (result,) = Session(ir.to_proto(model), threads=1).run(feeds)
+    except Exception:  # onnxruntime's errors have no base class of their own
+        return "run fails"
+    expected = sample(iter(sample.tensors()))
+    # torch rounds float16 after every update, and we round once.
+    tolerance = {"rtol": 1e-2, "atol": 2e-2} if expected.dtype == torch.float16 else {}
+    try:
+        torch.testing.assert_close(torch.from_numpy(result), expected, equal_nan=True, **tolerance)
+    except AssertionError:
+        return "wrong"
+    return "right"
+
+
+def sweep(samples, table):
+    """For each operator, how often each outcome occurs."""
+    counts = collections.defaultdict(collections.Counter)
+    for start in range(0, len(samples), BATCH):
+        batch = samples[start : start + BATCH]
+        for sample, outcome in zip(batch, outcomes(batch, table), strict=True):
+            counts[sample.name][outcome] += 1
+            if table and outcome != "right":
+                print(f"{outcome}: {sample.name}{sample.arguments}", flush=True)
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "int64"])
+    parser.add_argument("--sample", type=int, help="judge only this many samples of each type")
+    parser.add_argument("--only", choices=["with", "without"], help="run one of the two sweeps")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.ERROR)
+    torch.set_num_threads(1)
+    for dtype in arguments.dtypes:
+        samples = all_samples(getattr(torch, dtype))
+        if arguments.sample:
+            samples = random.Random(0).sample(samples, min(arguments.sample, len(samples)))
+        for label in [arguments.only] if arguments.only else ["with", "without"]:
+            counts = sweep(samples, translation_table() if label == "with" else None)
+            counts["all"] = sum(counts.values(), collections.Counter())
+            print(f"{f'{dtype}, {label} the table':28}" + "".join(f"{outcome:>14}" for outcome in OUTCOMES))
+            for name, count in counts.items():
+                print(f"  {name:26}" + "".join(f"{count[outcome]:14}" for outcome in OUTCOMES), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""torch_geometric's layers, exported with dynamic sizes and run on others."""
+
+import numpy as np
+import pytest
+
+from tests.support import runner
+
+torch = pytest.importorskip("torch")
+nn = pytest.importorskip("torch_geometric.nn")
+
+from tests.torch_export.exporting import export  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+WIDTH = 32
+DYNAMIC = [{0: "N"}, {1: "E"}]
+LAYERS = {
+    "GCNConv": lambda: nn.GCNConv(WIDTH, WIDTH),
+    "GATConv": lambda: nn.GATConv(WIDTH, 16, heads=2, add_self_loops=False),
+    "SAGEConv": lambda: nn.SAGEConv(WIDTH, WIDTH),
+    "PNAConv": lambda: nn.PNAConv(
+        WIDTH, WIDTH, ["mean", "min", "max", "std"], ["identity", "amplification"], torch.tensor([1, 4, 3, 2])
+    ),
+    "EdgeConv": lambda: nn.EdgeConv(torch.nn.Linear(2 * WIDTH, WIDTH)),
+}
+
+
+def graph(nodes, edges):
+    rng = np.random.default_rng(edges)
+    return rng.standard_normal((nodes, WIDTH), np.float32), rng.integers(nodes, size=(2, edges))
+
+
+def assert_runs_on_other_graphs(module, model):
+    run = runner(model, threads=2)
+    for arrays in (graph(11, 40), graph(6, 0), graph(1, 1), graph(900, 6000)):
+        expected = module(*map(torch.from_numpy, arrays)).detach().numpy()
+        np.testing.assert_allclose(run(*arrays), expected, rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer(name):
+    torch.manual_seed(0)
+    layer = LAYERS[name]()
+    model = export(layer, *graph(7, 20), dynamic=DYNAMIC)
+    assert any(node.name.startswith("scatter_slices") for node in model.graph.node)
+    assert_runs_on_other_graphs(layer, model)
+
+
+def test_layers_share_one_sort_and_never_build_their_messages():
+    torch.manual_seed(0)
+    network = nn.GraphSAGE(WIDTH, 48, num_layers=2, aggr="sum")
+    model = export(network, *graph(7, 20), dynamic=DYNAMIC)
+    calls = {node.name.partition("/")[0] for node in model.graph.node}
+    assert sum(call.startswith("plan_index") for call in calls) == 1
+    assert not any(name.startswith("index_select") for node in model.graph.node for name in node.output)
+    assert_runs_on_other_graphs(network, model)
+
+
+def test_global_pooling():
+    def pool(x, batch, graphs):
+        pools = (nn.global_add_pool, nn.global_mean_pool, nn.global_max_pool)
+        return torch.cat([each(x, batch, graphs.shape[0]) for each in pools], 1)
+
+    def draw(nodes, graphs):
+        batch = np.sort(np.random.default_rng(nodes).integers(graphs, size=nodes))
+        return graph(max(nodes, 1), 0)[0][:nodes], batch, np.zeros(graphs)
+
+    run = runner(export(pool, *draw(9, 3), dynamic=[{0: "N"}, {0: "N"}, {0: "G"}]))
+    for arrays in (draw(30, 5), draw(2, 6), draw(0, 2)):
+        expected = pool(*map(torch.from_numpy, arrays)).numpy()
+        np.testing.assert_allclose(run(*arrays), expected, rtol=1e-5, atol=1e-6, strict=True)
