@@ -196,9 +196,6 @@ class Facts:
         ]
 
     def _equal_value(self, node: ir.Node, seen: _Seen) -> ir.Value | None:
-        if is_operator(node, "Constant") and self.types.get(node.outputs[0]) == ir.DataType.INT64:
-            array = read(constant_tensor(node.outputs[0]))
-            return None if array is None else _earlier(node, (array.shape, array.tobytes()), seen)
         if not is_operator(node, "Identity", *_INDEXING):
             return None
         source, output = node.inputs[0], node.outputs[0]
