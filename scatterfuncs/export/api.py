@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx
@@ -75,6 +75,8 @@ def _finish(
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)
     proto = ir.to_proto(model)
+    for scope in (proto.graph, *proto.functions):
+        _unname_constants(scope.node)
     interface.check(proto)
     return proto
 
@@ -87,3 +89,13 @@ def _declare_output_shapes(model: ir.Model) -> None:
     interface.infer_outputs(copy)
     for value, found in zip(model.graph.outputs, copy.graph.outputs, strict=True):
         value.type, value.shape = found.type, found.shape
+
+
+def _unname_constants(nodes: Iterable[onnx.NodeProto]) -> None:
+    """Models share these tensors, and onnx-ir renames one on reading it, so names would show past exports."""
+    for node in nodes:
+        for attribute in node.attribute:
+            if node.op_type == "Constant" and attribute.HasField("t"):
+                attribute.t.ClearField("name")
+            elif attribute.HasField("g"):
+                _unname_constants(attribute.g.node)

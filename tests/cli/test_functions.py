@@ -83,6 +83,11 @@ def test_show_prints_the_function_for_the_options(run):
     )
 
 
+def test_option_may_be_a_record(run):
+    function = sf.xla_scatter.function(dims=sf.ScatterDims((1,), (0,), (0,), 1))
+    assert function.name in run("show", "xla_scatter", "-O", "dims=ScatterDims([1], (0,), (0,), 1)").stdout
+
+
 def test_show_says_which_options_it_needs(run):
     assert "add -O value=..." in run("show", "full_like").stdout
     assert "-inf" in run("show", "full_like", "-O", "value=-inf", "--all").stdout

@@ -55,6 +55,8 @@ ROWS = np.array([1, 3, 1, 1, 0, 1, 1, 3, 1, 1, 1, 1])
 SIGNED_ROWS = np.where(ROWS == 3, -2, ROWS)
 ELEMENTS = np.array([[0, 2, -1, 0], [1, 1, 1, 1]])
 SEGMENTS = ((12, 3), np.where(ROWS == 0, -1, ROWS), np.array(5))
+WINDOWS = sf.ScatterDims((1,), (0,), (0, 1), 1)
+STARTS = np.array([[0, 0], [0, 1], [4, 3], [2, 2]])
 REDUCTIONS = ["none", "add", "mul", "max", "min", "mean"]
 
 
@@ -75,6 +77,21 @@ CASES = [
     Case("segment_softmax", {}, SEGMENTS, FLOATS),
     Case("segment_argmax", {}, SEGMENTS),
     *_each("segment_csr", {}, ((12, 3), np.array([0, 2, 2, 12])), ["add", "max"]),
+    *_each("xla_scatter", {"dims": WINDOWS}, ((5, 4), STARTS, (4, 2)), ["none", "add", "max"]),
+    Case("dynamic_update_slice", {}, ((5, 4), (2, 2), np.array([4, 1]))),
+    *_each(
+        "scatter_reduce", {"dim": 1, "include_self": False}, ((2, 3), abs(ELEMENTS), (2, 4)), ["max", "mean"]
+    ),
+    *_each("index_reduce", {"dim": 0}, ((5, 3), ROWS, (12, 3)), ["mul"]),
+    Case("index_add", {"dim": 1}, ((3, 5), ROWS, (3, 12))),
+    Case("index_copy", {"dim": 0}, ((5, 3), ROWS, (12, 3))),
+    Case("index_fill", {"dim": 0, "value": 1}, ((5, 3), ROWS)),
+    Case("index_put", {"indices": 2, "accumulate": True}, ((5, 4), ROWS, ROWS[::-1].copy(), (12,))),
+    Case("masked_scatter", {}, ((2, 4), ELEMENTS > 0, (6,))),
+    Case("slice_scatter", {"start": 1, "step": 2}, ((5, 3), (2, 3))),
+    Case("select_scatter", {"dim": 1, "index": -1}, ((5, 3), (5,))),
+    Case("diagonal_scatter", {"offset": 1}, ((3, 4), (3,))),
+    Case("bincount", {"weights": True}, (ROWS, (12,)), FLOATS),
     Case("identity_like", {"reduction": "max"}, ((2,),)),
     Case("fill_where", {"value": 1}, (np.array([True, False]), (2,))),
 ]

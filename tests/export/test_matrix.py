@@ -12,6 +12,8 @@ import pytest
 from onnxscript import DOUBLE, INT64
 
 import scatterfuncs as sf
+from benchmarks.back_ends import on_openvino
+from scatterfuncs.export.linking import link
 from tests.export.matrix import OPSETS, check_form, sample
 from tests.passes.running import assert_gives
 
@@ -19,7 +21,7 @@ DATA, INDICES = np.array([[1.0, -2], [3, 4], [5, 6]]), np.array([[2], [0], [2]])
 largest = sf.scatter_nd.function(reduction="max")
 
 
-@pytest.mark.parametrize("combination", sample(14), ids=str)
+@pytest.mark.parametrize("combination", sample(12), ids=str)
 def test_combination(combination):
     combination.check()
 
@@ -74,12 +76,20 @@ def test_preparing_twice_changes_nothing():
     assert onnx.printer.to_text(sf.prepare(model)) == onnx.printer.to_text(model)
 
 
+def export(**options):
+    return sf.to_model(largest, DATA, INDICES, DATA, **options).SerializeToString()
+
+
 def digest():
-    return hashlib.sha256(b"".join(c.export().SerializeToString() for c in sample(3))).hexdigest()
+    return hashlib.sha256(export() + export(opset=13, inline=True)).hexdigest()
 
 
 def test_exports_are_the_same_bytes_in_another_process():
-    # This process has also scripted other functions first, which must leave no trace.
+    # What this process has done with the same functions must leave no trace.
+    for function in link(largest).functions.values():
+        for node in function.all_nodes():
+            node.outputs[0].name = "renamed"
+            ir.convenience.get_const_tensor(node.outputs[0])
     seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     other = subprocess.run(
         [sys.executable, "-c", "from tests.export.test_matrix import digest; print(digest())"],
@@ -90,3 +100,13 @@ def test_exports_are_the_same_bytes_in_another_process():
         check=True,
     )
     assert other.stdout.strip() == digest()
+
+
+def test_portable_target_runs_on_openvino(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # it then reports nothing
+    pytest.importorskip("openvino")
+    add = sf.scatter_nd.function(reduction="add")
+    data = DATA.astype(np.float32)
+    model = sf.to_model(add, data, INDICES, data, target="portable", inline=True)
+    result = on_openvino(model.SerializeToString(), [data, INDICES, data])
+    np.testing.assert_array_equal(result, [[4, 2], [3, 4], [11, 10]])
