@@ -23,6 +23,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
     """
     mend_types = MendTypesPass(opset)
     complete_imports(model)
+    _pass_defaults(model)
     if found := survey(model):
         found.check()
         model = share_work(model, found)
@@ -39,3 +40,12 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
             node.metadata_props.pop(marks.LITERAL, None)
             node.metadata_props.pop(PROMOTED, None)
     return model
+
+
+def _pass_defaults(model: ir.Model) -> None:
+    """Spell out the attribute defaults that calls rely on, which ONNX's evaluator and inliner overlook."""
+    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+        if (callee := model.functions.get(node.op_identifier())) is not None:
+            for name, default in callee.attributes.items():
+                if default.value is not None and name not in node.attributes:
+                    node.attributes[name] = default

@@ -130,6 +130,12 @@ class Evaluator:
 
     _GeneratorExp = _ListComp
 
+    def _DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
+        return dict(self._ListComp(ast.ListComp(ast.Tuple([node.key, node.value]), node.generators)))
+
+    def _SetComp(self, node: ast.SetComp) -> set[Any]:
+        return set(self._ListComp(ast.ListComp(node.elt, node.generators)))
+
     def _iterate(self, generators: list[ast.comprehension]) -> Iterator[None]:
         if not generators:
             yield

@@ -59,7 +59,7 @@ def test_python_values_are_settled_while_scripting():
     def polynomial(x):
         count = len(weights)
         total = x * (1 / count)
-        for weight in weights.values():
+        for weight in {name: value for name, value in weights.items() if name}.values():
             total += x * weight
         if cubic and count > 1:
             total = total * x * x
@@ -116,6 +116,18 @@ def test_attributes_and_python_arguments():
     assert_same(leaky(x, -9), np.float32([1, -0.5, 4]))
     assert_same(leaky(x, -0.7, slope=0.5), np.float32([1, -0.7, 4]))
     assert_same(runner(sf.to_model(leaky, x, np.float32(-9)))(x, np.float32(-9)), np.float32([1, -0.5, 4]))
+
+
+def test_a_callees_default_attribute_holds_in_the_reference_evaluator():
+    @sf.script()
+    def leaky(x, slope: float = 0.25):
+        return op.LeakyRelu(x, alpha=slope)
+
+    @sf.script()
+    def caller(x: DOUBLE[3]) -> DOUBLE[3]:
+        return leaky(x)
+
+    assert_same(runner(sf.to_model(caller), reference=True)(X), [1, -0.5, 4])
 
 
 def test_called_from_onnxscripts_eager_mode():

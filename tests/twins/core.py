@@ -437,6 +437,12 @@ def count_rows(index, size, plan, *, drop, target="onnxruntime"):
     return branch(op.Size(index) > 0, from_plan, lambda: zeros)
 
 
+@twin(lambda dtype: (values(dtype, 4, 5), INDEX))
+def winners_pay(data, index):
+    size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
+    return (width >= 4) & (op.Size(index) * width > size)
+
+
 @twin(planned_rows, *cases(drop=[False], target=TARGETS, source=[False, True, True]))
 def replace_rows(data, index, updates, plan, source=None, *, drop, target="onnxruntime"):
     def directly():
@@ -457,7 +463,7 @@ def replace_rows(data, index, updates, plan, source=None, *, drop, target="onnxr
         )
 
     if target == "onnxruntime":
-        return branch(op.Gather(op.Shape(data), 1) >= 4, by_winners, directly)
+        return branch(winners_pay(data, index), by_winners, directly)
     return directly() if target == "native" else by_winners()
 
 
@@ -486,20 +492,28 @@ def average_rows(data, index, updates, plan, counts, source=None, *, drop):
     return branch(is_float(data), of_floats, of_integers)
 
 
+@twin(lambda dtype: (values(dtype, 4, 2), ints(3, 1), values(dtype, 2, 2)), *cases(reduction=["add", "none"]))
+def merge_unique(data, index, updates, *, reduction):
+    if reduction == "none":
+        return write_rows(data, index, updates)
+    return op.CastLike(merge_rows(widened(data), index, widened(updates), reduction=reduction), data)
+
+
 @twin(
     lambda dtype: (values(dtype, 4, 2), ints(3, -1), values(dtype, 2, 2)),
     *cases(reduction=["add", "none"], drop=[True, False]),
 )
 def scatter_unique(data, index, updates, *, reduction, drop):
     size = op.Shape(data, end=1)
-    if drop:
-        inside = positions_where((index >= op.CastLike(0, index)) & (index < size))
-        index, updates = op.Gather(index, inside), op.Gather(updates, inside)
-    else:
+    if not drop:
         index = require(index, (index >= -size) & (index < size), that="in range")
-    if reduction == "none":
-        return write_rows(data, index, updates)
-    return op.CastLike(merge_rows(widened(data), index, widened(updates), reduction=reduction), data)
+        return merge_unique(data, index, updates, reduction=reduction)
+    inside = positions_where((index >= op.CastLike(0, index)) & (index < size))
+    return branch(
+        op.Size(inside) == op.Size(index),
+        lambda: merge_unique(data, index, updates, reduction=reduction),
+        lambda: merge_unique(data, op.Gather(index, inside), op.Gather(updates, inside), reduction=reduction),
+    )
 
 
 @twin(

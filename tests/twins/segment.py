@@ -42,7 +42,7 @@ def segment_ids(index, shape, size, *, axis):
         )
         return require(op.Reshape(table, [-1]), same_shape(given, shape), that="shapes fit"), lanes
 
-    return branch(op.Size(given) == 1, vector, full)
+    return branch(op.Squeeze(op.Shape(given), [0]) == 1, vector, full)
 
 
 @twin(arguments, *cases(axis=[0], source=[False, True]))

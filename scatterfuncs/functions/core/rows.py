@@ -83,6 +83,13 @@ def count_rows(
 
 
 @template
+def winners_pay(data: Tensor, index: Tensor) -> Tensor:
+    """Whether a table of each row's last update costs less than scattering every element."""
+    size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
+    return (width >= 4) & (op.Size(index) * width > size)
+
+
+@template
 def replace_rows(
     data: Tensor,
     index: Tensor,
@@ -96,7 +103,7 @@ def replace_rows(
     """`scatter_rows` for the reduction none: each row takes its last update."""
     if target == "native":
         return scatter_directly(data, index, updates, source, reduction="none", drop=drop, target=target)
-    if target == "portable" or op.Gather(op.Shape(data), 1) >= 4:
+    if target == "portable" or winners_pay(data, index):
         nobody = op.Expand(-1, op.Concat(op.Shape(data, end=1), [1], axis=0))
         positions = op.Unsqueeze(op.Range(0, op.Size(index), 1), [1])
         if target == "portable":
@@ -150,17 +157,26 @@ def average_rows(
 
 
 @template
-def scatter_unique(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str, drop: bool) -> Tensor:
-    """`scatter_rows` for an index that does not repeat."""
-    size = op.Shape(data, end=1)
-    if drop:
-        inside = positions_where((index >= 0) & (index < size))
-        index, updates = op.Gather(index, inside), op.Gather(updates, inside)
-    else:
-        index = require(index, (index >= -size) & (index < size), that="indices are in range")
+def merge_unique(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str) -> Tensor:
+    """`merge_rows` in any element type, for the reduction none too."""
     if reduction == "none":
         return write_rows(data, index, updates)
     return op.CastLike(merge_rows(widened(data), index, widened(updates), reduction=reduction), data)
+
+
+@template
+def scatter_unique(data: Tensor, index: Tensor, updates: Tensor, *, reduction: str, drop: bool) -> Tensor:
+    """`scatter_rows` for an index that does not repeat."""
+    size = op.Shape(data, end=1)
+    if not drop:
+        index = require(index, (index >= -size) & (index < size), that="indices are in range")
+        return merge_unique(data, index, updates, reduction=reduction)
+    inside = positions_where((index >= 0) & (index < size))
+    if op.Size(inside) == op.Size(index):
+        result = merge_unique(data, index, updates, reduction=reduction)
+    else:
+        result = merge_unique(data, op.Gather(index, inside), op.Gather(updates, inside), reduction=reduction)
+    return result
 
 
 @template

@@ -16,7 +16,7 @@ def segment_ids(index: Tensor, shape: Tensor, size: Tensor, *, axis: int) -> Ten
     """
     ids = as_index(index)
     given = op.Shape(index)
-    if op.Size(given) == 1:
+    if op.Squeeze(op.Shape(given), [0]) == 1:  # unlike Size, this folds at load
         fits = given == op.Gather(shape, [axis])
         ids, lanes = (
             require(op.Reshape(ids, [-1]), fits, that="index has the length of values along axis"),
