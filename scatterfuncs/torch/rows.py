@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnxscript import opset18 as op
 
 from scatterfuncs.functions.core.plan import plan_index
 from scatterfuncs.passes.operator_types import is_operator
-from scatterfuncs.torch.splicing import Splicer
+from scatterfuncs.torch.splicing import Splicer, op
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _CONTENT_BLIND = ("aten.sym_size", "aten.new_")
@@ -74,7 +73,7 @@ def shared_plan(splice: Splicer, index: Any, input: Any, dim: int) -> ir.Value |
     origin, selection = _origin(index)
     plans: dict[Hashable, _Plan] = origin.meta.setdefault(_PLANS, {})
     if selection not in plans:
-        constant: Any = op.Constant(value=ir.tensor(np.array([width], np.int64)))
+        constant = op.Constant(value=ir.tensor(np.array([width], np.int64)))
         constant.dtype = ir.DataType.INT64
         plans[selection] = _Plan(splice(plan_index, index, constant), width, constant.producer())
     plan = plans[selection]

@@ -13,7 +13,7 @@ from typing import Any
 import onnx_ir as ir
 import onnxscript.evaluator
 from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedNodesPass
-from onnxscript import opset18 as op
+from onnxscript import opset18
 
 from scatterfuncs import marks
 from scatterfuncs.export.linking import AnyFunction, link, start_loops
@@ -22,6 +22,9 @@ from scatterfuncs.passes.element_types import infer_element_types
 from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
 from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.scripting.template import Template
+
+op: Any = opset18
+"""Records single operators, on values that onnxscript's annotations do not describe."""
 
 _OPSET = 18  # the exporter translates into this one, and converts afterwards
 _CACHED_GRAPHS = 256
@@ -56,7 +59,7 @@ class Splicer:
         recorder: Any = onnxscript.evaluator.default()
         recorder.nodes.extend(nodes)
         # The exporter's other translations expect a value of its own class.
-        result: Any = op.Identity(output)
+        result = op.Identity(output)
         result.dtype = output.dtype
         return result
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnxscript import opset18 as op
 
 from scatterfuncs.export.targets import check_target
 from scatterfuncs.functions import torch as family
@@ -19,7 +18,7 @@ from scatterfuncs.functions.torch.shapes import broadcast_like
 from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
 from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
 from scatterfuncs.torch.rows import gathered, row_index, shared_plan
-from scatterfuncs.torch.splicing import Splicer
+from scatterfuncs.torch.splicing import Splicer, op
 
 _OVERLOADS = {
     "scatter": ("scatter.src", "scatter.reduce", "scatter.value", "scatter.value_reduce"),
@@ -96,7 +95,7 @@ class _Translations:
     ) -> Any:
         if len(input.shape) > 1 and (vector := row_index(input, dim, index, src)) is not None:
             return self.index_reduce(input, dim, vector, src, reduce, include_self=include_self)
-        options = {"dim": dim, "reduction": reduce, "include_self": include_self}
+        options: dict[str, Any] = {"dim": dim, "reduction": reduce, "include_self": include_self}
         return self._splice(family.scatter_reduce, input, index, src, **options)
 
     def index_reduce(
@@ -140,7 +139,7 @@ class _Translations:
             for index in indices
         )
         one_mask = [index.dtype for index in entries if index is not None] == [ir.DataType.BOOL]
-        options = {"accumulate": bool(accumulate), "unique_indices": one_mask}
+        options: dict[str, Any] = {"accumulate": bool(accumulate), "unique_indices": one_mask}
         return self._splice(family.index_put, input, entries, _typed(values, input.dtype), **options)
 
     def slice_scatter(
@@ -153,7 +152,7 @@ class _Translations:
         return self._splice_plain(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
 
     def diagonal_scatter(self, input: Any, src: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
-        options = {"offset": offset, "dim1": dim1, "dim2": dim2}
+        options: dict[str, Any] = {"offset": offset, "dim1": dim1, "dim2": dim2}
         return self._splice_plain(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
 
     def bincount(self, input: Any, weights: Any = None, minlength: Any = 0) -> Any:
@@ -177,7 +176,7 @@ class _Translations:
         if bounds is None:
             raise ValueError("segment_reduce must be given lengths or offsets; got neither")
         start = None if initial is None else _typed(initial, data.dtype)
-        options = {"reduction": _reduction(reduce), "axis": axis, "lengths": offsets is None}
+        options: dict[str, Any] = {"reduction": _reduction(reduce), "axis": axis, "lengths": offsets is None}
         return self._splice(reduce_runs, data, bounds, start, **options)
 
 
@@ -195,7 +194,6 @@ def _typed(value: Any, dtype: ir.DataType) -> Any:
     """A number or a value of the graph, as a value of `dtype`."""
     if isinstance(value, ir.Value) and value.dtype == dtype:
         return value
-    result: Any
     if isinstance(value, ir.Value):
         result = op.Cast(value, to=dtype)
     else:
@@ -206,6 +204,6 @@ def _typed(value: Any, dtype: ir.DataType) -> Any:
 
 def _vector(size: Any) -> Any:
     """A fixed or symbolic size as an int64 vector of one element."""
-    result: Any = op.Reshape(_typed(size, ir.DataType.INT64), [1])
+    result = op.Reshape(_typed(size, ir.DataType.INT64), [1])
     result.dtype = ir.DataType.INT64
     return result

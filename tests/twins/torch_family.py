@@ -183,7 +183,7 @@ def write_along(input, positions, src, *, dim):
 @twin(lambda dtype: (values(dtype, 5), values(dtype, 2), ints(1), ints(9), ints(2)), {"dim": 0})
 def write_slice(input, src, start, end, step, *, dim):
     everywhere = op.Range(0, op.Gather(op.Shape(input), dim), 1)
-    return write_along(input, op.Slice(everywhere, start, end, op.CastLike([0], start), step), src, dim=dim)
+    return write_along(input, op.Slice(everywhere, start, end, [0], step), src, dim=dim)
 
 
 @twin(lambda dtype: (values(dtype, 2, 3), values(dtype, 2), ints(-1)), {"dim": -1})
