@@ -119,7 +119,7 @@ def index_fill(input, index, *, dim, value):
 
 @twin(lambda dtype: (ints(1, -1, 0).astype(dtype), ints(3, 2)), types=("bool", "int8", "int64"))
 def read_index(index, sizes):
-    given, flat = op.Shape(index), op.Reshape(index, [-1])
+    given, flat = op.Shape(index), op.Reshape(as_index(index), [-1])
 
     def of_mask():
         span = op.Shape(given)
@@ -128,8 +128,8 @@ def read_index(index, sizes):
         return element_count(given), positions, op.Shape(positions), span
 
     def of_integers():
-        limit, positions = op.Gather(sizes, [0]), as_index(flat)
-        positions = require(positions, (positions >= -limit) & (positions < limit), that="in range")
+        limit = op.Gather(sizes, [0])
+        positions = require(flat, (flat >= -limit) & (flat < limit), that="in range")
         return limit, op.Where(positions < 0, positions + limit, positions), given, [1]
 
     is_mask = op.Cast(op.CastLike(2, index), to=INT64) == 1

@@ -85,7 +85,7 @@ def _check_put(input: Spec, indices: Any, values: Spec) -> None:
 @template
 def read_index(index: Tensor, sizes: Tensor) -> Tensor:
     """For an index or a mask on the first of `sizes`: its flat positions, their limit, and the sizes left over."""
-    shape, flat = op.Shape(index), op.Reshape(index, [-1])
+    shape, flat = op.Shape(index), op.Reshape(as_index(index), [-1])
     # Only bool turns 2 into 1. A runtime settles this when it loads.
     if op.Cast(op.CastLike(2, index), to=INT64.dtype) == 1:
         span = op.Shape(shape)
@@ -94,10 +94,8 @@ def read_index(index: Tensor, sizes: Tensor) -> Tensor:
         positions = require(positions, fits, that="a mask has the shape of the dimensions that it covers")
         limit, shape = element_count(shape), op.Shape(positions)
     else:
-        span, limit, positions = [1], op.Gather(sizes, [0]), as_index(flat)
-        positions = require(
-            positions, (positions >= -limit) & (positions < limit), that="indices are in range"
-        )
+        span, limit = [1], op.Gather(sizes, [0])
+        positions = require(flat, (flat >= -limit) & (flat < limit), that="indices are in range")
         positions = op.Where(positions < 0, positions + limit, positions)
     return op.Reshape(positions, shape, allowzero=1), limit, op.Slice(sizes, span, op.Shape(sizes))
 
