@@ -42,11 +42,10 @@ def row_index(input: Any, dim: int, index: Any, src: Any) -> ir.Value | None:
 
 def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
     """A table and a vector that picks `source` from its rows, if nothing else needs `source`; or itself and None."""
-    gather = source.producer()
-    if not is_operator(gather, "Gather") or gather.attributes.get_int("axis", 0) != 0:
+    gather, rank = source.producer(), len(source.shape)
+    if not is_operator(gather, "Gather") or gather.attributes.get_int("axis", 0) not in (0, -rank):
         return source, None
     table, picks = gather.inputs
-    rank = len(source.shape)
     readers = [user for user in gather.meta["node"].users if not str(user.target).startswith(_CONTENT_BLIND)]
     if table.shape is None or len(table.shape) != rank or dim % rank or len(readers) > 1:
         return source, None

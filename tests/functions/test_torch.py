@@ -52,6 +52,15 @@ def test_weighted_bincount(dtype):
     check(cases.bincount(True, 0), dtype)
 
 
+def test_fixed_shapes_broadcast_from_one_to_zero():
+    column, nothing = np.ones((4, 1)), np.zeros(0, bool)
+    for function, arrays, expected in (
+        (sf.masked_scatter.function(), (column, nothing, DATA), np.ones((4, 0))),
+        (sf.index_put.function(), (MATRIX[:, :0], INDEX[:1], column[:1]), MATRIX[:, :0]),
+    ):
+        assert_same(runner(sf.to_model(function, *arrays))(*arrays), expected)
+
+
 def test_narrow_weights_do_not_overflow():
     assert_same(sf.bincount([1, 1], np.array([200, 200], np.uint8)), np.array([0, 400], np.int32))
 

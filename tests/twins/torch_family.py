@@ -34,7 +34,10 @@ def at_least_vector(x):
 
 @twin(lambda dtype: (values(dtype, 3), values(dtype, 2, 1)))
 def broadcast_like(value, x):
-    return op.Expand(value, op.Shape(x))
+    own, other = op.Shape(value), op.Shape(x)
+    wide = op.Expand(value, op.Concat([1], op.Expand(1, op.Shape(own)), other, axis=0))
+    shape, added = op.Shape(wide), op.Min(op.Shape(own), op.Shape(other)) + 1
+    return op.Reshape(wide, op.Slice(shape, added, op.Shape(shape)), allowzero=1)
 
 
 @twin(lambda dtype: (INDEX[None], *one_tensor(dtype)))
@@ -160,7 +163,7 @@ def index_put(input, indices, values, *, accumulate):
     else:
         numbers = op.Reshape(selected, [-1, 1]) + lanes
         shape = concat(op.Shape(selected), whole, rest)
-    width, updates = element_count(rest), op.Expand(values, shape)
+    width, updates = element_count(rest), op.Expand(values, concat([1], shape))
     numbers = require(op.Reshape(numbers, [-1]), op.Size(updates) == element_count(shape), that="values fit")
     result = scatter_rows(
         reshape(input, concat(height, width)),

@@ -153,7 +153,8 @@ def index_put(
     else:
         numbers = op.Reshape(selected, [-1, 1]) + lanes
         shape = op.Concat(op.Shape(selected), whole, rest, axis=0)
-    numbers, width, updates = op.Reshape(numbers, [-1]), element_count(rest), op.Expand(values, shape)
+    numbers, width = op.Reshape(numbers, [-1]), element_count(rest)
+    updates = op.Expand(values, op.Concat([1], shape, axis=0))  # a higher rank, as in broadcast_like
     fits = op.Size(updates) == element_count(shape)
     numbers = require(numbers, fits, that="values broadcast to the shape that indices select")
     result = scatter_rows(
