@@ -1,7 +1,11 @@
+import gc
 import os
 import warnings
 
 import pytest
+
+# Graphs are webs of small objects, and the default threshold spends much of the run searching them.
+gc.set_threshold(100_000, 20, 50)
 
 
 @pytest.fixture(scope="session")

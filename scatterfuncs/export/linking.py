@@ -12,7 +12,7 @@ import onnxscript
 AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 
 ORIGINAL = "scatterfuncs.original"
-"""In the `meta` of a script function's renamed copy: the function to link in its place."""
+"""In the `meta` of a script function's standalone copy: the function to link in its place."""
 
 _IR_VERSION = 10  # the first with metadata on nodes and functions
 
@@ -40,6 +40,7 @@ class Linker:
 
     def add(self, function: AnyFunction) -> ir.Function:
         """The model's copy of `function`."""
+        function = function.function_ir.meta.get(ORIGINAL, function)
         if function not in self._copies:
             copy = function.function_ir.clone()
             self.add_callees(copy.graph)
@@ -50,7 +51,7 @@ class Linker:
     def add_callees(self, graph: ir.Graph) -> None:
         """Add the functions that a scripted graph calls, and point its calls at the copies."""
         for node, callee in _calls(graph):
-            node.op_type = self.add(callee.function_ir.meta.get(ORIGINAL, callee)).name
+            node.op_type = self.add(callee).name
             node.meta.pop("callee")
 
     def _insert(self, function: ir.Function) -> ir.Function:
@@ -65,6 +66,7 @@ class Linker:
 
 def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> ir.Model:
     """A new model whose graph is the body of `function`, with `attributes` or their defaults filled in."""
+    function = function.function_ir.meta.get(ORIGINAL, function)
     model = ir.Model(function.function_ir.graph.clone(), ir_version=_IR_VERSION)
     model.graph.metadata_props.clear()
     Linker(model).add_callees(model.graph)

@@ -14,6 +14,7 @@ from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
 from scatterfuncs.passes.mend_types import MendTypesPass
 from scatterfuncs.passes.model_types import scopes
 from scatterfuncs.passes.separate_levels import SeparateLevelsPass
+from scatterfuncs.passes.shield_captures import shield_captures, unshield_captures
 
 
 def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
@@ -24,6 +25,8 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
     mend_types = MendTypesPass(opset)
     complete_imports(model)
     _pass_defaults(model)
+    for graph in _library_graphs(model):
+        unshield_captures(graph)
     if found := survey(model):
         found.check()
         model = share_work(model, found)
@@ -32,8 +35,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
     mend_types(model)
     if target == "portable":
         FoldCastLikePass()(model)
-    SeparateLevelsPass()(model)
-    complete_imports(model)
+    guard_against_onnxruntime(model)
     for scope in scopes(model):
         for node in scope.all_nodes():
             # Literals have been checked, so where they were written no longer matters.
@@ -42,10 +44,25 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
     return model
 
 
+def guard_against_onnxruntime(model: ir.Model) -> None:
+    """Steer clear of the faults of onnxruntime's inliner and of its folding of If."""
+    for graph in _library_graphs(model):
+        shield_captures(graph)
+    SeparateLevelsPass()(model)
+    complete_imports(model)
+
+
+def _library_graphs(model: ir.Model) -> list[ir.Graph]:
+    return [function.graph for function in model.functions.values() if function.domain == marks.DOMAIN]
+
+
 def _pass_defaults(model: ir.Model) -> None:
-    """Spell out the attribute defaults that calls rely on, which ONNX's evaluator and inliner overlook."""
+    """Move each function's attribute defaults to its calls, since ONNX's evaluator and inliner miss them."""
     for node in (node for scope in scopes(model) for node in scope.all_nodes()):
         if (callee := model.functions.get(node.op_identifier())) is not None:
             for name, default in callee.attributes.items():
                 if default.value is not None and name not in node.attributes:
                     node.attributes[name] = default
+    for function in model.functions.values():
+        for name, default in list(function.attributes.items()):
+            function.attributes[name] = ir.Attr(name, default.type, None)

@@ -18,8 +18,10 @@ from onnxscript.values import Opset
 
 from scatterfuncs import marks
 from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.linking import ORIGINAL, complete_imports, link
-from scatterfuncs.passes.separate_levels import SeparateLevelsPass, nodes_by_level
+from scatterfuncs.export.linking import ORIGINAL, link
+from scatterfuncs.export.pipeline import guard_against_onnxruntime
+from scatterfuncs.passes.separate_levels import nodes_by_level
+from scatterfuncs.passes.shield_captures import shield_captures
 from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
 
 
@@ -47,7 +49,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         call.__annotations__ = {name: a for name, a in annotations.items() if a is not signature.empty}
         super().__init__(opset, call, function_ir, inspect.getsource(python_function), model_options)
         self._parameters = signature
-        self._levels: dict[int, ScriptFunction] = {0: self}
+        self._levels: dict[int, ScriptFunction] = {}
 
     def __repr__(self) -> str:
         return f"<script function {self.name}({', '.join(self._parameters.parameters)})>"
@@ -75,22 +77,28 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
                     arrays[position] = literal_as(parameter.name or "", inputs[position], dtypes[position])
         return arrays
 
-    def _at_level(self, level: int) -> ScriptFunction:
+    def standalone(self, level: int = 0) -> ScriptFunction:
+        """A copy of a library function, to be called `level` subgraphs deep in a model that is never prepared.
+
+        It has export's two guards against onnxruntime built in. Linking takes the original in its place.
+        """
+        original: ScriptFunction = self.function_ir.meta.get(ORIGINAL, self)
         if level not in self._levels:
-            nested = copy.copy(self)
-            nested.function_ir = self.function_ir.clone()  # type: ignore[assignment]
-            nested.function_ir.name = nested._name = f"{self.name}__level_{level}"
-            nested.function_ir.meta[ORIGINAL] = self
-            separate_levels(nested.function_ir, level)
-            self._levels[level] = nested
+            guarded = copy.copy(original)
+            guarded.function_ir = original.function_ir.clone()  # type: ignore[assignment]
+            guarded.function_ir.name = guarded._name = original.name + (f"__level_{level}" if level else "")
+            guarded.function_ir.meta[ORIGINAL] = original
+            shield_captures(guarded.function_ir.graph)
+            _call_standalone(guarded.function_ir.graph, level)
+            self._levels[level] = guarded
         return self._levels[level]
 
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         """onnxscript's model, with every called function present and defined before its callers."""
         model: onnx.ModelProto = super().to_model_proto(**kwargs)
-        separated = SeparateLevelsPass()(link(self)).model
-        complete_imports(separated)
-        linked = ir.to_proto(separated)
+        guarded = link(self)
+        guard_against_onnxruntime(guarded)
+        linked = ir.to_proto(guarded)
         for ours, theirs in (
             (linked.graph.node, model.graph.node),
             (linked.functions, model.functions),
@@ -101,12 +109,11 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         return model
 
 
-def separate_levels(function: ir.Function, level: int = 0) -> None:
-    """Do while scripting what `SeparateLevelsPass` does, for the sake of models that are never prepared."""
-    for node, depth in nodes_by_level(function.graph, level):
+def _call_standalone(graph: ir.Graph, level: int) -> None:
+    for node, depth in nodes_by_level(graph, level):
         callee = node.meta.get("callee")
         if isinstance(callee, ScriptFunction) and callee.function_ir.domain == marks.DOMAIN:
-            node.meta["callee"] = nested = callee._levels[0]._at_level(depth)
+            node.meta["callee"] = nested = callee.standalone(depth)
             node.op_type = nested.name
 
 

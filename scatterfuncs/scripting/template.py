@@ -20,7 +20,7 @@ from onnxscript.values import Opset
 from scatterfuncs import marks
 from scatterfuncs.export import registry
 from scatterfuncs.scripting.expressions import load
-from scatterfuncs.scripting.function import ScriptFunction, separate_levels
+from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal
 from scatterfuncs.scripting.naming import function_name, option_key
 from scatterfuncs.scripting.translate import translate
@@ -142,8 +142,7 @@ class Template:
             node.name = f"{name}/{node.op_type}_{position}"  # a runtime's errors quote it
             if node.op_type.startswith("Scatter"):
                 node.metadata_props[marks.SAFE_SCATTER] = options.get("target", "any")
-        separate_levels(function_ir)
-        return ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {})
+        return ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {}).standalone()
 
 
 class Several(tuple[Any, ...]):

@@ -121,7 +121,7 @@ def test_attributes_and_python_arguments():
 def test_a_callees_default_attribute_holds_in_the_reference_evaluator():
     @sf.script()
     def leaky(x, slope: float = 0.25):
-        return op.LeakyRelu(x, alpha=slope)
+        return op.Max(x, x * slope)
 
     @sf.script()
     def caller(x: DOUBLE[3]) -> DOUBLE[3]:

@@ -99,7 +99,9 @@ def combine(a, b, *, reduction):
 @twin(one_tensor)
 def may_hold_nan(x):
     return branch(
-        is_float(x), lambda: op.IsNaN(op.Cast(op.ReduceSum(x, keepdims=0), to=FLOAT)), lambda: False
+        is_float(x),
+        lambda: op.IsNaN(op.Cast(op.ReduceSum(op.Reshape(x, [-1]), [0], keepdims=0), to=FLOAT)),
+        lambda: False,
     )
 
 
@@ -314,7 +316,7 @@ def merge_groups(data, keys, reduced, *, reduction, drop):
     def together():
         return branch(
             op.Size(keys) == op.Gather(op.Shape(data), 0),
-            lambda: combine(data, reduced, reduction=reduction),
+            lambda: combine(data, op.Reshape(reduced, op.Shape(data)), reduction=reduction),
             lambda: merge_rows(data, keys, reduced, reduction=reduction),
         )
 
@@ -387,16 +389,16 @@ def scatter_directly(data, index, updates, source=None, *, reduction, drop, targ
 
 @twin(
     lambda dtype: (values(dtype, 4, 2), *rows(dtype)),
-    *cases(reduction=["max", "min"], drop=[False, True], source=[False, True]),
+    *cases(drop=[False, True], source=[False, True]),
 )
-def restore_nans(result, data, index, updates, source=None, *, reduction, drop):
+def restore_nans(result, data, index, updates, source=None, *, drop):
     def restore():
         members = updates if source is None else op.Gather(updates, source)
         size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
         inside = (index >= op.CastLike(0, index)) & (index < size)
         rows = op.Where(inside, index, op.CastLike(-1, index) if drop else index + size)
         targets = op.Unsqueeze(rows * width, [1]) + op.Range(0, width, 1)
-        return combine(write_nans(result, targets, members), data, reduction=reduction)
+        return write_nans(write_nans(result, targets, members), op.Range(0, op.Size(data), 1), data)
 
     return branch(may_hold_nan(updates) | may_hold_nan(data), restore, lambda: result)
 
@@ -418,7 +420,7 @@ def reduce_rows(data, index, updates, plan, source=None, *, reduction, drop, tar
     else:
         pays = tree_pays(op.Shape(index), op.Shape(data, start=1), sorted_indices=True)
         result = branch((op.Size(plan) > 0) & pays, by_tree, directly)
-    return restore_nans(result, data, index, updates, source, **options) if reduction in SELECTING else result
+    return restore_nans(result, data, index, updates, source, drop=drop) if reduction in SELECTING else result
 
 
 @twin(
@@ -602,6 +604,6 @@ def scatter_along(
 
     def restore():
         targets = flat_positions(op.Shape(data), indices, axis=axis)
-        return combine(write_nans(plain, targets, updates), start, reduction=reduction)
+        return write_nans(write_nans(plain, targets, updates), op.Range(0, op.Size(start), 1), start)
 
     return op.CastLike(branch(may_hold_nan(updates) | may_hold_nan(start), restore, lambda: plain), data)

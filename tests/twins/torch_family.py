@@ -232,7 +232,7 @@ def count_bins(input, minlength, weights=None):
         amounts = widened(weights)
         ids = require(ids, same_shape(op.Shape(weights), op.Shape(ids)), that="weights fit")
     zeros = op.Expand(op.CastLike(0, amounts), concat(op.ReduceMax(concat(ids + 1, minlength)), [1]))
-    return op.Squeeze(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [1])
+    return op.Reshape(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [-1])
 
 
 @twin(lambda dtype: (INDEX,), {"minlength": 2}, types=INDEX_ONLY)

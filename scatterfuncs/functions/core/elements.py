@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnxscript import opset18 as op
 
 from scatterfuncs.functions.core.guards import require
-from scatterfuncs.functions.core.reductions import SELECTING, combine, may_hold_nan, write_nans
+from scatterfuncs.functions.core.reductions import SELECTING, may_hold_nan, write_nans
 from scatterfuncs.functions.core.rows import scatter_rows
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.scripting import Tensor, template
@@ -48,5 +48,5 @@ def scatter_along(
     result = op.ScatterElements(start, indices, updates, axis=axis, reduction=reduction)
     if reduction in SELECTING and (may_hold_nan(updates) | may_hold_nan(start)):
         targets = flat_positions(op.Shape(data), indices, axis=axis)
-        result = combine(write_nans(result, targets, updates), start, reduction=reduction)
+        result = write_nans(write_nans(result, targets, updates), op.Range(0, op.Size(start), 1), start)
     return op.CastLike(result, data)

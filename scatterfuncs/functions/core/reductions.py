@@ -27,7 +27,7 @@ def combine(a: Tensor, b: Tensor, *, reduction: str) -> Tensor:
 def may_hold_nan(x: Tensor) -> Tensor:
     """False only if `x` holds no NaN. A sum is the cheapest pass that no NaN escapes."""
     if is_float(x):
-        suspect = op.IsNaN(op.Cast(op.ReduceSum(x, keepdims=0), to=FLOAT.dtype))
+        suspect = op.IsNaN(op.Cast(op.ReduceSum(op.Reshape(x, [-1]), [0], keepdims=0), to=FLOAT.dtype))
     else:
         suspect = False
     return suspect

@@ -8,7 +8,7 @@ from scatterfuncs.functions.core.direct import scatter_directly
 from scatterfuncs.functions.core.guards import require
 from scatterfuncs.functions.core.layout import positions_where, write_rows
 from scatterfuncs.functions.core.plan import plan_rows, read_groups, tree_pays
-from scatterfuncs.functions.core.reductions import SELECTING, combine, may_hold_nan, write_nans
+from scatterfuncs.functions.core.reductions import SELECTING, may_hold_nan, write_nans
 from scatterfuncs.functions.core.tree import merge_groups, merge_rows, scatter_by_tree
 from scatterfuncs.functions.element_types import is_float, is_uint64, widened
 from scatterfuncs.functions.promotion import identity_like
@@ -23,7 +23,6 @@ def restore_nans(
     updates: Tensor,
     source: Tensor = None,
     *,
-    reduction: str,
     drop: bool,
 ) -> Tensor:
     """The `result` of a max or a min, with the NaNs of its operands."""
@@ -33,7 +32,7 @@ def restore_nans(
         size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
         rows = op.Where((index >= 0) & (index < size), index, -1 if drop else index + size)
         targets = op.Unsqueeze(rows * width, [1]) + op.Range(0, width, 1)
-        result = combine(write_nans(result, targets, updates), data, reduction=reduction)
+        result = write_nans(write_nans(result, targets, updates), op.Range(0, op.Size(data), 1), data)
     return result
 
 
@@ -62,7 +61,7 @@ def reduce_rows(
         result = scatter_by_tree(data, index, updates, plan, source, **options)
     else:
         result = scatter_directly(data, index, updates, source, **options, target=target)
-    return restore_nans(result, data, index, updates, source, **options) if reduction in SELECTING else result
+    return restore_nans(result, data, index, updates, source, drop=drop) if reduction in SELECTING else result
 
 
 @template

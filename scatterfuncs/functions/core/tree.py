@@ -117,7 +117,7 @@ def merge_groups(data: Tensor, keys: Tensor, reduced: Tensor, *, reduction: str,
         result = merge_rows(data, op.Gather(keys, wrapped), op.Gather(reduced, wrapped), reduction=reduction)
         result = merge_rows(result, op.Gather(keys, others), op.Gather(reduced, others), reduction=reduction)
     elif op.Size(keys) == op.Gather(op.Shape(data), 0):
-        result = combine(data, reduced, reduction=reduction)
+        result = combine(data, op.Reshape(reduced, op.Shape(data)), reduction=reduction)
     else:
         result = merge_rows(data, keys, reduced, reduction=reduction)
     return result

@@ -50,7 +50,7 @@ def count_bins(input: Tensor, minlength: Tensor, weights: Tensor = None) -> Tens
         amounts, ids = widened(weights), require(ids, fits, that="weights have the shape of input")
     size = op.ReduceMax(op.Concat(ids + 1, minlength, axis=0))
     zeros = op.Expand(op.CastLike(0, amounts), op.Concat(size, [1], axis=0))
-    return op.Squeeze(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [1])
+    return op.Reshape(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [-1])
 
 
 @variant(options={"minlength": _length}, same_type=("weights",), integers=("input",), check=_check_bins)

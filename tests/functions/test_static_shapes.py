@@ -1,0 +1,54 @@
+"""Fixed shapes and computed operands, with which onnxruntime folds the library's branches when it loads."""
+
+import numpy as np
+import pytest
+from onnxscript import opset18 as op
+
+import scatterfuncs as sf
+from tests.support import assert_same, random_values, runner, symbolic
+
+ROWS = sf.ScatterDims((1,), (0,), (0,), 1)
+
+
+def calls(size, count, width, dtype):
+    rng = np.random.default_rng(0)
+    data, updates = random_values(rng, dtype, (size, width)), random_values(rng, dtype, (count, width))
+    index = rng.integers(0, size, count)
+    column, full = index[:, None], rng.integers(0, size, updates.shape)
+    for reduction in ("none", "add", "max", "mean"):
+        yield sf.scatter_nd, (data, column, updates), {"reduction": reduction}
+        yield sf.scatter_elements, (data, full, updates), {"reduction": reduction}
+        yield sf.segment_reduce, (updates, index, np.array([size])), {"reduction": reduction}
+    yield sf.scatter_nd, (data, np.stack([index, index % width], 1), updates[:, 0]), {"reduction": "max"}
+    yield sf.segment_argmax, (updates, full, np.array([size])), {}
+    yield sf.segment_softmax, (updates, index, np.array([size])), {}
+    yield sf.xla_scatter, (data, column, updates), {"dims": ROWS, "reduction": "max"}
+    yield sf.index_add, (data, index, updates), {"dim": 0}
+    yield sf.index_reduce, (data, index, updates), {"dim": 0, "reduction": "max", "include_self": False}
+    yield sf.scatter_reduce, (data, full, updates), {"dim": 0, "reduction": "min", "include_self": False}
+
+
+def cases():
+    for sizes in [(5, 9, 2), (60, 5000, 32)]:
+        for variant, arrays, options in calls(*sizes, np.float32):
+            yield pytest.param(
+                variant, arrays, options, id=f"{variant.name}-{options.get('reduction')}-{sizes[2]}"
+            )
+
+
+@pytest.mark.parametrize(("variant", "arrays", "options"), list(cases()))
+def test_the_model_loads_and_agrees(variant, arrays, options):
+    @sf.script()
+    def computed(a, b, c):
+        operands = [op.Max(x, x) for x in (a, b, c)]
+        result = variant(*operands, **options)
+        return result, op.Concat(*[op.Shape(x, start=-1) for x in operands], op.Shape(result), axis=0)
+
+    expected = runner(sf.to_model(computed, *symbolic(*arrays)))(*arrays)[0]
+    fixed = sf.to_model(computed, *arrays)
+    plain = computed.to_model_proto()
+    for ends, typed in ((plain.graph.input, fixed.graph.input), (plain.graph.output, fixed.graph.output)):
+        for end, other in zip(ends, typed, strict=True):
+            end.type.CopyFrom(other.type)
+    for model in (fixed, plain):
+        assert_same(runner(model)(*arrays)[0], expected)
