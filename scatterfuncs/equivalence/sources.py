@@ -15,7 +15,7 @@ import onnxscript
 from onnx_ir.passes.common import NameFixPass
 
 from scatterfuncs.export.files import external_tensors, load_model
-from scatterfuncs.export.linking import Linker, complete_imports
+from scatterfuncs.export.linking import Linker, complete_imports, original
 
 Comparable: TypeAlias = (
     "onnxscript.OnnxFunction[..., Any] | onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto"
@@ -47,6 +47,7 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
         return _from_model(load_model(given), os.fspath(given), stack)
     if isinstance(given, onnxscript.OnnxFunction):
         # Not `link`, which would fix the function's own attributes at their defaults.
+        given = original(given)
         model = ir.Model(given.function_ir.graph.clone(), ir_version=_IR_VERSION)
         Linker(model).add_callees(model.graph)
         complete_imports(model)

@@ -17,6 +17,12 @@ ORIGINAL = "scatterfuncs.original"
 _IR_VERSION = 10  # the first with metadata on nodes and functions
 
 
+def original(function: AnyFunction) -> AnyFunction:
+    """The function as it was scripted, without the guards of a standalone copy."""
+    scripted: AnyFunction = function.function_ir.meta.get(ORIGINAL, function)
+    return scripted
+
+
 def called_functions(function: ir.Function) -> list[AnyFunction]:
     """The script functions that a scripted body calls, directly or not, each after its own callees."""
     found: dict[AnyFunction, None] = {}
@@ -40,7 +46,7 @@ class Linker:
 
     def add(self, function: AnyFunction) -> ir.Function:
         """The model's copy of `function`."""
-        function = function.function_ir.meta.get(ORIGINAL, function)
+        function = original(function)
         if function not in self._copies:
             copy = function.function_ir.clone()
             self.add_callees(copy.graph)
@@ -66,7 +72,7 @@ class Linker:
 
 def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> ir.Model:
     """A new model whose graph is the body of `function`, with `attributes` or their defaults filled in."""
-    function = function.function_ir.meta.get(ORIGINAL, function)
+    function = original(function)
     model = ir.Model(function.function_ir.graph.clone(), ir_version=_IR_VERSION)
     model.graph.metadata_props.clear()
     Linker(model).add_callees(model.graph)

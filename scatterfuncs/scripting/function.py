@@ -85,7 +85,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         original: ScriptFunction = self.function_ir.meta.get(ORIGINAL, self)
         if level not in self._levels:
             guarded = copy.copy(original)
-            guarded.function_ir = original.function_ir.clone()  # type: ignore[assignment]
+            guarded.function_ir = _clone(original.function_ir)
             guarded.function_ir.name = guarded._name = original.name + (f"__level_{level}" if level else "")
             guarded.function_ir.meta[ORIGINAL] = original
             shield_captures(guarded.function_ir.graph)
@@ -107,6 +107,13 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
             del theirs[:]
             theirs.extend(ours)
         return model
+
+
+def _clone(function: irbuilder.IRFunction) -> irbuilder.IRFunction:
+    """`clone` gives the base class, which lacks the methods that onnxscript calls."""
+    result, clone = copy.copy(function), function.clone()
+    ir.Function.__init__(result, clone.domain, clone.name, graph=clone.graph, attributes=[])
+    return result
 
 
 def _call_standalone(graph: ir.Graph, level: int) -> None:

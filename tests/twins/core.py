@@ -9,6 +9,7 @@ from tests.twins.builder import (
     INT64,
     Value,
     branch,
+    constant,
     graph,
     op,
     repeat,
@@ -29,9 +30,7 @@ NO_PLAN = np.zeros(0, np.int64)
 
 @twin(lambda dtype: [[True, False]], types=INDEX_ONLY)
 def holds(conditions):
-    failed = op.Cast(op.Reshape(~conditions, [-1]), to=INT32)
-    worst = op.ReduceMax(op.Concat(failed, op.CastLike([0], failed), axis=0), keepdims=0)
-    return worst == op.CastLike(0, worst)
+    return op.Size(op.NonZero(op.Reshape(~conditions, [-1]))) == 0
 
 
 @twin(lambda dtype: (values(dtype, 3), [True]), {"that": "all is well"})
@@ -98,11 +97,12 @@ def combine(a, b, *, reduction):
 
 @twin(one_tensor)
 def may_hold_nan(x):
-    return branch(
-        is_float(x),
-        lambda: op.IsNaN(op.Cast(op.ReduceSum(op.Reshape(x, [-1]), [0], keepdims=0), to=FLOAT)),
-        lambda: False,
-    )
+    def probe():
+        parts = op.Reshape(x, op.Concat([2] - op.Size(x) % 2, [-1], axis=0))
+        total = op.ReduceSum(op.ReduceSum(parts, [1], keepdims=0), [0], keepdims=0)
+        return op.IsNaN(op.Cast(total, to=FLOAT))
+
+    return branch(is_float(x), probe, lambda: False)
 
 
 @twin(
@@ -166,14 +166,17 @@ def fast_sorted_runs(index):
         order, keys, starts = sorted_runs(index)
         return keys, order, starts
 
-    keys, order, starts = branch(op.Squeeze(dense, [0]) & ~holds(index[:-1] <= index[1:]), in_lanes, at_once)
+    sample = op.Slice(index, [0], count, [0], count / 256 + 1)
+    keys, order, starts = branch(
+        op.Squeeze(dense, [0]) & ~holds(sample[:-1] <= sample[1:]), in_lanes, at_once
+    )
     return order, keys, starts
 
 
 @twin(lambda dtype: (ints(10**5), ints(9)), *cases(sorted_indices=[False, True]), types=INDEX_ONLY)
 def tree_pays(count, width, *, sorted_indices):
     elements = count * width
-    wide = width >= op.CastLike(8 if sorted_indices else 24, width)
+    wide = width >= op.CastLike(8 if sorted_indices else 16, width)
     return op.Squeeze(wide & (elements >= op.CastLike(2**17, elements)), [0])
 
 
@@ -234,64 +237,100 @@ def reduce_blocks(blocks, *, reduction):
     )
 
 
-@twin(lambda dtype: (values(dtype, 5, 2), PLAN[:5], ints(0, 2), ints(1, 4), 3), *cases(reduction=COMBINING))
-def reduce_chunk(rows, order, begins, lasts, block, *, reduction):
-    slots = op.Unsqueeze(op.Range(op.CastLike(0, block), block, op.CastLike(1, block)), [1]) + begins
-    places = op.Reshape(op.Transpose(op.Min(slots, lasts)), [-1])
-    gathered = op.Gather(rows, op.GatherElements(order, places))
-    width = op.Shape(rows, start=1)
+def blocks_of_rows(dtype):
+    return values(dtype, 5, 2), PLAN[:5], ints(0, 2), ints(2, 3), 3
+
+
+@twin(blocks_of_rows, *cases(reduction=COMBINING))
+def reduce_padded(rows, order, begins, lengths, longest, *, reduction):
+    steps = op.Unsqueeze(op.Range(op.CastLike(0, longest), longest, op.CastLike(1, longest)), [1])
+    slots = op.Min(steps, lengths - op.CastLike(1, lengths)) + begins
+    members = op.Reshape(op.GatherElements(order, op.Reshape(slots, [-1])), op.Shape(slots))
     if reduction not in SELECTING:
-        repeats = positions_where(op.Reshape(op.Transpose(slots > lasts), [-1]))
-        neutral = op.Expand(
-            identity_like(rows, reduction=reduction), op.Concat(op.Shape(repeats), width, axis=0)
-        )
-        gathered = write_rows(gathered, repeats, neutral)
-    shape = op.Concat(op.Shape(begins), op.Unsqueeze(block, [0]), width, axis=0)
-    return reduce_blocks(op.Reshape(gathered, shape), reduction=reduction)
+        shape = op.Concat([1], op.Shape(rows, start=1), axis=0)
+        rows = op.Concat(op.Expand(identity_like(rows, reduction=reduction), shape), rows, axis=0)
+        members = (members + op.CastLike(1, members)) * op.Cast(steps < lengths, to=INT64)
+    return reduce_blocks(op.Gather(rows, op.Transpose(members)), reduction=reduction)
+
+
+@twin(lambda dtype: (*blocks_of_rows(dtype)[2:], 2), types=INDEX_ONLY)
+def chunks_by_length(begins, lengths, longest, per_chunk):
+    classes = op.Range(op.CastLike(0, longest), longest, op.CastLike(1, longest))
+    own = op.Unsqueeze(lengths - op.CastLike(1, lengths), [1])
+    seen = op.CumSum(op.Cast(own == classes, to=INT32), 0)
+    chunks = (op.Cast(op.Gather(seen, -1), to=INT64) + (per_chunk - op.CastLike(1, per_chunk))) / per_chunk
+    ends = op.CumSum(chunks, 0)
+    ranks = op.Cast(op.Squeeze(op.GatherElements(seen, own, axis=1), [1]), to=INT64)
+    places = op.GatherElements((ends - chunks) * per_chunk - 1, lengths - op.CastLike(1, lengths)) + ranks
+    table = op.ScatterElements(op.Expand(op.CastLike(0, begins), ends[-1:] * per_chunk), places, begins)
+    passed = op.Unsqueeze(op.Range(0, op.Gather(ends, -1), 1), [1]) >= ends
+    chunk_lengths = op.ReduceSum(op.Cast(passed, to=INT64), [1], keepdims=0) + 1
+    return op.Reshape(table, op.Concat(ends[-1:], [-1, 1], axis=0)), chunk_lengths, places
+
+
+@twin(blocks_of_rows, {"reduction": "add"})
+def reduce_by_length(rows, order, begins, lengths, longest, *, reduction):
+    fitting = 2**20 / (longest * op.Gather(op.Shape(rows), 1))
+    per_chunk = op.Min(op.Size(begins) / (longest * op.CastLike(2, longest)), fitting) + 1
+    table, chunk_lengths, places = chunks_by_length(begins, lengths, longest, per_chunk)
+
+    def one_chunk(chunk, running):
+        slots = op.Gather(table, chunk) + op.Range(0, op.Gather(chunk_lengths, chunk), 1)
+        members = op.Reshape(op.GatherElements(order, op.Reshape(slots, [-1])), op.Shape(slots))
+        return running, reduce_blocks(op.Gather(rows, members), reduction=reduction)
+
+    body = graph(one_chunk, [Value(INT64), Value(BOOL)])
+    return op.Flatten(op.Loop(op.Size(chunk_lengths), True, body=body), axis=-1), places
 
 
 def groups(dtype):
     return values(dtype, 30, 2), np.arange(30), ints(0, 2), ints(2, 28)
 
 
-@twin(groups, {"reduction": "add"})
-def reduce_level(rows, order, starts, counts, *, reduction):
-    longest = op.ReduceMax(counts, keepdims=0)
-    block = op.Min(longest, op.CastLike(8, longest))
-    blocks = (counts + (block - op.CastLike(1, block))) / block
-    ends = op.CumSum(blocks, 0)
-    firsts = ends - blocks
-    total = op.Gather(ends, -1)
-    chunks = op.Min(total * block * op.Gather(op.Shape(rows), 1) / 2**20 + 1, total)
-    per_chunk = (total + (chunks - 1)) / chunks
-    numbers = op.Range(0, chunks * per_chunk, 1)
-    owners = op.CumSum(op.ScatterElements(numbers * 0, firsts, op.Expand(1, op.Shape(firsts))), 0) - 1
-    by_chunk = op.Concat(op.Unsqueeze(chunks, [0]), [-1], axis=0)
-    begins = op.Reshape(op.GatherElements(starts - firsts * block, owners) + numbers * block, by_chunk)
-    stops = starts + counts
-    lasts = op.Reshape(op.GatherElements(stops - op.CastLike(1, stops), owners), by_chunk)
+@twin(lambda dtype: (ints(2, 28), 2**16), types=INDEX_ONLY)
+def block_length(counts, width):
+    members, longest = op.ReduceSum(counts, keepdims=0), op.ReduceMax(counts, keepdims=0)
+    groups = op.Size(counts)
+    elements = members * width
+    large = elements >= op.CastLike(2**21, elements)
+    factor = op.Where(large, op.CastLike(8, members), op.CastLike(3, members))
+    usual = op.Min(factor * members / (2 * groups) + 1, 32, longest)
+    return op.Where(longest * groups * width <= 2**20, longest, usual), large
 
-    def one_chunk(chunk, running):
-        begin, last = op.Gather(begins, chunk), op.Gather(lasts, chunk)
-        return running, reduce_chunk(rows, order, begin, last, block, reduction=reduction)
 
-    reduced = op.Loop(chunks, True, body=graph(one_chunk, [Value(INT64), Value(BOOL)]))
-    return op.Flatten(reduced, axis=-1), firsts, blocks
+@twin(lambda dtype: (ints(0, 2), ints(2, 28), 8), types=INDEX_ONLY)
+def cut_blocks(starts, counts, length):
+    blocks = (counts + (length - op.CastLike(1, length))) / length
+    firsts = op.CumSum(blocks, 0, exclusive=1)
+    total = op.ReduceSum(blocks, keepdims=0)
+    numbers = op.Range(op.CastLike(0, total), total, op.CastLike(1, total))
+    zeros = numbers * op.CastLike(0, numbers)
+    owners = op.CumSum(op.ScatterElements(zeros, firsts, op.Min(firsts, op.CastLike(1, firsts))), 0)
+    begins = op.GatherElements(starts - firsts * length, owners) + numbers * length
+    return begins, op.Min(op.GatherElements(starts + counts, owners) - begins, length), firsts, blocks
 
 
 @twin(groups, {"reduction": "add"})
 def reduce_groups(rows, order, starts, counts, *, reduction):
+    width = op.Gather(op.Shape(rows), 1)
+
     def level(counts, groups, order, result, rows, starts):
-        rows, starts, counts = reduce_level(rows, order, starts, counts, reduction=reduction)
+        length, large = block_length(counts, width)
+        begins, lengths, firsts, blocks = cut_blocks(starts, counts, length)
+        operands = rows, order, begins, lengths, length
+        places, table = branch(
+            large,
+            lambda: reduce_by_length(*operands, reduction=reduction)[::-1],
+            lambda: (op.Range(0, op.Size(begins), 1), reduce_padded(*operands, reduction=reduction)),
+        )
         written = branch(
             op.Size(result) == 0,
-            lambda: op.Gather(rows, starts),
-            lambda: write_rows(result, groups, op.Gather(rows, starts)),
+            lambda: op.Gather(table, op.GatherElements(places, firsts)),
+            lambda: write_rows(result, groups, op.Gather(table, op.GatherElements(places, firsts))),
         )
-        unfinished = positions_where(counts > 1)
-        left, begins, blocks = (op.GatherElements(part, unfinished) for part in (groups, starts, counts))
-        order = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
-        return op.Size(left) > 0, blocks, left, order, written, rows, begins
+        unfinished = positions_where(blocks > 1)
+        left, firsts, blocks = (op.GatherElements(part, unfinished) for part in (groups, firsts, blocks))
+        return op.Size(left) > 0, blocks, left, places, written, table, firsts
 
     groups = op.Range(0, op.Size(counts), 1)
     return repeat_while(op.Size(groups) > 0, level, counts, groups, order, rows[:0], rows, starts)[3]
@@ -330,7 +369,8 @@ def merge_groups(data, keys, reduced, *, reduction, drop):
 def scatter_by_tree(data, index, updates, plan, source=None, *, reduction, drop):
     order, keys, starts, counts = read_groups(plan, index, op.Shape(data, end=1), drop=drop)
     if source is not None:
-        order = op.GatherElements(source, order)
+        numbers = op.Range(0, op.Gather(op.Shape(updates), 0), 1)
+        order = op.GatherElements(numbers, op.GatherElements(source, order))
     reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
     return merge_groups(data, keys, reduced, reduction=reduction, drop=drop)
 
@@ -365,7 +405,11 @@ def apply_operator(data, index, updates, *, reduction, target):
         lambda: branch(
             op.Gather(op.Shape(updates), 1) == 1,
             lambda: scatter(op.Unsqueeze(index, [1])),
-            lambda: scatter(op.Expand(op.Unsqueeze(index, [1]), op.Shape(updates))),
+            lambda: scatter(
+                op.Squeeze(
+                    op.Expand(op.Unsqueeze(index, [1]), op.Concat([1], op.Shape(updates), axis=0)), [0]
+                )
+            ),
         ),
     )
 
@@ -377,13 +421,18 @@ def scatter_directly(data, index, updates, source=None, *, reduction, drop, targ
         updates = op.Gather(updates, source)
     if not drop:
         return apply_operator(data, index, updates, **options)
-    size, lowest = op.Gather(op.Shape(data), 0), op.ReduceMin(index, keepdims=0)
+    size = op.Gather(op.Shape(data), 0)
+
+    def all_inside():
+        lowest = op.ReduceMin(index, keepdims=0)
+        return (lowest >= op.CastLike(0, lowest)) & (op.ReduceMax(index, keepdims=0) < size)
 
     def with_spare_row():
         clipped = op.Clip(index, op.CastLike(-1, index), size)
         return apply_operator(op.Pad(data, [0, 0, 1, 0]), clipped, updates, **options)[:-1]
 
-    inside = (lowest >= op.CastLike(0, lowest)) & (op.ReduceMax(index, keepdims=0) < size)
+    unknown = constant(False)
+    inside = branch(op.Size(data) > op.Size(index), all_inside, lambda: unknown)
     return branch(inside, lambda: apply_operator(data, index, updates, **options), with_spare_row)
 
 
@@ -418,8 +467,7 @@ def reduce_rows(data, index, updates, plan, source=None, *, reduction, drop, tar
     elif target == "portable":
         result = branch(op.Size(index) * op.Gather(op.Shape(data), 1) > 0, by_tree, lambda: data)
     else:
-        pays = tree_pays(op.Shape(index), op.Shape(data, start=1), sorted_indices=True)
-        result = branch((op.Size(plan) > 0) & pays, by_tree, directly)
+        result = branch(op.Size(plan) * (op.Gather(op.Shape(data), 1) / 8) >= 2**14, by_tree, directly)
     return restore_nans(result, data, index, updates, source, drop=drop) if reduction in SELECTING else result
 
 

@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+
 from tests.twins.builder import INT64, branch, op, twin
 from tests.twins.core import (
     as_index,
@@ -7,10 +9,12 @@ from tests.twins.core import (
     from_rows,
     holds,
     plan_rows,
+    positions_where,
     require,
     same_shape,
     scatter_rows,
     to_rows,
+    write_rows,
 )
 from tests.twins.element_types import widened
 from tests.twins.promotion import identity_like
@@ -73,21 +77,27 @@ def spread(table, ids):
     return op.Gather(op.Pad(table, [0, 0, 1, 0]), clipped)
 
 
+@twin(lambda dtype: (values(dtype, 5, 2),))
+def first_column(matrix):
+    return op.Slice(op.Reshape(matrix, [-1]), [0], [2**63 - 1], [0], op.Max(op.Shape(matrix, start=1), 1))
+
+
 @twin(lambda dtype: (np.ones((4, 2), dtype), np.ones((5, 2), dtype), INDEX, PLAN, np.ones((), dtype)))
 def zero_empty_segments(result, rows, ids, plan, identity):
-    def first_column(matrix):
-        return op.Slice(matrix, [0], [1], [1], [1])
-
-    suspects = first_column(result) == identity
-
-    def counted():
-        return count_rows(ids, op.Shape(result, end=1), plan, drop=True) == 0
+    suspects = positions_where(first_column(result) == identity)
 
     def refilled():
-        empty = branch(~holds(first_column(rows) != identity), counted, lambda: suspects)
-        return op.Where(empty, op.CastLike(0, result), result)
+        size = op.Shape(result, end=1)
+        unplanned = op.Size(plan) - op.Size(ids) != 2 * (op.Squeeze(size, [0]) - op.Size(suspects))
+        empty = branch(
+            branch(unplanned, lambda: ~holds(first_column(rows) != identity), lambda: unplanned),
+            lambda: positions_where(op.Squeeze(count_rows(ids, size, plan, drop=True), [1]) == 0),
+            lambda: suspects,
+        )
+        shape = op.Concat(op.Shape(empty), op.Shape(result, start=1), axis=0)
+        return write_rows(result, empty, op.Expand(op.CastLike(0, result), shape))
 
-    return branch(~holds(~suspects), refilled, lambda: result)
+    return branch(op.Size(suspects) > 0, refilled, lambda: result)
 
 
 @twin(arguments, *cases(reduction=["max", "mul", "none", "mean", "min"], empty=["zero", "identity"]))

@@ -36,7 +36,10 @@ def apply_operator(data: Tensor, index: Tensor, updates: Tensor, *, reduction: s
     elif op.Gather(op.Shape(updates), 1) == 1:
         result = op.ScatterElements(data, op.Unsqueeze(index, [1]), updates, reduction=attribute)
     else:
-        indices = op.Expand(op.Unsqueeze(index, [1]), op.Shape(updates))
+        # With one more dimension, since onnxruntime drops an Expand that only takes a size from 1 to 0.
+        indices = op.Squeeze(
+            op.Expand(op.Unsqueeze(index, [1]), op.Concat([1], op.Shape(updates), axis=0)), [0]
+        )
         result = op.ScatterElements(data, indices, updates, reduction=attribute)
     return result
 
@@ -58,7 +61,10 @@ def scatter_directly(
     if not drop:
         return apply_operator(data, index, updates, reduction=reduction, target=target)
     size = op.Gather(op.Shape(data), 0)
-    if (op.ReduceMin(index, keepdims=0) >= 0) & (op.ReduceMax(index, keepdims=0) < size):
+    known_inside = False
+    if op.Size(data) > op.Size(index):  # otherwise the spare row costs less than looking
+        known_inside = (op.ReduceMin(index, keepdims=0) >= 0) & (op.ReduceMax(index, keepdims=0) < size)
+    if known_inside:
         result = apply_operator(data, index, updates, reduction=reduction, target=target)
     else:
         # Both -1 and `size` address a spare row, which is then cut off.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnxscript import INT32, INT64, opset18 as op
+from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.scripting import Tensor, template
@@ -11,12 +11,7 @@ from scatterfuncs.scripting import Tensor, template
 @template
 def holds(conditions: Tensor) -> Tensor:
     """Whether all of `conditions` are true."""
-    return (
-        op.ReduceMax(
-            op.Concat(op.Cast(op.Reshape(~conditions, [-1]), to=INT32.dtype), [0], axis=0), keepdims=0
-        )
-        == 0
-    )
+    return op.Size(op.NonZero(op.Reshape(~conditions, [-1]))) == 0
 
 
 @template

@@ -63,7 +63,9 @@ def fast_sorted_runs(index: Tensor) -> Tensor:
     dense = (
         (lowest > -count) & (highest < count) & (highest - lowest < count / 2) & (count >= _FEWEST_FOR_LANES)
     )
-    if op.Squeeze(dense, [0]) & ~holds(index[:-1] <= index[1:]):
+    # A sample is enough: an index that passes without being sorted is only sorted more slowly.
+    sample = op.Slice(index, [0], count, [0], count / 256 + 1)
+    if op.Squeeze(dense, [0]) & ~holds(sample[:-1] <= sample[1:]):
         order, keys, starts = sorted_runs_in_lanes(index, lowest, highest - lowest + 1)
     else:
         order, keys, starts = sorted_runs(index)
@@ -73,7 +75,7 @@ def fast_sorted_runs(index: Tensor) -> Tensor:
 @template
 def tree_pays(count: Tensor, width: Tensor, *, sorted_indices: bool) -> Tensor:
     """Whether to reduce `count` rows of `width` by sorting; both are vectors of one element."""
-    narrowest = 8 if sorted_indices else 24
+    narrowest = 8 if sorted_indices else 16
     return op.Squeeze((width >= narrowest) & (count * width >= 2**17), [0])
 
 

@@ -27,7 +27,11 @@ def combine(a: Tensor, b: Tensor, *, reduction: str) -> Tensor:
 def may_hold_nan(x: Tensor) -> Tensor:
     """False only if `x` holds no NaN. A sum is the cheapest pass that no NaN escapes."""
     if is_float(x):
-        suspect = op.IsNaN(op.Cast(op.ReduceSum(op.Reshape(x, [-1]), [0], keepdims=0), to=FLOAT.dtype))
+        # In halves, if the size is even: onnxruntime sums each row on one thread.
+        parts = op.Reshape(x, op.Concat([2] - op.Size(x) % 2, [-1], axis=0))
+        suspect = op.IsNaN(
+            op.Cast(op.ReduceSum(op.ReduceSum(parts, [1], keepdims=0), [0], keepdims=0), to=FLOAT.dtype)
+        )
     else:
         suspect = False
     return suspect

@@ -7,7 +7,7 @@ from onnxscript import INT64, opset18 as op
 from scatterfuncs.functions.core.direct import scatter_directly
 from scatterfuncs.functions.core.guards import require
 from scatterfuncs.functions.core.layout import positions_where, write_rows
-from scatterfuncs.functions.core.plan import plan_rows, read_groups, tree_pays
+from scatterfuncs.functions.core.plan import plan_rows, read_groups
 from scatterfuncs.functions.core.reductions import SELECTING, may_hold_nan, write_nans
 from scatterfuncs.functions.core.tree import merge_groups, merge_rows, scatter_by_tree
 from scatterfuncs.functions.element_types import is_float, is_uint64, widened
@@ -57,7 +57,7 @@ def reduce_rows(
             result = scatter_by_tree(data, index, updates, plan, source, **options)
         else:
             result = data
-    elif (op.Size(plan) > 0) & tree_pays(op.Shape(index), op.Shape(data, start=1), sorted_indices=True):
+    elif op.Size(plan) * (op.Gather(op.Shape(data), 1) / 8) >= 2**14:  # a shared plan may be for wider rows
         result = scatter_by_tree(data, index, updates, plan, source, **options)
     else:
         result = scatter_directly(data, index, updates, source, **options, target=target)

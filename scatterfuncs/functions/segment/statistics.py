@@ -6,21 +6,42 @@ import math
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core import count_rows, holds, plan_rows, scatter_rows
+from scatterfuncs.functions.core import (
+    count_rows,
+    holds,
+    plan_rows,
+    positions_where,
+    scatter_rows,
+    write_rows,
+)
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.functions.segment.layout import spread
 from scatterfuncs.scripting import Tensor, template
 
 
 @template
+def first_column(matrix: Tensor) -> Tensor:
+    """As a vector. onnxruntime slices a flat tensor many times faster than it slices each row."""
+    return op.Slice(op.Reshape(matrix, [-1]), [0], [2**63 - 1], [0], op.Max(op.Shape(matrix, start=1), 1))
+
+
+@template
 def zero_empty_segments(result: Tensor, rows: Tensor, ids: Tensor, plan: Tensor, identity: Tensor) -> Tensor:
     """The `result` of a max or a min that started from `identity`, with zeros for the empty segments."""
-    empty = op.Slice(result, [0], [1], [1], [1]) == identity
-    if ~holds(~empty):
-        # Counting is dear, and needed only if a member can be the identity itself.
-        if ~holds(op.Slice(rows, [0], [1], [1], [1]) != identity):
-            empty = count_rows(ids, op.Shape(result, end=1), plan, drop=True) == 0
-        result = op.Where(empty, 0, result)
+    empty = positions_where(first_column(result) == identity)
+    if op.Size(empty) > 0:
+        # A segment at the identity may instead have that as a member. Counting settles it, but is dear, so first
+        # see whether the plan has a group for each other segment, and then whether there is such a member.
+        size = op.Shape(result, end=1)
+        doubtful = op.Size(plan) - op.Size(ids) != 2 * (op.Squeeze(size, [0]) - op.Size(empty))
+        if doubtful:
+            doubtful = ~holds(first_column(rows) != identity)
+        if doubtful:
+            empty = positions_where(op.Squeeze(count_rows(ids, size, plan, drop=True), [1]) == 0)
+        zeros = op.Expand(
+            op.CastLike(0, result), op.Concat(op.Shape(empty), op.Shape(result, start=1), axis=0)
+        )
+        result = write_rows(result, empty, zeros)
     return result
 
 
