@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx.inliner
 import onnx_ir as ir
 
 from scatterfuncs import marks
@@ -57,7 +58,8 @@ def _session(
     for value in model.graph.outputs:
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
-    return Session(ir.to_proto(settle(model, target="onnxruntime", opset=opset)))
+    proto = ir.to_proto(settle(model, target="onnxruntime", opset=opset))
+    return Session(onnx.inliner.inline_local_functions(proto))  # much faster than onnxruntime's own inlining
 
 
 @functools.lru_cache(_CACHED_SESSIONS)

@@ -247,7 +247,7 @@ def reduce_padded(rows, order, begins, lengths, longest, *, reduction):
     slots = op.Min(steps, lengths - op.CastLike(1, lengths)) + begins
     members = op.Reshape(op.GatherElements(order, op.Reshape(slots, [-1])), op.Shape(slots))
     if reduction not in SELECTING:
-        shape = op.Concat([1], op.Shape(rows, start=1), axis=0)
+        shape = op.Concat([1], op.Gather(op.Shape(rows), [1]), axis=0)
         rows = op.Concat(op.Expand(identity_like(rows, reduction=reduction), shape), rows, axis=0)
         members = (members + op.CastLike(1, members)) * op.Cast(steps < lengths, to=INT64)
     return reduce_blocks(op.Gather(rows, op.Transpose(members)), reduction=reduction)
@@ -262,10 +262,12 @@ def chunks_by_length(begins, lengths, longest, per_chunk):
     ends = op.CumSum(chunks, 0)
     ranks = op.Cast(op.Squeeze(op.GatherElements(seen, own, axis=1), [1]), to=INT64)
     places = op.GatherElements((ends - chunks) * per_chunk - 1, lengths - op.CastLike(1, lengths)) + ranks
-    table = op.ScatterElements(op.Expand(op.CastLike(0, begins), ends[-1:] * per_chunk), places, begins)
+    table = op.ScatterElements(
+        op.Expand(op.CastLike(0, begins), op.Gather(ends, [-1]) * per_chunk), places, begins
+    )
     passed = op.Unsqueeze(op.Range(0, op.Gather(ends, -1), 1), [1]) >= ends
     chunk_lengths = op.ReduceSum(op.Cast(passed, to=INT64), [1], keepdims=0) + 1
-    return op.Reshape(table, op.Concat(ends[-1:], [-1, 1], axis=0)), chunk_lengths, places
+    return op.Reshape(table, op.Concat(op.Gather(ends, [-1]), [-1, 1], axis=0)), chunk_lengths, places
 
 
 @twin(blocks_of_rows, {"reduction": "add"})

@@ -47,7 +47,7 @@ def reduce_padded(
     members = op.Reshape(op.GatherElements(order, op.Reshape(slots, [-1])), op.Shape(slots))
     if reduction not in SELECTING:
         neutral = op.Expand(
-            identity_like(rows, reduction=reduction), op.Concat([1], op.Shape(rows, start=1), axis=0)
+            identity_like(rows, reduction=reduction), op.Concat([1], op.Gather(op.Shape(rows), [1]), axis=0)
         )
         rows = op.Concat(neutral, rows, axis=0)
         members = (members + 1) * op.Cast(steps < lengths, to=INT64.dtype)
@@ -67,10 +67,10 @@ def chunks_by_length(begins: Tensor, lengths: Tensor, longest: Tensor, per_chunk
     ends = op.CumSum(chunks, 0)
     ranks = op.Cast(op.Squeeze(op.GatherElements(seen, own, axis=1), [1]), to=INT64.dtype)
     places = op.GatherElements((ends - chunks) * per_chunk - 1, lengths - 1) + ranks
-    table = op.ScatterElements(op.Expand(0, ends[-1:] * per_chunk), places, begins)
+    table = op.ScatterElements(op.Expand(0, op.Gather(ends, [-1]) * per_chunk), places, begins)
     passed = op.Unsqueeze(op.Range(0, op.Gather(ends, -1), 1), [1]) >= ends
     chunk_lengths = op.ReduceSum(op.Cast(passed, to=INT64.dtype), [1], keepdims=0) + 1
-    return op.Reshape(table, op.Concat(ends[-1:], [-1, 1], axis=0)), chunk_lengths, places
+    return op.Reshape(table, op.Concat(op.Gather(ends, [-1]), [-1, 1], axis=0)), chunk_lengths, places
 
 
 @template
