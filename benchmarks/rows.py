@@ -50,7 +50,7 @@ def run(cora, chart):
             seconds, peaks, right = measure(work, contenders)
             gains = {name: seconds["exported"] / seconds[name] for name in contenders}
             cells = [
-                f"{seconds[name] * 1e3:.3g}"
+                f"{seconds[name] * 1e3:.{1 if seconds[name] > 1e-3 else 2}f}"
                 + ("" if name == "exported" else f" ({gains[name]:.1f}x)")
                 + ("" if right[name] else " WRONG")
                 for name in contenders

@@ -1,5 +1,7 @@
 """Time and memory, measured the same way for every contender."""
 
+import ctypes
+import gc
 import re
 import time
 from pathlib import Path
@@ -25,6 +27,8 @@ def best_times(calls, rounds=7, budget=1.5):
 
 def first_run(call):
     """The result of a call that has not run before, and the bytes that it adds to Linux's resident peak."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse memory that is already resident
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
     result = call()
