@@ -3,6 +3,7 @@
 import click
 
 from scatterfuncs.cli.catalogue import list_variants, show
+from scatterfuncs.cli.command import Commands
 from scatterfuncs.cli.compare import compare
 from scatterfuncs.cli.export import export
 from scatterfuncs.cli.promote import promote
@@ -12,6 +13,7 @@ __all__ = ["main"]
 
 
 @click.group(
+    cls=Commands,
     commands=[list_variants, show, export, promote, lint, rewrite, compare],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import difflib
+import importlib.machinery
 import importlib.util
 import re
 import sys
@@ -56,10 +57,10 @@ def parse_variant(text: str, options: Sequence[str]) -> tuple[Variant, dict[str,
             call = ast.parse(f"f{source}", mode="eval").body
             if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
                 raise ValueError
-            chosen |= _keywords(call)
         except (SyntaxError, ValueError, RecursionError):
             got = source.removeprefix("(").removesuffix(")")
             raise ValueError(f"an option must be NAME=VALUE, as in reduction=add; got {got!r}") from None
+        chosen |= _keywords(call)
     return known[name], chosen
 
 
@@ -72,18 +73,26 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
         return _WORDS.get(node.id, node.id)
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-        return -_value(node.operand)
+        operand = _value(node.operand)
+        if isinstance(operand, int | float):
+            return -operand
     if isinstance(node, ast.Tuple | ast.List):
         return tuple(map(_value, node.elts))
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-        record = getattr(scatterfuncs, node.func.id, None)
+    if isinstance(node, ast.Call):
+        record = getattr(scatterfuncs, re.sub(r"^(sf|scatterfuncs)\.", "", ast.unparse(node.func)), None)
         if isinstance(record, type) and (dataclasses.is_dataclass(record) or issubclass(record, tuple)):
             return record(*map(_value, node.args), **_keywords(node))
-    return ast.literal_eval(node)
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(
+            "an option must be NAME=VALUE, where VALUE is a word, a Python literal or ScatterDims(...); "
+            f"got the value {ast.unparse(node)!r}"
+        ) from None
 
 
 def parse_type(text: str) -> Any:
-    """The onnxscript type for `float32[N,64]`. Without brackets it is a scalar, and `?` is any size."""
+    """The onnxscript type for `float32[N,64]`. Without brackets it is a scalar, and `?` or `None` is any size."""
     import onnx_ir as ir
     from onnxscript import onnx_types
 
@@ -96,18 +105,22 @@ def parse_type(text: str) -> Any:
     match = re.fullmatch(r"\s*(\w+)\s*(?:\[(.*)\])?\s*", text)
     sizes = [size.strip(" '\"") for size in match[2].split(",")] if match and (match[2] or "").strip() else []
     if not match or match[1].lower() not in dtypes or not all(re.fullmatch(r"\w+|\?", s) for s in sizes):
-        raise ValueError(f"--input must be an element type and a shape, as in float32[N,64]; got {text!r}")
+        raise ValueError(
+            f"--input must be an element type and a shape (? for any size), as in float32[N,64]; got {text!r}"
+        )
     tensor_type = getattr(onnx_types, dtypes[match[1].lower()].name)
-    shape = tuple(int(size) if size.isdecimal() else None if size == "?" else size for size in sizes)
+    shape = tuple(
+        int(size) if size.isdecimal() else None if size in ("?", "None") else size for size in sizes
+    )
     return tensor_type[shape] if shape else tensor_type
 
 
 def script_path(text: str) -> Path | None:
     """The file in `file.py:function`, or None if `text` names a variant."""
-    if text.endswith(".py"):
+    if text.lower().endswith(".py"):
         raise ValueError(f"a script must be given as FILE.py:FUNCTION; got {text!r}")
     file = text.rpartition(":")[0]
-    return Path(file) if file.endswith(".py") else None
+    return Path(file) if file.lower().endswith(".py") else None
 
 
 def load_script(path: Path, name: str) -> AnyFunction:
@@ -117,7 +130,8 @@ def load_script(path: Path, name: str) -> AnyFunction:
     if not path.is_file():
         raise ValueError(f"{path}: no such file")
     # onnxscript looks a function's module up by name. The file's own name might be taken, or hide another.
-    spec = importlib.util.spec_from_file_location("__scatterfuncs_script__", path.absolute())
+    loader = importlib.machinery.SourceFileLoader("__scatterfuncs_script__", str(path.absolute()))
+    spec = importlib.util.spec_from_file_location(loader.name, loader.path, loader=loader)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.absolute().parent))

@@ -36,6 +36,19 @@ class Outcome:
     code: int = FINE
 
 
+class Commands(click.Group):
+    """Keeps the promise of --json when click itself refuses the arguments."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                click.echo(json.dumps({"error": error.format_message()}, indent=2))
+            raise
+
+
 def reported(run: Callable[..., Outcome]) -> Callable[..., None]:
     """Make a command's callback of a function that returns an `Outcome` or raises."""
 

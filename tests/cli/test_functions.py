@@ -86,6 +86,18 @@ def test_show_prints_the_function_for_the_options(run):
 def test_option_may_be_a_record(run):
     function = sf.xla_scatter.function(dims=sf.ScatterDims((1,), (0,), (0,), 1))
     assert function.name in run("show", "xla_scatter", "-O", "dims=ScatterDims([1], (0,), (0,), 1)").stdout
+    assert function.name in run("show", "xla_scatter(dims=sf.ScatterDims([1], [0], [0], 1))").stdout
+
+
+def test_none_is_any_size_and_not_a_name(run):
+    run("export", "zeros_like", "-i", "float32[None,None]", "-o", "m.onnx")
+    assert "None" not in [d.dim_param for d in onnx.load("m.onnx").graph.input[0].type.tensor_type.shape.dim]
+
+
+def test_arguments_that_cannot_be_parsed_still_give_json(run):
+    result = run("export", "zeros_like", "-o", "m.onnx", "--opset", "new", "--json", code=2)
+    assert "'--opset': 'new' is not a valid integer" in json.loads(result.stdout)["error"]
+    assert run("export", code=2).stdout == ""
 
 
 def test_show_says_which_options_it_needs(run):
@@ -105,6 +117,11 @@ def test_export_a_users_script(run, script):
     result = run("export", f"{script}:forward", "-o", "m.onnx", "--json")
     assert json.loads(result.stdout)["output"] == "m.onnx"
     np.testing.assert_array_equal(Session("m.onnx").run(FEEDS), [np.array([4, 1, 1]) * 0.1])
+
+
+def test_the_extension_of_a_script_may_be_in_capitals(run, script):
+    path = Path(script).rename("my models/MODEL.PY")
+    run("export", f"{path}:forward", "-o", "m.onnx")
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -135,6 +152,7 @@ def test_file_of_functions_serves_another_model(run, script, target):
         (["scatter_nd", "-O", "reduction=median"], "reduction must be one of"),
         (["scatter_nd", "-O", "add"], "NAME=VALUE, as in reduction=add; got 'add'"),
         (["scatter_nd", "-O", "reduction=print(1)"], "NAME=VALUE"),
+        (["scatter_nd", "-O", "reduction=-add"], "got the value '-add'"),
         (["scatter_nd", "-O", "axis=1"], "the options are reduction"),
         (["scatter_nd", "tensor_scatter"], "got 2 without --functions"),
         (["absent.py:f"], "absent.py: no such file"),
