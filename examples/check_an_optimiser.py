@@ -1,5 +1,6 @@
 """Check that a rewrite of a model kept its values, and replay the inputs on which it did not."""
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -34,4 +35,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -1,5 +1,7 @@
 """A graph-attention layer composed in onnxscript, exported once for graphs of any size."""
 
+import argparse
+
 import numpy as np
 import onnxruntime
 from onnxscript import FLOAT, INT64, opset18 as op
@@ -46,4 +48,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

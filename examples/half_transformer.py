@@ -2,15 +2,21 @@
 
 Downloads Xenova/all-MiniLM-L6-v2 (90 MB), an export of sentence-transformers/all-MiniLM-L6-v2:
 
-    pip install huggingface_hub && python examples/half_transformer.py
+    pip install ".[hub]" && python examples/half_transformer.py
 """
+
+import argparse
 
 import numpy as np
 import onnx_ir as ir
 import onnxruntime
-from huggingface_hub import hf_hub_download
 
 import scatterfuncs as sf
+
+try:
+    from huggingface_hub import hf_hub_download
+except ModuleNotFoundError as error:
+    raise SystemExit(f'{error}. This example needs it for its model: pip install ".[hub]"') from None
 
 FLOAT, FLOAT16 = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
@@ -48,7 +54,11 @@ def sample_batch():
 
 
 def main():
-    model = ir.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    try:
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        raise SystemExit(f"Xenova/all-MiniLM-L6-v2 could not be downloaded: {error}") from None
+    model = ir.load(path)
     feeds = sample_batch()
     expected = run(model, feeds)
 
@@ -77,4 +87,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -1,5 +1,6 @@
 """Print each of the nine basic forms of a literal beside its expansion."""
 
+import argparse
 import ast
 import inspect
 
@@ -39,4 +40,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

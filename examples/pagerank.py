@@ -2,11 +2,13 @@
 
     python examples/pagerank.py [EDGE_LIST]
 
-EDGE_LIST holds two node names a line, apart by spaces, tabs, a comma or a semicolon; `#` and `%` start a
-comment. Each link is followed both ways. With no argument, the graph is a seeded random one.
+EDGE_LIST is UTF-8 text with two node names a line, apart by a tab, a semicolon, a comma or else spaces. A name
+may be in double quotes. `#` and `%` start a comment, at the start of a line or after a space. Each link is
+followed both ways. With no argument, the graph is a seeded random one.
 """
 
 import argparse
+import csv
 import re
 import time
 from pathlib import Path
@@ -55,20 +57,40 @@ def numpy_pagerank(restart, source, target):
     return rank
 
 
-def read_links(path):
+def split_names(line):
+    line = re.sub(r'("[^"]*")|(?:^|\s)[#%].*', r"\1", line).strip()
+    unquoted = re.sub('"[^"]*"', "", line)
+    separator = next((mark for mark in "\t;," if mark in unquoted), " ")
+    (fields,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
+    return [field.strip() for field in fields if field.strip()]
+
+
+def looks_like_a_header(first, rest):
+    """Words above numbers, or above lines that never use them."""
+    names = {name for link in rest for name in link}
+    if not names or all(map(str.isdigit, first)):
+        return False
+    return all(map(str.isdigit, names)) or names.isdisjoint(first)
+
+
+def read_links(path, header):
     links = []
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
-        fields = re.findall(r'[^\s,;"]+', re.split("[#%]", line)[0])
-        if len(fields) not in (0, 2):
-            raise ValueError(f"line {number} must hold two node names; got {line!r}")
-        links += [(number, *fields)] if fields else []
+        try:
+            names = split_names(line)
+        except csv.Error as error:
+            raise ValueError(f"line {number} must quote whole names; got {line!r} ({error})") from None
+        if names and header:
+            header = False
+        elif len(names) == 2:
+            links.append(names)
+        elif names:
+            raise ValueError(f"line {number} must hold two node names; got {len(names)} in {line!r}")
     if not links:
         raise ValueError("the file must hold at least one link; got none")
-    number, *first = links[0]
-    numbered = [all(name.isdigit() for name in link[1:]) for link in links]
-    if len(links) > 1 and not numbered[0] and all(numbered[1:]):
-        raise ValueError(f"line {number} looks like a header, {first}; start it with # to leave it out")
-    return np.array([link[1:] for link in links])
+    if header is None and looks_like_a_header(links[0], links[1:]):
+        raise ValueError(f"the first link, {links[0]}, looks like a header; give --header or --no-header")
+    return np.array(links)
 
 
 def random_links(nodes=5_000, links=25_000):
@@ -91,11 +113,19 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("edge_list", metavar="EDGE_LIST", nargs="?", type=Path)
-    path = parser.parse_args().edge_list
+    parser.add_argument("edge_list", metavar="EDGE_LIST", nargs="?", type=Path, help="the file of links")
+    parser.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns"
+    )
+    arguments = parser.parse_args()
+    path = arguments.edge_list
     try:
-        links = read_links(path) if path else random_links()
-    except (OSError, ValueError) as error:
+        links = read_links(path, arguments.header) if path else random_links()
+    except OSError as error:
+        parser.exit(2, f"{path}: {error.strerror}\n")
+    except UnicodeDecodeError as error:
+        parser.exit(2, f"{path}: the file must be UTF-8 text; got byte {error.object[error.start]:#x}\n")
+    except ValueError as error:
         parser.exit(2, f"{path}: {error}\n")
 
     names, ends = np.unique(links, return_inverse=True)

@@ -1,10 +1,16 @@
 """A torch model that pools a point cloud into voxels in float16, exported with the table for any number of points."""
 
+import argparse
+
 import numpy as np
 import onnxruntime
-import torch
 
-import scatterfuncs.torch
+import scatterfuncs as sf
+
+try:
+    import torch
+except ModuleNotFoundError as error:
+    raise SystemExit(f'{error}. This example needs torch: pip install ".[peers]"') from None
 
 VOXELS = 64
 
@@ -29,8 +35,8 @@ def main():
     program = torch.onnx.export(
         model,
         cloud(100),
-        dynamic_shapes=({0: "points"}, {0: "points"}),
-        custom_translation_table=scatterfuncs.torch.translation_table(),
+        dynamic_shapes=({0: "points"}, {0: torch.export.Dim.DYNAMIC}),
+        custom_translation_table=sf.torch.translation_table(),
         verbose=False,
     )
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
@@ -42,4 +48,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -1,11 +1,17 @@
 """Turn the scatter in a batched JAX function into an ONNX model, and check it against JAX."""
 
-import jax
+import argparse
+
 import numpy as np
 import onnxruntime
 from onnxscript import FLOAT, INT32
 
 import scatterfuncs as sf
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    raise SystemExit(f'{error}. This example needs JAX: pip install ".[peers]"') from None
 
 
 @jax.vmap
@@ -34,4 +40,5 @@ def main():
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from examples import pagerank
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGERANK = ROOT / "examples" / "pagerank.py"
@@ -59,6 +61,10 @@ def test_pagerank_reads_an_edge_list(text, tmp_path, monkeypatch, capsys):
         ("1 2\n3\n", "line 2 must hold two node names"),
         ("", "at least one link"),
         ("from to\n1 2\n", "like a header"),
+        ("source,target\nAnn,Bob\n", "give --header or --no-header"),
+        ("New York,\n", "line 1 must hold two node names; got 1"),
+        ("1 2 0.5\n", "line 1 must hold two node names; got 3"),
+        ('a,"b\nc d"\n', "line 1 must quote whole names"),
     ],
 )
 def test_pagerank_names_what_is_wrong_with_a_file(text, message, tmp_path, monkeypatch, capsys):
@@ -66,3 +72,48 @@ def test_pagerank_names_what_is_wrong_with_a_file(text, message, tmp_path, monke
     with pytest.raises(SystemExit, match="2"):
         run_script(PAGERANK, monkeypatch, tmp_path / "links")
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "links"),
+    [
+        ("New York, Los Angeles\n", None, [["New York", "Los Angeles"]]),
+        ('"Smith, J"  "No #1" # a note\n', None, [["Smith, J", "No #1"]]),
+        ("Smith, J\tLee, K\n", None, [["Smith, J", "Lee, K"]]),
+        ("% links\na%20b C#\n", None, [["a%20b", "C#"]]),
+        ("# links\n\nfrom node to node\na b\n", True, [["a", "b"]]),
+        ("a b\nc d\n", False, [["a", "b"], ["c", "d"]]),
+        ("1 2\n3 4\n", None, [["1", "2"], ["3", "4"]]),
+    ],
+)
+def test_pagerank_keeps_names_whole(text, header, links, tmp_path):
+    (tmp_path / "links").write_text(text)
+    assert pagerank.read_links(tmp_path / "links", header).tolist() == links
+
+
+def test_pagerank_asks_for_utf_8(tmp_path, monkeypatch, capsys):
+    (tmp_path / "links").write_text("1 2\n", encoding="utf-16")
+    with pytest.raises(SystemExit, match="2"):
+        run_script(PAGERANK, monkeypatch, tmp_path / "links")
+    assert "must be UTF-8 text" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["check_an_optimiser", "graph_attention", "nine_forms", "pagerank"])
+def test_examples_answer_help(name, monkeypatch, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run_script(ROOT / "examples" / f"{name}.py", monkeypatch, "--help")
+    assert capsys.readouterr().out.startswith("usage:")
+
+
+@pytest.mark.parametrize(
+    ("name", "package", "extra"),
+    [
+        ("half_transformer", "huggingface_hub", "hub"),
+        ("torch_voxels", "torch", "peers"),
+        ("xla_from_jax", "jax", "peers"),
+    ],
+)
+def test_examples_name_the_extra_that_they_lack(name, package, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(SystemExit, match=re.escape(f'pip install ".[{extra}]"')):
+        run_script(ROOT / "examples" / f"{name}.py", monkeypatch)

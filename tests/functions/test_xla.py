@@ -175,7 +175,8 @@ def test_the_scatter_that_vmap_makes():
     assert_same(result, batched(x, index, u))
 
 
-def test_the_example(capsys):
+def test_the_example(capsys, monkeypatch):
     pytest.importorskip("jax")
+    monkeypatch.setattr("sys.argv", ["xla_from_jax.py"])
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "xla_from_jax.py"), run_name="__main__")
     assert "[[1. 1. 2. 2. 2. 2. 1. 1.]\n [0. 2. 2. 2. 2. 0. 0. 0.]]" in capsys.readouterr().out
