@@ -18,6 +18,9 @@ SAFE_SCATTER = "scatterfuncs.safe"
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""
 
+FROM_ROWS = "from_rows"
+"""The library function that gives the core's matrix the shape of a variant's result."""
+
 IS_FLOAT = "is_float"
 IS_UINT64 = "is_uint64"
 """The library functions that ask about an element type, which export can answer."""

@@ -14,6 +14,7 @@ from scatterfuncs.equivalence.graphs import Graph
 from scatterfuncs.equivalence.signatures import clash, element_type, inner_type, is_open, type_text
 from scatterfuncs.equivalence.text import listed
 from scatterfuncs.equivalence.tolerance import float_info
+from scatterfuncs.export.arrays import as_array
 
 
 def read_inputs(inputs: Any, a: Graph, b: Graph) -> list[list[Any]]:
@@ -83,7 +84,7 @@ def _converted(value: Any, declared: onnx.TypeProto | None, name: str) -> Any:
         if not isinstance(value, Sequence):
             raise ValueError(f"inputs must give {name} as a list of arrays; got {type(value).__name__}")
         return [_converted(item, inner, name) for item in value]
-    array = np.asarray(value)
+    array = as_array(f"the input {name}", value)
     if array.dtype.kind in "SU":
         return array.astype(str).astype(object)
     if array.dtype.kind in "mM" or (
@@ -95,4 +96,4 @@ def _converted(value: Any, declared: onnx.TypeProto | None, name: str) -> Any:
             cast = array.astype(onnx.helper.tensor_dtype_to_np_dtype(element_type(declared)))
         if cast.dtype != object and (float_info(cast.dtype) or (cast == array).all()):
             return cast
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    return array

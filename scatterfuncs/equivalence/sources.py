@@ -15,7 +15,7 @@ import onnxscript
 from onnx_ir.passes.common import NameFixPass
 
 from scatterfuncs.export.files import external_tensors, load_model
-from scatterfuncs.export.linking import Linker, complete_imports, original
+from scatterfuncs.export.linking import IR_VERSION, link_open, original
 
 Comparable: TypeAlias = (
     "onnxscript.OnnxFunction[..., Any] | onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto"
@@ -23,7 +23,6 @@ Comparable: TypeAlias = (
 )
 
 DEFAULT_OPSET = 18
-_IR_VERSION = 10
 _EMBEDDED_BYTES = 2**30
 
 
@@ -46,16 +45,13 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
     if isinstance(given, str | os.PathLike):
         return _from_model(load_model(given), os.fspath(given), stack)
     if isinstance(given, onnxscript.OnnxFunction):
-        # Not `link`, which would fix the function's own attributes at their defaults.
         given = original(given)
-        model = ir.Model(given.function_ir.graph.clone(), ir_version=_IR_VERSION)
-        Linker(model).add_callees(model.graph)
-        complete_imports(model)
+        model = link_open(given)
         return dataclasses.replace(_from_model(model, given.name, stack), entry=given.to_function_proto())
     if isinstance(given, ir.Model):
         return _from_model(_well_named(given), given.graph.name or "", stack)
     if isinstance(given, ir.Graph | ir.GraphView):
-        model = ir.Model(given.clone(), ir_version=_IR_VERSION)
+        model = ir.Model(given.clone(), ir_version=IR_VERSION)
         return dataclasses.replace(read_source(model, side, stack), partial=True)
     if isinstance(given, ir.Function):
         source = read_source(given.graph, side, stack)
@@ -63,7 +59,7 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
     if isinstance(given, onnx.FunctionProto):
         return _from_function(given)
     if isinstance(given, onnx.GraphProto):
-        model_proto = onnx.ModelProto(ir_version=_IR_VERSION)
+        model_proto = onnx.ModelProto(ir_version=IR_VERSION)
         model_proto.graph.CopyFrom(given)
         return dataclasses.replace(read_source(model_proto, side, stack), partial=True)
     if isinstance(given, onnx.ModelProto):
@@ -119,7 +115,7 @@ def _from_function(function: onnx.FunctionProto) -> Source:
         for names in (function.input, function.output)
     )
     graph = onnx.helper.make_graph(function.node, function.name, inputs, outputs)
-    model = onnx.ModelProto(ir_version=_IR_VERSION, graph=graph, opset_import=function.opset_import)
+    model = onnx.ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=function.opset_import)
     return Source(model, function.name, entry=function, partial=True)
 
 

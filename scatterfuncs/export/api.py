@@ -11,6 +11,8 @@ import onnxscript
 from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedOpsetsPass
 
 from scatterfuncs.export import interface, registry
+from scatterfuncs.export.arrays import as_array
+from scatterfuncs.export.endings import drop_endings, mark_ending
 from scatterfuncs.export.linking import AnyFunction, complete_imports, link, start_loops
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.specs import Spec
@@ -39,11 +41,15 @@ def to_model(
     check_target(target)
     model = link(function)
     model.producer_name = "scatterfuncs"
+    inputs = tuple(as_array("an example input", x) if hasattr(x, "__array__") else x for x in inputs)
     if inputs:
         interface.declare_inputs(model.graph, inputs)
     interface.require_typed_inputs(model.graph)
     if instance := registry.instance(function.function_ir):
-        instance.check([Spec.of_value(value) for value in model.graph.inputs])
+        specs = [Spec.of_value(value) for value in model.graph.inputs]
+        instance.check(specs)
+        if instance.takes_matrix(specs):
+            mark_ending(model, model.graph)
     return _finish(model, target=target, opset=opset, inline=inline, examples=inputs)
 
 
@@ -74,6 +80,7 @@ def _finish(
         NameFixPass()(model)
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)
+    drop_endings(model)
     proto = ir.to_proto(model)
     for scope in (proto.graph, *proto.functions):
         _unname_constants(scope.node)

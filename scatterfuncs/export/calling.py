@@ -13,7 +13,8 @@ import onnx_ir as ir
 
 from scatterfuncs import marks
 from scatterfuncs.export import registry
-from scatterfuncs.export.linking import AnyFunction, Linker, link
+from scatterfuncs.export.endings import drop_endings, mark_ending
+from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.specs import Spec
@@ -39,7 +40,8 @@ def run_function(
                 f"{parameter.name} must have its annotated type, {annotated}; got {spec.type_name}"
             )
     frozen = tuple((name, tuple(v) if isinstance(v, list) else v) for name, v in attributes.items())
-    session = _session(function, tuple((spec.dtype, spec.rank) for spec in specs), frozen)
+    matrix = instance is not None and instance.takes_matrix(specs)
+    session = _session(function, tuple((spec.dtype, spec.rank) for spec in specs), frozen, matrix)
     try:
         return session.run({str(p.name): array for p, array in zip(parameters, arrays, strict=True)})
     except Exception as error:  # onnxruntime's errors have no base class of their own
@@ -51,6 +53,7 @@ def _session(
     function: AnyFunction,
     types: tuple[tuple[ir.DataType, int], ...],
     attributes: tuple[tuple[str, Hashable], ...],
+    matrix: bool,
 ) -> Session:
     model = link(function, dict(attributes))
     for value, (dtype, rank) in zip(model.graph.inputs, types, strict=True):
@@ -58,7 +61,11 @@ def _session(
     for value in model.graph.outputs:
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
-    proto = ir.to_proto(settle(model, target="onnxruntime", opset=opset))
+    if matrix:
+        mark_ending(model, model.graph)
+    model = settle(model, target="onnxruntime", opset=opset)
+    drop_endings(model)
+    proto = ir.to_proto(model)
     return Session(onnx.inliner.inline_local_functions(proto))  # much faster than onnxruntime's own inlining
 
 
@@ -68,7 +75,7 @@ def argument_types(
 ) -> list[np.dtype[Any]]:
     """The element type of each argument, where those flagged in `literals` take that of what they meet."""
     graph = ir.Graph([], [], nodes=[], opset_imports={"": 18, function.opset.domain: function.opset.version})
-    model = ir.Model(graph, ir_version=10)
+    model = ir.Model(graph, ir_version=IR_VERSION)
     arguments = []
     for position, (dtype, literal) in enumerate(zip(dtypes, literals, strict=True)):
         if literal:

@@ -48,6 +48,8 @@ def load_model(path: str | os.PathLike[str]) -> ir.Model:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         raise ModelFileError(path, f"not a valid ONNX model: {cause}") from error
+    if (name := undefined_value(model)) is not None:
+        raise ModelFileError(path, f"not a valid ONNX model: nothing defines the value {name!r}")
     folder = Path(path).absolute().parent
     for tensor in external_tensors(model):
         tensor.base_dir = str(folder)
@@ -81,6 +83,18 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
 def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
     """The model's tensors whose values are in a data file."""
     return [tensor for tensor in _tensors(model) if isinstance(tensor, ir.ExternalTensor)]
+
+
+def undefined_value(model: ir.Model) -> str | None:
+    """The name of a value that is read or given as an output, but is no input, initializer or node's result."""
+    for root in (model.graph, *(function.graph for function in model.functions.values())):
+        for graph in (root, *root.subgraphs()):
+            for value in (*graph.outputs, *(value for node in graph for value in node.inputs)):
+                if value and not (
+                    value.producer() is not None or value.is_graph_input() or value.is_initializer()
+                ):
+                    return value.name
+    return None
 
 
 def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:

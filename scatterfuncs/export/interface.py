@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import ShapeInferencePass
 
 from scatterfuncs.export.runtime import Session
 
@@ -52,7 +52,10 @@ def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
     outputs = model.graph.outputs
     if all(value.type is not None and value.shape is not None for value in outputs):
         return
-    inferred = ShapeInferencePass(check_type=False, strict_mode=False)(model.clone()).model.graph.outputs
+    proto = ir.to_proto(model)
+    with contextlib.suppress(onnx.shape_inference.InferenceError):  # `check` reports it
+        proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
+    inferred = [ir.serde.deserialize_value_info_proto(output, None) for output in proto.graph.output]
     named = {
         size.value for value in model.graph.inputs for size in value.shape or () if not isinstance(size, int)
     }

@@ -14,7 +14,7 @@ AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 ORIGINAL = "scatterfuncs.original"
 """In the `meta` of a script function's standalone copy: the function to link in its place."""
 
-_IR_VERSION = 10  # the first with metadata on nodes and functions
+IR_VERSION = 10  # the first with metadata on nodes and functions
 
 
 def original(function: AnyFunction) -> AnyFunction:
@@ -70,14 +70,19 @@ class Linker:
         return present
 
 
-def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> ir.Model:
-    """A new model whose graph is the body of `function`, with `attributes` or their defaults filled in."""
-    function = original(function)
-    model = ir.Model(function.function_ir.graph.clone(), ir_version=_IR_VERSION)
-    model.graph.metadata_props.clear()
+def link_open(function: AnyFunction) -> ir.Model:
+    """A new model whose graph is the body of `function`, with its references to attributes left open."""
+    model = ir.Model(original(function).function_ir.graph.clone(), ir_version=IR_VERSION)
     Linker(model).add_callees(model.graph)
-    _bind_attributes(model.graph, function, attributes or {})
     complete_imports(model)
+    return model
+
+
+def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> ir.Model:
+    """`link_open`, with `attributes` or their defaults filled in."""
+    model = link_open(function)
+    model.graph.metadata_props.clear()
+    _fill_in(model.graph, original(function), attributes or {})
     return model
 
 
@@ -126,7 +131,8 @@ def _calls(graph: ir.Graph) -> Iterator[tuple[ir.Node, AnyFunction]]:
             yield node, callee
 
 
-def _bind_attributes(graph: ir.Graph, function: AnyFunction, values: Mapping[str, Any]) -> None:
+def _fill_in(graph: ir.Graph, function: AnyFunction, values: Mapping[str, Any]) -> None:
+    """Replace each reference to an attribute by its Python value, or its default."""
     declared = function.function_ir.attributes
     for node in graph.all_nodes():
         for name, attribute in list(node.attributes.items()):

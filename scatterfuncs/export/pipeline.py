@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs import marks
+from scatterfuncs.export.endings import mark_endings
 from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.sharing import share_work
 from scatterfuncs.export.survey import survey
@@ -29,6 +30,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
         unshield_captures(graph)
     if found := survey(model):
         found.check()
+        mark_endings(model, found)
         model = share_work(model, found)
     select_target(model, target, opset)
     complete_imports(model)

@@ -47,6 +47,16 @@ class Instance:
     check: Callable[[Sequence[Spec]], None]
     rows: RowAccess | None
 
+    def takes_matrix(self, specs: Sequence[Spec]) -> bool:
+        """Whether these arguments are the rows of a matrix and their index, so that the result is a matrix too."""
+        named = dict(zip(self.input_names, specs, strict=True))
+        return (
+            self.rows is not None
+            and all(spec.rank is not None for spec in specs)
+            and named[self.rows.updates].rank == 2
+            and self.rows.axis(named, self.options) in (0, -2)
+        )
+
 
 _TEMPLATES: dict[str, FunctionFamily] = {}
 _INSTANCES: dict[str, Instance] = {}

@@ -72,7 +72,7 @@ def survey(model: ir.Model) -> Survey | None:
 
     for node in calling:
         node.meta[_ORIGINAL] = node
-    flat = model.clone()
+    flat = _clone(model)
     InlinePass(criteria=lambda function: function.identifier() in callers)(flat)
     CommonSubexpressionEliminationPass()(flat)
     calls = [
@@ -83,8 +83,20 @@ def survey(model: ir.Model) -> Survey | None:
     return Survey(flat, calls, _infer_specs(flat)) if calls else None
 
 
+def _clone(model: ir.Model) -> ir.Model:
+    """A clone that shares the library's functions, which are most of a model and are not edited here."""
+    functions = dict(model.functions)
+    model.functions.clear()
+    clone = model.clone()
+    model.functions.update(functions)
+    clone.functions.update(
+        {key: f if f.domain == marks.DOMAIN else f.clone() for key, f in functions.items()}
+    )
+    return clone
+
+
 def _infer_specs(model: ir.Model) -> dict[ir.Value | None, Spec]:
-    inferred = ShapeInferencePass(check_type=False, strict_mode=False)(model.clone()).model
+    inferred = ShapeInferencePass(check_type=False, strict_mode=False)(_clone(model)).model
     return {
         value: Spec.of_value(twin)
         for node, copy in zip(model.graph.all_nodes(), inferred.graph.all_nodes(), strict=True)

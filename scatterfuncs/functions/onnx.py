@@ -103,7 +103,7 @@ def scatter_nd(
         gathered = op.Concat(op.Shape(_source), op.Shape(updates, start=1), axis=0)
         fits = same_shape(gathered, op.Concat(op.Shape(index), row_shape, axis=0))
         count = op.Shape(updates, end=1)
-    index = require(index, fits, that="updates have the shape that indices and data call for")
+    count = require(count, fits, that="updates have the shape that indices and data call for")
     width = element_count(row_shape)
     result = scatter_rows(
         op.Reshape(data, op.Concat(element_count(sizes), width, axis=0), allowzero=1),
@@ -238,12 +238,12 @@ def tensor_scatter(
         (length <= room) & (op.Size(shape[:axis]) > 0),
         axis=0,
     )
-    starts = require(write_indices, fits, that="update and write indices have shapes that fit past")
+    length = require(length, fits, that="update and write indices have shapes that fit past")
     lane_shape = op.Concat(shape[:1], element_count(shape[1:axis]), [1], axis=0)
     lane_starts = op.Reshape(op.Range(0, op.Squeeze(lanes, [0]), 1) * room, lane_shape, allowzero=1)
     result = scatter_rows(
         op.Reshape(past, op.Concat(lanes * room, width, axis=0), allowzero=1),
-        op.Reshape(lane_starts + cache_positions(starts, length, room, mode=mode), [-1]),
+        op.Reshape(lane_starts + cache_positions(write_indices, length, room, mode=mode), [-1]),
         op.Reshape(update, op.Concat(lanes * length, width, axis=0), allowzero=1),
         reduction="none",
         unique_indices=True,

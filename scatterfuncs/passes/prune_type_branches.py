@@ -21,7 +21,8 @@ _ANSWERS: dict[str, Callable[[ir.DataType], bool]] = {
 class PruneTypeBranchesPass(ir.passes.InPlacePass):
     """Replace each If on `is_float(x)` or `is_uint64(x)` by the branch that the type of `x` selects.
 
-    onnxruntime would do the same when it loads, but every other pass and back end is spared the dead half.
+    onnxruntime would do the same when it loads, but every other pass and back end is spared the dead half. A
+    CastLike that narrows the core's result to the type that it has becomes an Identity: into an output, it would copy.
     """
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
@@ -34,9 +35,29 @@ class PruneTypeBranchesPass(ir.passes.InPlacePass):
                     _splice(node, node.attributes["then_branch" if answer else "else_branch"].as_graph())
                     mark_settled(scope, types)
                     modified = True
+            if isinstance(scope, ir.Function) and scope.domain == marks.DOMAIN:
+                modified |= _drop_last_cast(scope, types)
         if modified:
             RemoveUnusedFunctionsPass()(model)
         return ir.passes.PassResult(model, modified)
+
+
+def _drop_last_cast(function: ir.Function, types: Types) -> bool:
+    last = function.outputs[0].producer()
+    if last is None or not is_operator(last, "CastLike") or not _is_cores_result(last.inputs[0]):
+        return False
+    before, after = (types.get(value) if value else None for value in last.inputs)
+    if before is None or before != after:
+        return False
+    last.op_type = "Identity"
+    last.resize_inputs(1)
+    mark_settled(function, types)
+    return True
+
+
+def _is_cores_result(value: ir.Value | None) -> bool:
+    producer = value.producer() if value else None
+    return producer is not None and (producer.domain == marks.DOMAIN or is_operator(producer, "If"))
 
 
 def _answer(branch: ir.Node, model: ir.Model, types: Types) -> bool | None:

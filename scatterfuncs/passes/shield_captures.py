@@ -21,8 +21,9 @@ def shield_captures(scope: ir.Graph) -> None:
     sizes: set[ir.Value] = set()  # made of shapes and constants alone, and so folded themselves
     for node in list(scope.all_nodes()):
         if is_operator(node, "If"):
+            deciding = _operands(node.inputs[0])
             for value, readers in _captures(node).items():
-                if value not in sizes:
+                if value not in sizes and value not in deciding:
                     _shield(node, value, readers, names)
         elif is_operator(node, "Shape", "Size") or (
             not node.domain and node.op_type != "Loop" and sizes.issuperset(node.inputs)
@@ -38,6 +39,24 @@ def unshield_captures(scope: ir.Graph) -> None:
         if not view.outputs[0].is_graph_output() and len(shape.outputs[0].uses()) == 1:
             view.outputs[0].replace_all_uses_with(value)
             view.graph.remove([view, shape], safe=True)
+
+
+def _operands(condition: ir.Value | None) -> set[ir.Value]:
+    """Values that must be constants, which have no producer to delete, for onnxruntime to fold `condition`."""
+    found: set[ir.Value] = set()
+    pending = [condition]
+    while pending:
+        value = pending.pop()
+        if value is not None and value not in found:
+            found.add(value)
+            node = value.producer()
+            if (
+                node is not None
+                and not node.domain
+                and not is_operator(node, "Shape", "CastLike", "If", "Loop")
+            ):
+                pending += node.inputs
+    return found
 
 
 def _captures(branching: ir.Node) -> dict[ir.Value, list[tuple[ir.Node, int]]]:

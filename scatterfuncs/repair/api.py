@@ -9,7 +9,7 @@ import warnings
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.export.files import external_tensors, load_model
+from scatterfuncs.export.files import external_tensors, load_model, undefined_value
 from scatterfuncs.repair.findings import Finding
 from scatterfuncs.repair.mending import repair
 
@@ -59,4 +59,7 @@ def _read(model: object) -> ir.Model:
     if not model.HasField("graph") or not model.opset_import:
         raise ValueError("model must have a graph and an opset; got a ModelProto without")
     # onnx-ir writes names into the tensors that it wraps.
-    return ir.serde.deserialize_model(copy.deepcopy(model))
+    read = ir.serde.deserialize_model(copy.deepcopy(model))
+    if not model.graph.sparse_initializer and (name := undefined_value(read)) is not None:
+        raise ValueError(f"model must define every value that it uses; got none for {name!r}")
+    return read

@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import numpy.typing as npt
 import onnx
 import onnx_ir as ir
@@ -17,12 +16,13 @@ from onnxscript.tensor import Tensor as EagerTensor
 from onnxscript.values import Opset
 
 from scatterfuncs import marks
+from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.linking import ORIGINAL, link
+from scatterfuncs.export.linking import ORIGINAL, link, original
 from scatterfuncs.export.pipeline import guard_against_onnxruntime
 from scatterfuncs.passes.separate_levels import nodes_by_level
 from scatterfuncs.passes.shield_captures import shield_captures
-from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
+from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 
 
 class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
@@ -68,13 +68,17 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _arrays(self, inputs: Sequence[Any]) -> list[npt.NDArray[Any]]:
-        arrays = [literal_array(value) if is_literal(value) else as_array(value) for value in inputs]
+        names = [parameter.name or "" for parameter in self.function_ir.inputs]
+        arrays = [
+            literal_argument(name, value) if is_literal(value) else as_array(name, value)
+            for name, value in zip(names, inputs, strict=True)
+        ]
         literals = tuple(is_literal(value) for value in inputs)
         if any(literals):
             dtypes = argument_types(self, tuple(array.dtype for array in arrays), literals)
-            for position, parameter in enumerate(self.function_ir.inputs):
+            for position, name in enumerate(names):
                 if literals[position]:
-                    arrays[position] = literal_as(parameter.name or "", inputs[position], dtypes[position])
+                    arrays[position] = literal_as(name, inputs[position], dtypes[position])
         return arrays
 
     def standalone(self, level: int = 0) -> ScriptFunction:
@@ -82,12 +86,12 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
 
         It has export's two guards against onnxruntime built in. Linking takes the original in its place.
         """
-        original: ScriptFunction = self.function_ir.meta.get(ORIGINAL, self)
         if level not in self._levels:
-            guarded = copy.copy(original)
-            guarded.function_ir = _clone(original.function_ir)
-            guarded.function_ir.name = guarded._name = original.name + (f"__level_{level}" if level else "")
-            guarded.function_ir.meta[ORIGINAL] = original
+            scripted = cast("ScriptFunction", original(self))
+            guarded = copy.copy(scripted)
+            guarded.function_ir = _clone(scripted.function_ir)
+            guarded.function_ir.name = guarded._name = scripted.name + (f"__level_{level}" if level else "")
+            guarded.function_ir.meta[ORIGINAL] = scripted
             shield_captures(guarded.function_ir.graph)
             _call_standalone(guarded.function_ir.graph, level)
             self._levels[level] = guarded
@@ -122,9 +126,3 @@ def _call_standalone(graph: ir.Graph, level: int) -> None:
         if isinstance(callee, ScriptFunction) and callee.function_ir.domain == marks.DOMAIN:
             node.meta["callee"] = nested = callee.standalone(depth)
             node.op_type = nested.name
-
-
-def as_array(value: Any) -> npt.NDArray[Any]:
-    array = np.asarray(value.value if isinstance(value, EagerTensor) else value)
-    # onnxruntime reads the bytes as they lie.
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())

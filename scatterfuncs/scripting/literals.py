@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,16 @@ def literal_array(value: Any) -> npt.NDArray[Any]:
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
     return narrow if np.array_equal(narrow, wide, equal_nan=True) else wide
+
+
+def literal_argument(name: str, value: Any) -> npt.NDArray[Any]:
+    """`literal_array` for the argument `name` of a call."""
+    if type(value) is int and abs(value) < 2**63:
+        return np.array(value, np.int64)  # the usual `size`, ten times as fast
+    try:
+        return literal_array(value)
+    except ValueError:
+        raise ValueError(f"{name} must be nested lists of equal lengths; got {reprlib.repr(value)}") from None
 
 
 def literal_as(name: str, value: Any, dtype: np.dtype[Any]) -> npt.NDArray[Any]:

@@ -11,7 +11,7 @@ import functools
 import inspect
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from onnxscript import opset18
@@ -76,6 +76,7 @@ class Template:
 
     def _bind(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The tensors of a call, with each sequence as a `Several`, and its options."""
+        self._refuse_unknown(kwargs.keys() - self._default_layout.keys())
         try:
             arguments = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
@@ -100,14 +101,17 @@ class Template:
 
     def _canonical(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """All options, defaults included, in the order of the signature."""
-        if unknown := options.keys() - self._options.keys():
-            known = ", ".join(self._options) or "none"
-            raise TypeError(f"{self.name}: the options are {known}; got {', '.join(sorted(unknown))}")
+        self._refuse_unknown(options.keys())
         complete = {name: options.get(name, p.default) for name, p in self._options.items()}
         for name, value in complete.items():
             if value is inspect.Parameter.empty:
                 raise TypeError(f"{self.name}: the option {name} must be given")
         return complete
+
+    def _refuse_unknown(self, options: Iterable[str]) -> None:
+        if unknown := set(options) - self._options.keys():
+            known = ", ".join(self._options) or "none"
+            raise TypeError(f"{self.name}: the options are {known}; got {', '.join(sorted(unknown))}")
 
     def _instance(self, layout: dict[str, Layout], options: dict[str, Any]) -> ScriptFunction:
         key = (*layout.values(), *map(option_key, options.values()))

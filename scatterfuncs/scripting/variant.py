@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.export import registry
+from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import run_function
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.passes.literals import NUMBERS
 from scatterfuncs.scripting.expressions import is_tensor
-from scatterfuncs.scripting.function import EagerTensor, ScriptFunction, as_array
-from scatterfuncs.scripting.literals import is_literal, literal_array, literal_as
+from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
+from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.template import Layout, Several, Template, arrange, flatten, layout_of
 
 OptionParser = Callable[[str, Any], Any]
@@ -60,26 +64,32 @@ class Variant(Template):
         public = [p for p in self._signature.parameters.values() if not p.name.startswith("_")]
         self.__signature__ = self._signature.replace(parameters=public)
         self._most_positional = sum(p.kind is not p.KEYWORD_ONLY for p in public)
+        self._usual_calls: dict[Hashable, ScriptFunction] = {}
 
     def __repr__(self) -> str:
         return f"<variant {self.name}>"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tensors, options = self._bind(list(args), kwargs)
-        layout = layout_of(tensors)
-        function = self._instance(layout, options)
-        inputs = flatten(tensors)
-        if any(isinstance(value, ir.Value | EagerTensor) for value in inputs):
-            return function(*inputs)
+        usual = _usual_call(args, kwargs, self._options)
+        if function := self._usual_calls.get(usual):
+            tensors = dict(itertools.zip_longest(self._default_layout, args))
+        else:
+            tensors, options = self._bind(list(args), kwargs)
+            function, inputs = self._instance(layout_of(tensors), options), flatten(tensors)
+            if any(isinstance(value, ir.Value | EagerTensor) for value in inputs):
+                return function(*inputs)
+            if usual is not None:
+                self._usual_calls[usual] = function
         outputs = run_function(function, flatten(self._arrays(tensors)), {})
-        several = self._rules.same_type and isinstance(layout[self._rules.same_type[0]], tuple)
+        several = self._rules.same_type and isinstance(tensors[self._rules.same_type[0]], Several)
         return tuple(outputs) if several or len(outputs) > 1 else outputs[0]
 
     def _bind(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         if len(args) > self._most_positional:
+            tensors = ", ".join(list(self._default_layout)[: self._most_positional])
             raise TypeError(
-                f"{self.name} takes {self._most_positional} tensors by position and its options by keyword; "
-                f"got {len(args)} positional arguments"
+                f"{self.name} takes the tensors ({tensors}) by position and its options by keyword "
+                f"({', '.join(self._options) or 'it has none'}); got {len(args)} positional arguments"
             )
         return super()._bind(args, kwargs)
 
@@ -95,9 +105,9 @@ class Variant(Template):
 
     def _arrays(self, tensors: dict[str, Any]) -> dict[str, Any]:
         """Python numbers and lists take the element type of the array that they must match."""
-        arrays = {name: _each(value, _as_array) for name, value in tensors.items()}
+        arrays = {name: _as_arrays(name, value) for name, value in tensors.items()}
         for group in _same_type_groups(self._rules.same_type, tensors):
-            typed = [as_array(value).dtype for _, _, value in group if not is_literal(value)]
+            typed = [as_array(name, value).dtype for name, _, value in group if not is_literal(value)]
             dtype = typed[0] if typed else np.result_type(*(np.asarray(value) for _, _, value in group))
             for name, position, value in group:
                 if is_literal(value) and position is None:
@@ -146,17 +156,26 @@ def variant(**rules: Any) -> Callable[[Callable[..., Any]], Variant]:
     return lambda definition: Variant(definition, Rules(**rules))
 
 
-def _as_array(value: Any) -> Any:
-    if not is_literal(value):
-        return as_array(value)
-    array = literal_array(value)
-    return array.astype(np.float64) if array.dtype.kind == "f" else array
+def _usual_call(args: Sequence[Any], kwargs: Mapping[str, Any], options: Container[str]) -> Hashable:
+    """A key for calls that bind alike, which costs as much as a small run; None if the call is not that simple."""
+    if all(type(value) in (np.ndarray, int, float) for value in args) and all(
+        name in options and type(value) in (str, int, bool) for name, value in kwargs.items()
+    ):
+        return len(args), repr(kwargs)
+    return None
 
 
-def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
+def _as_arrays(name: str, value: Any) -> Any:
     if isinstance(value, Several):
-        return Several(_each(item, convert) for item in value)
-    return None if value is None else convert(value)
+        if any(isinstance(item, slice | EllipsisType) for item in value):
+            raise TypeError(
+                f"{name} must hold arrays, with None for a whole dimension; got {reprlib.repr(value)}"
+            )
+        return Several(_as_arrays(name, item) for item in value)
+    if value is None or not is_literal(value):
+        return None if value is None else as_array(name, value)
+    array = literal_argument(name, value)
+    return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
 def _same_type_groups(names: Sequence[str], tensors: Mapping[str, Any]) -> list[list[tuple[str, Any, Any]]]:

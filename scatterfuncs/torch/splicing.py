@@ -15,12 +15,10 @@ import onnxscript.evaluator
 from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedNodesPass
 from onnxscript import opset18
 
-from scatterfuncs import marks
 from scatterfuncs.export.linking import AnyFunction, link, start_loops
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.passes.element_types import infer_element_types
 from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
-from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.scripting.template import Template
 
 op: Any = opset18
@@ -40,7 +38,7 @@ class Splicer:
     def __call__(self, template: Template, *tensors: Any, shielded: bool = True, **options: Any) -> Any:
         """The result of the call.
 
-        The exporter's optimizer deletes run-time checks, makes an assignment of some accumulating ScatterND
+        The exporter's optimizer deletes checks of shapes, makes an assignment of some accumulating ScatterND
         nodes, and folds dead branches into constants on which onnxruntime aborts. Only a function that has none
         of these to lose may go without being `shielded` from it.
         """
@@ -76,21 +74,12 @@ def _typed_graph(
         start_loops(graph)
     model = settle(model, target=target, opset=_OPSET)
     if shielded:
-        _harden_checks(model)
         _veil_inputs(model.graph)
     for step in (InlinePass(), FoldCastLikePass(), RemoveUnusedNodesPass(), NameFixPass()):
         step(model)
     types = infer_element_types(model.graph, opset_imports=model.opset_imports, functions={})
     model.graph.outputs[0].dtype = types[model.graph.outputs[0]]
     return model.graph
-
-
-def _harden_checks(model: ir.Model) -> None:
-    """`require` fails by a Reshape to a wrong length, which the optimizer would correct. A Split fails alike."""
-    for function in model.functions.values():
-        last = function.outputs[0].producer()
-        if last and function.metadata_props.get(marks.TEMPLATE) == "require" and is_operator(last, "Reshape"):
-            last.op_type = "Split"
 
 
 def _veil_inputs(graph: ir.Graph) -> None:

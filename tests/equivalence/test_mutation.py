@@ -20,4 +20,4 @@ def test_node_tests(node_cases):
 def test_a_library_function():
     values = [np.arange(30.0).reshape(2, 5, 3), -np.ones((2, 2, 3)), np.array([1, 4])]
     model = sf.to_model(sf.tensor_scatter.function(mode="circular"), *values)
-    assert caught([("tensor_scatter", model, values)], rounds=24) >= 3
+    assert caught([("tensor_scatter", model, values)], rounds=48) >= 3

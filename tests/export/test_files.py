@@ -6,6 +6,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+import scatterfuncs as sf
 from scatterfuncs.export import files
 from scatterfuncs.export.files import ModelFileError, load_model, save_model
 
@@ -169,3 +170,12 @@ def test_failed_write_leaves_the_folder_as_it_was(external, monkeypatch, name, f
 def test_unwritable_destination(tmp_path, name, cause):
     with pytest.raises(ModelFileError, match=cause):
         save_model(sample(), tmp_path / name)
+
+
+def test_a_value_that_nothing_defines_is_named(tmp_path):
+    text = '<ir_version: 10, opset_import: ["" : 18]> g (float[2] x) => (float[2] out) { oops = Identity(x) }'
+    (path := tmp_path / "model.onnxtxt").write_text(text)
+    with pytest.raises(ModelFileError, match="nothing defines the value 'out'"):
+        load_model(path)
+    with pytest.raises(ValueError, match="model must define every value that it uses; got none for 'out'"):
+        sf.lint(onnx.parser.parse_model(text))

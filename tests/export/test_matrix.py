@@ -110,3 +110,12 @@ def test_portable_target_runs_on_openvino(monkeypatch):
     model = sf.to_model(add, data, INDICES, data, target="portable", inline=True)
     result = on_openvino(model.SerializeToString(), [data, INDICES, data])
     np.testing.assert_array_equal(result, [[4, 2], [3, 4], [11, 10]])
+
+
+def test_a_statistic_of_segments_is_right_on_openvino(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)
+    pytest.importorskip("openvino")
+    arrays = [np.log(np.float32([[1, 3], [5, 5], [3, 1]])), np.array([0, 1, 0]), np.array(2)]
+    model = sf.to_model(sf.segment_softmax.function(), *arrays, target="native", inline=True)
+    result = on_openvino(model.SerializeToString(), arrays)
+    np.testing.assert_allclose(result, [[0.25, 0.75], [1, 1], [0.75, 0.25]], rtol=1e-6)

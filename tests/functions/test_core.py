@@ -1,6 +1,7 @@
 """Sizes at which the core sorts, on more threads than onnxruntime's ScatterND survives."""
 
 import numpy as np
+import onnxscript.optimizer
 import pytest
 
 import scatterfuncs as sf
@@ -130,3 +131,43 @@ def test_sorted_indices():
     assert_same(padded, expected(data, index[:-50], updates[:-50], "add"))
     with pytest.raises(ValueError, match="sorted_as_promised"):
         sf.segment_reduce(updates, rng.permutation(index), 300, sorted_indices=True)
+
+
+REGIMES = {
+    "few": (40, 9, 3),
+    "one column": (70_000, 50, 1),
+    "in columns": (9_000, 50, 7),
+    "a large result": (300, 20_000, 5),
+    "padded blocks": (3_000, 700, 48),
+    "blocks by length": (50_000, 3_000, 64),
+}
+"""Rows, segments and width."""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("reduction", "dtype"), [("add", "float64"), ("max", "float32"), ("min", "int64")])
+def test_segments_in_every_regime(target, reduction, dtype):
+    rng = np.random.default_rng(4)
+    identity = sf.identity_like(np.zeros((), dtype), reduction=reduction)
+    function = sf.segment_reduce.function(reduction=reduction)
+    types = symbolic(np.zeros((1, 1), dtype), np.zeros(1, int), np.array(1))
+    run = runner(sf.to_model(function, *types, target=target), threads=1 if target == "native" else 4)
+    for count, size, width in REGIMES.values():
+        index = np.minimum(rng.zipf(1.2, count), size + 3) * 2 % (size + 3) - 1
+        inside = (index >= 0) & (index < size)
+        for special in (1, identity, *([np.nan] if reduction == "max" else [])):
+            values = random_values(rng, dtype, (count, width))
+            values[index == 1] = values[::13, -1] = special
+            wanted = expected(np.full((size, width), identity), index[inside], values[inside], reduction)
+            wanted[np.bincount(index[inside], minlength=size) == 0] = 0
+            assert_same(run(values, index, size), wanted)
+        assert_same(run(values, np.full(count, -1), size), np.zeros((size, width), dtype))
+
+
+@pytest.mark.parametrize("reduction", ["add", "max"])
+def test_the_optimizer_leaves_the_check_of_indices(reduction):
+    data, index = np.zeros((4, 3), np.float32), np.array([[0, 1], [1, 3]])
+    updates = np.ones(2, np.float32)
+    model = sf.to_model(sf.scatter_nd.function(reduction=reduction), data, index, updates)
+    with pytest.raises(Exception, match="indices_are_in_range"):
+        runner(onnxscript.optimizer.optimize(model))(data, index, updates)

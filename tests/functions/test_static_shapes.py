@@ -1,8 +1,11 @@
 """Fixed shapes and computed operands, with which onnxruntime folds the library's branches when it loads."""
 
 import numpy as np
+import onnx
+import onnxscript
 import pytest
 from onnxscript import opset18 as op
+from onnxscript.onnx_types import tensor_type_registry
 
 import scatterfuncs as sf
 from tests.support import assert_same, random_values, runner
@@ -31,7 +34,7 @@ def calls(size, count, width, dtype):
 def cases():
     """Every call at a size that sorts, and the two row functions also at one that does not."""
     small = [call for call in calls(5, 9, 2, np.float32) if call[0] in (sf.scatter_nd, sf.segment_reduce)]
-    for variant, arrays, options in [*small[2:6], *calls(60, 5000, 32, np.float32)]:
+    for variant, arrays, options in [*small[2:6], *calls(60, 5000, 40, np.float32)]:
         yield pytest.param(variant, arrays, options, id=f"{variant.name}-{options.get('reduction')}")
 
 
@@ -51,3 +54,38 @@ def test_the_model_loads_and_agrees(variant, arrays, options):
             end.type.CopyFrom(other.type)
     for model in (fixed, plain):
         assert_same(runner(model)(*arrays)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("reduction", "dtype", "count", "constants"),
+    [
+        ("none", "float32", 9, [1]),
+        ("add", "float32", 0, [0, 1]),
+        ("mean", "int64", 5000, [0, 1, 2]),
+        ("max", "int32", 50_000, [1]),
+    ],
+)
+def test_constant_operands_in_a_model_that_is_not_prepared(reduction, dtype, count, constants):
+    rng = np.random.default_rng(1)
+    data, updates = (
+        rng.integers(9, size=(60, 48)).astype(dtype),
+        rng.integers(9, size=(count, 48)).astype(dtype),
+    )
+    arrays = [data, np.minimum(rng.zipf(1.3, (count, 1)), 59), updates]
+    scatter = sf.scatter_nd.function(reduction=reduction)
+
+    @onnxscript.script(default_opset=op)
+    def plain(a, b, c):
+        return scatter(a, b, c)
+
+    types = [type_of(array) for array in arrays]
+    model = plain.to_model_proto(input_types=types, output_types=types[:1])
+    for position in reversed(constants):
+        name = model.graph.input.pop(position).name
+        model.graph.initializer.append(onnx.numpy_helper.from_array(arrays[position], name))
+    given = [array for position, array in enumerate(arrays) if position not in constants]
+    assert_same(runner(model)(*given), sf.scatter_nd(*arrays, reduction=reduction))
+
+
+def type_of(array):
+    return tensor_type_registry[onnx.helper.np_dtype_to_tensor_dtype(array.dtype)][array.shape]

@@ -1,16 +1,10 @@
 from tests.twins.builder import INT64, branch, op, repeat, twin
-from tests.twins.core import (
-    INDEX_ONLY,
-    around_axis,
-    as_index,
-    element_count,
-    require,
-    same_shape,
-    scatter_along,
-    scatter_rows,
-)
+from tests.twins.core.elements import scatter_along
+from tests.twins.core.guards import as_index, require, same_shape
+from tests.twins.core.layout import around_axis, element_count
+from tests.twins.core.rows import scatter_rows
 from tests.twins.element_types import is_uint64
-from tests.twins.samples import INDEX, cases, ints, values
+from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, values
 
 
 @twin(lambda dtype: (ints(1, -1, 0, 2).reshape(2, 2), ints(2, 3)), types=INDEX_ONLY)
@@ -23,9 +17,9 @@ def row_numbers(indices, sizes):
         def step(dimension, numbers):
             part, size = op.Gather(parts, dimension), op.Gather(sizes, dimension)
             part = require(part, (part >= -size) & (part < size), that="in range")
-            return numbers * size + op.Where(part < op.CastLike(0, part), part + size, part)
+            return numbers * size + op.Where(part < 0, part + size, part)
 
-        return repeat(op.Size(sizes), step, op.Expand(op.CastLike(0, tuples), shape[:1]))
+        return repeat(op.Size(sizes), step, op.Expand(0, shape[:1]))
 
     return branch(op.Size(sizes) == 1, lambda: op.Reshape(indices, [-1]), several)
 
@@ -49,10 +43,10 @@ def scatter_nd(data, indices, updates, _plan=None, _source=None, *, reduction):
         gathered = op.Concat(op.Shape(_source), op.Shape(updates, start=1), axis=0)
         fits = same_shape(gathered, op.Concat(op.Shape(index), row_shape, axis=0))
         count = op.Shape(updates, end=1)
-    width = element_count(row_shape)
+    count, width = require(count, fits, that="shapes fit"), element_count(row_shape)
     result = scatter_rows(
         op.Reshape(data, op.Concat(element_count(sizes), width, axis=0), allowzero=1),
-        require(index, fits, that="shapes fit"),
+        index,
         op.Reshape(updates, op.Concat(count, width, axis=0), allowzero=1),
         _plan,
         None if _source is None else op.Cast(_source, to=INT64),
@@ -103,12 +97,12 @@ def tensor_scatter(past, update, write_indices, *, axis=-2, mode):
         (length <= room) & (op.Size(shape[:axis]) > 0),
         axis=0,
     )
-    starts = require(write_indices, fits, that="shapes fit")
+    length = require(length, fits, that="shapes fit")
     lane_shape = op.Concat(shape[:1], element_count(shape[1:axis]), [1], axis=0)
     lane_starts = op.Reshape(op.Range(0, op.Squeeze(lanes, [0]), 1) * room, lane_shape, allowzero=1)
     result = scatter_rows(
         op.Reshape(past, op.Concat(lanes * room, width, axis=0), allowzero=1),
-        op.Reshape(lane_starts + cache_positions(starts, length, room, mode=mode), [-1]),
+        op.Reshape(lane_starts + cache_positions(write_indices, length, room, mode=mode), [-1]),
         op.Reshape(update, op.Concat(lanes * length, width, axis=0), allowzero=1),
         reduction="none",
         unique_indices=True,

@@ -2,6 +2,12 @@
 
 import numpy as np
 
+FLOATS = ("float32", "float64")
+COMBINING = ["add", "max", "mul", "min"]
+SELECTING = ("max", "min")
+TARGETS = ["onnxruntime", "native", "portable"]
+INDEX_ONLY = ("int64",)
+
 
 def values(dtype, *shape):
     """Small whole numbers of both signs, the same on every call."""
@@ -26,6 +32,11 @@ def rows(dtype):
     return values(dtype, 4, 2), INDEX, values(dtype, 5, 2)
 
 
+def new_rows(dtype):
+    """A fill, the shape of a result, an index and updates."""
+    return np.zeros((), dtype), ints(3, 2), INDEX, values(dtype, 5, 2)
+
+
 def planned_rows(dtype):
     return *rows(dtype), PLAN
 
@@ -34,3 +45,6 @@ def cases(**choices):
     """One case for each position in the lists of `choices`; shorter lists repeat."""
     count = max(map(len, choices.values()))
     return [{name: options[i % len(options)] for name, options in choices.items()} for i in range(count)]
+
+
+AXES = cases(axis=[1, 0, -1])

@@ -1,26 +1,14 @@
 import math
 
-import numpy as np
-
 from tests.twins.builder import INT64, branch, op, twin
-from tests.twins.core import (
-    as_index,
-    count_rows,
-    from_rows,
-    holds,
-    plan_rows,
-    positions_where,
-    require,
-    same_shape,
-    scatter_rows,
-    to_rows,
-    write_rows,
-)
+from tests.twins.core.anew import reduce_anew
+from tests.twins.core.guards import as_index, require, same_shape
+from tests.twins.core.layout import around_axis, from_rows, to_rows
+from tests.twins.core.plan import plan_rows
+from tests.twins.core.rows import count_rows, scatter_rows
 from tests.twins.element_types import widened
 from tests.twins.promotion import identity_like
-from tests.twins.samples import INDEX, PLAN, cases, ints, values
-
-FLOATS = ("float32", "float64")
+from tests.twins.samples import FLOATS, INDEX, PLAN, cases, ints, values
 
 
 def arguments(dtype):
@@ -36,38 +24,36 @@ def segment_ids(index, shape, size, *, axis):
     ids, given = as_index(index), op.Shape(index)
 
     def vector():
-        return require(op.Reshape(ids, [-1]), given == op.Gather(shape, [axis]), that="lengths fit"), [1]
+        before, length, after = around_axis(shape, axis=axis)
+        return given == length, op.Reshape(ids, [-1]), [1], before * after
 
     def full():
         table = to_rows(ids, axis=axis)
-        lanes = op.Shape(table, start=1)
+        lanes = op.Gather(op.Shape(table), [1])
         table = op.Where(
             (table >= 0) & (table < size), table * lanes + op.Range(0, op.Squeeze(lanes, [0]), 1), -1
         )
-        return require(op.Reshape(table, [-1]), same_shape(given, shape), that="shapes fit"), lanes
+        return same_shape(given, shape), op.Reshape(table, [-1]), lanes, [1]
 
-    return branch(op.Squeeze(op.Shape(given), [0]) == 1, vector, full)
+    fits, ids, lanes, width = branch(op.Squeeze(op.Shape(given), [0]) == 1, vector, full)
+    return ids, width, require(size * lanes, fits, that="shapes fit")
 
 
-@twin(arguments, *cases(axis=[0], source=[False, True]))
+@twin(arguments, *cases(axis=[0, 0, -1], source=[False, True]))
 def segment_rows(values, index, size, source=None, *, axis):
     size = op.Reshape(as_index(size), [1])
     size = require(size, size >= 0, that="size is not negative")
-    rows = to_rows(values, axis=axis)
     if source is not None:
-        return (
-            rows,
-            require(as_index(index), same_shape(op.Shape(index), op.Shape(source)), that="lengths fit"),
-            size,
-        )
-    ids, lanes = segment_ids(index, op.Shape(values), size, axis=axis)
-    shape = op.Concat(op.Shape(ids), op.Shape(rows, start=1) / op.Max(lanes, 1), axis=0)
-    return op.Reshape(rows, shape, allowzero=1), ids, size * lanes
+        ids = require(as_index(index), same_shape(op.Shape(index), op.Shape(source)), that="lengths fit")
+        return to_rows(values, axis=axis), ids, size
+    ids, width, count = segment_ids(index, op.Shape(values), size, axis=axis)
+    rows = values if axis == 0 else to_rows(values, axis=axis)
+    return op.Reshape(rows, op.Concat(op.Shape(ids), width, axis=0), allowzero=1), ids, count
 
 
 @twin(lambda dtype: (values(dtype, 5, 2), ints(3)), *cases(axis=[0, -1]))
 def reduced_shape(values, size, *, axis):
-    parts = [op.Shape(values, end=axis), op.Reshape(op.Cast(size, to=INT64), [1])]
+    parts = [*([] if axis == 0 else [op.Shape(values, end=axis)]), op.Reshape(op.Cast(size, to=INT64), [1])]
     return op.Concat(*parts, *([] if axis == -1 else [op.Shape(values, start=axis + 1)]), axis=0)
 
 
@@ -77,51 +63,33 @@ def spread(table, ids):
     return op.Gather(op.Pad(table, [0, 0, 1, 0]), clipped)
 
 
-@twin(lambda dtype: (values(dtype, 5, 2),))
-def first_column(matrix):
-    return op.Slice(op.Reshape(matrix, [-1]), [0], [2**63 - 1], [0], op.Max(op.Shape(matrix, start=1), 1))
-
-
-@twin(lambda dtype: (np.ones((4, 2), dtype), np.ones((5, 2), dtype), INDEX, PLAN, np.ones((), dtype)))
-def zero_empty_segments(result, rows, ids, plan, identity):
-    suspects = positions_where(first_column(result) == identity)
-
-    def refilled():
-        size = op.Shape(result, end=1)
-        unplanned = op.Size(plan) - op.Size(ids) != 2 * (op.Squeeze(size, [0]) - op.Size(suspects))
-        empty = branch(
-            branch(unplanned, lambda: ~holds(first_column(rows) != identity), lambda: unplanned),
-            lambda: positions_where(op.Squeeze(count_rows(ids, size, plan, drop=True), [1]) == 0),
-            lambda: suspects,
-        )
-        shape = op.Concat(op.Shape(empty), op.Shape(result, start=1), axis=0)
-        return write_rows(result, empty, op.Expand(op.CastLike(0, result), shape))
-
-    return branch(op.Size(suspects) > 0, refilled, lambda: result)
-
-
 @twin(arguments, *cases(reduction=["max", "mul", "none", "mean", "min"], empty=["zero", "identity"]))
 def reduce_segments(
     rows, ids, size, plan=None, source=None, *, reduction, empty="identity", sorted_indices=False
 ):
-    refill = reduction in ("max", "min") and empty == "zero"
+    zero_empty = reduction in ("max", "min") and empty == "zero"
+    options = {"reduction": reduction, "sorted_indices": sorted_indices}
+    if reduction not in ("none", "mean"):
+        return reduce_anew(size, ids, rows, plan, source, zero_empty=zero_empty, **options)
     fill = identity_like(rows, reduction="add" if reduction == "none" else reduction)
-    if refill and plan is None:
-        plan = plan_rows(ids, op.Shape(rows, start=1), sorted_indices=sorted_indices)
     data = op.Expand(fill, op.Concat(size, op.Shape(rows, start=1), axis=0))
-    options = {"include_self": reduction != "mean", "blank": True, "sorted_indices": sorted_indices}
-    result = scatter_rows(data, ids, rows, plan, source, reduction=reduction, drop=True, **options)
-    return zero_empty_segments(result, rows, ids, plan, fill) if refill else result
+    return scatter_rows(data, ids, rows, plan, source, drop=True, include_self=False, blank=True, **options)
+
+
+@twin(planned, {"reduction": "add"})
+def summarise(rows, ids, size, plan, *, reduction):
+    result = reduce_segments(rows, ids, size, plan, reduction=reduction)
+    return op.Reshape(result, op.Concat(size, op.Shape(rows, start=1), axis=0), allowzero=1)
 
 
 @twin(planned, types=FLOATS)
 def shifted_exponentials(rows, ids, size, plan):
-    largest = reduce_segments(rows, ids, size, plan, reduction="max")
+    largest = summarise(rows, ids, size, plan, reduction="max")
     magnitude = op.Abs(largest)
     shifts = op.Where(magnitude < op.CastLike(math.inf, magnitude), largest, op.CastLike(0, largest))
     shifted = rows - spread(shifts, ids)
     exponentials = op.Exp(shifted)
-    return shifts, shifted, exponentials, reduce_segments(exponentials, ids, size, plan, reduction="add")
+    return shifts, shifted, exponentials, summarise(exponentials, ids, size, plan, reduction="add")
 
 
 @twin(planned, *cases(log=[False, True]), types=FLOATS)
@@ -144,18 +112,16 @@ def logsumexp_segments(rows, ids, size, plan, *, empty):
 
 @twin(planned, *cases(root=[True, False], correction=[1, 0.5]), types=FLOATS)
 def deviation_segments(rows, ids, size, plan, *, root, correction):
-    pivots = spread(reduce_segments(rows, ids, size, plan, reduction="none"), ids)
+    pivots = spread(summarise(rows, ids, size, plan, reduction="none"), ids)
     offsets = rows - pivots
     offsets = op.Where(rows == pivots, op.CastLike(0, offsets), offsets)
-    scales = reduce_segments(op.Abs(offsets), ids, size, plan, reduction="max")
+    scales = summarise(op.Abs(offsets), ids, size, plan, reduction="max")
     scales = op.Where(scales <= op.CastLike(0, scales), op.CastLike(1, scales), scales)
     offsets = offsets / spread(scales, ids)
     counts = op.CastLike(count_rows(ids, size, plan, drop=True), rows)
-    means = reduce_segments(offsets, ids, size, plan, reduction="add") / op.Max(
-        counts, op.CastLike(1, counts)
-    )
+    means = summarise(offsets, ids, size, plan, reduction="add") / op.Max(counts, op.CastLike(1, counts))
     deviations = offsets - spread(means, ids)
-    squares = reduce_segments(deviations * deviations, ids, size, plan, reduction="add")
+    squares = summarise(deviations * deviations, ids, size, plan, reduction="add")
     freedom = counts - op.CastLike(correction, counts)
     variances = squares / op.Where(freedom > op.CastLike(0, freedom), freedom, op.CastLike(1, freedom))
     return op.Sqrt(variances) * scales if root else variances * scales * scales
@@ -163,11 +129,11 @@ def deviation_segments(rows, ids, size, plan, *, root, correction):
 
 @twin(lambda dtype: (*planned(dtype), ints(5)), {"reduction": "max"})
 def locate_segments(rows, ids, size, plan, length, *, reduction):
-    extremes = spread(reduce_segments(rows, ids, size, plan, reduction=reduction), ids)
+    extremes = spread(summarise(rows, ids, size, plan, reduction=reduction), ids)
     lanes = op.Max(op.Shape(ids) / op.Max(length, op.CastLike(1, length)), 1)
     positions = op.Unsqueeze(op.Range(0, op.Size(ids), 1) / lanes, [1])
     candidates = op.Where((rows == extremes) | (rows != rows), positions, length)
-    return op.Min(reduce_segments(candidates, ids, size, plan, reduction="min"), length)
+    return op.Min(summarise(candidates, ids, size, plan, reduction="min"), length)
 
 
 @twin(arguments, *cases(axis=[0], sorted_indices=[False], plan=[False, True]))

@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx.inliner
 import onnx_ir as ir
 import pytest
 
@@ -18,9 +18,10 @@ from scatterfuncs.passes.mend_types import MendTypesPass
 from scatterfuncs.scripting.template import Template
 from tests.twins.builder import TWINS
 
-for path in sorted(Path(__file__).parent.glob("*.py")):
+FOLDER = Path(__file__).parent
+for path in sorted(FOLDER.rglob("*.py")):
     if not path.name.startswith("test_"):
-        importlib.import_module(f"tests.twins.{path.stem}")
+        importlib.import_module(".".join(["tests.twins", *path.relative_to(FOLDER).with_suffix("").parts]))
 
 LIBRARY = {
     value.name
@@ -40,7 +41,8 @@ def run(model, arrays):
         value.type, value.shape = ir.TensorType(ir.tensor(array).dtype), ir.Shape([None] * array.ndim)
     MendTypesPass()(model)
     feeds = {value.name: array for value, array in zip(model.graph.inputs, arrays, strict=True)}
-    return Session(ir.to_proto(model), threads=1, optimize=False).run(feeds)
+    inlined = onnx.inliner.inline_local_functions(ir.to_proto(model))
+    return Session(inlined, threads=1, optimize=False).run(feeds)
 
 
 def test_every_function_has_a_twin():

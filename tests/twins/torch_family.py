@@ -1,21 +1,18 @@
 from tests.twins.builder import BOOL, INT64, branch, op, twin
-from tests.twins.core import (
-    INDEX_ONLY,
+from tests.twins.core.elements import scatter_along
+from tests.twins.core.guards import as_index, require, same_shape
+from tests.twins.core.layout import (
     around_axis,
-    as_index,
     element_count,
     from_rows,
     positions_where,
-    require,
-    same_shape,
-    scatter_along,
-    scatter_rows,
     to_rows,
     write_rows,
 )
+from tests.twins.core.rows import scatter_rows
 from tests.twins.element_types import widened
 from tests.twins.promotion import identity_like, scalar_like
-from tests.twins.samples import INDEX, cases, ints, one_tensor, rows, values
+from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, one_tensor, rows, values
 
 
 def reshape(x, shape):

@@ -5,22 +5,11 @@ import numpy as np
 import scatterfuncs as sf
 from scatterfuncs.functions.xla.axes import Axes
 from tests.twins.builder import INT64, Twin, branch, op, repeat, repeat_while, twin
-from tests.twins.core import (
-    INDEX_ONLY,
-    around_axis,
-    as_index,
-    element_count,
-    holds,
-    plan_rows,
-    positions_where,
-    require,
-    same_shape,
-    scatter_rows,
-    sorted_runs,
-    to_rows,
-    write_rows,
-)
-from tests.twins.samples import INDEX, cases, ints, values
+from tests.twins.core.guards import as_index, holds, require, same_shape
+from tests.twins.core.layout import around_axis, element_count, positions_where, to_rows, write_rows
+from tests.twins.core.plan import plan_rows, sorted_runs
+from tests.twins.core.rows import scatter_rows
+from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, values
 
 ROWS = sf.ScatterDims((1,), (0,), (0,), 1)
 COLUMNS = sf.ScatterDims((0,), (1,), (1,), -1)

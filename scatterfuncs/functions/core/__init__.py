@@ -4,6 +4,7 @@ Strategy, NaN and bounds live here alone. A template with a `target` option has 
 callers leave the option alone and export sets it.
 """
 
+from scatterfuncs.functions.core.anew import reduce_anew
 from scatterfuncs.functions.core.elements import flat_positions, scatter_along
 from scatterfuncs.functions.core.guards import as_index, holds, require, same_shape
 from scatterfuncs.functions.core.layout import (
@@ -29,6 +30,7 @@ __all__ = [
     "holds",
     "plan_rows",
     "positions_where",
+    "reduce_anew",
     "require",
     "same_shape",
     "scatter_along",

@@ -16,9 +16,24 @@ def holds(conditions: Tensor) -> Tensor:
 
 @template
 def require(vector: Tensor, conditions: Tensor, *, that: str) -> Tensor:
-    """`vector`, unless one of `conditions` is false: then the run fails, in a node named after `that`."""
-    failures = op.ReduceSum(op.Cast(op.Reshape(~conditions, [-1]), to=INT64.dtype))
-    return op.Reshape(vector, op.Shape(vector) + failures)
+    """The int64 `vector`, unless one of `conditions` is false: then the run fails, in a node named after `that`."""
+    # The Reshape gets the wrong data, not the wrong shape, which an optimizer would correct.
+    # The first flag is always true, but OpenVINO cannot fold it and so refuse a branch that is never taken.
+    failures = op.NonZero(op.Concat(op.Shape(vector) >= 0, op.Reshape(~conditions, [-1]), axis=0))
+    return vector + op.Reshape(failures, [1])
+
+
+@template
+def veiled(vector: Tensor) -> Tensor:
+    """`vector`, with neither its contents nor its length known to onnxruntime when it loads. It folds no NonZero.
+
+    The core veils its index. Otherwise a constant one is folded into branches that are never taken, where it is
+    invalid or huge, and an If is inlined within another, which can crash the process.
+    """
+    length = op.Shape(vector)
+    # By way of a matrix, since onnxscript's optimizer works out any Reshape to a vector.
+    shape = op.Concat([1], length, axis=0) + op.Reshape(op.NonZero(length >= 0), [1])
+    return op.Squeeze(op.Reshape(vector, shape, allowzero=1), [0])
 
 
 @template

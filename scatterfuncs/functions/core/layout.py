@@ -16,8 +16,9 @@ def element_count(shape: Tensor) -> Tensor:
 @template
 def around_axis(shape: Tensor, *, axis: int) -> Tensor:
     """The sizes before, at and after `axis`, each as a vector of one element. A bad axis fails the run."""
+    before = [1] if axis == 0 else element_count(shape[:axis])
     after = [1] if axis == -1 else element_count(shape[axis + 1 :])
-    return element_count(shape[:axis]), op.Gather(shape, [axis]), after
+    return before, op.Gather(shape, [axis]), after
 
 
 @template
@@ -48,5 +49,13 @@ def positions_where(conditions: Tensor) -> Tensor:
 
 @template
 def write_rows(data: Tensor, index: Tensor, rows: Tensor) -> Tensor:
-    """`data` with `rows` at `index`, which must not repeat."""
+    """`data` with `rows` at `index`, which may repeat only with equal rows."""
     return op.ScatterND(data, op.Unsqueeze(index, [1]), rows)
+
+
+@template
+def trim_table(table: Tensor, source: Tensor) -> Tensor:
+    """A table of no more rows than `source` names, and their positions in it, so that no work is spent on the rest."""
+    if op.Gather(op.Shape(table), 0) > op.Size(source):
+        table, source = op.Gather(table, source), op.Range(0, op.Size(source), 1)
+    return table, source

@@ -7,16 +7,16 @@ empty plan means that sorting would not pay.
 
 from __future__ import annotations
 
-import numpy as np
-from onnxscript import opset18 as op
+from onnxscript import INT32, opset18 as op
 
-from scatterfuncs.functions.core.guards import as_index, holds, require
+from scatterfuncs.functions.core.guards import as_index, holds, require, veiled
 from scatterfuncs.functions.core.layout import around_axis, positions_where
 from scatterfuncs.scripting import Tensor, template
 
-NO_PLAN = np.zeros(0, np.int64)
-
 _MOST_LANES = 16
+# Sorting a row costs as much as scattering this many elements; grouping one that is already sorted, the second.
+_SORTED_IN, _GROUPED_IN = 24, 6
+_TREE_OVERHEAD = 2**15  # the tree's fixed cost, in the same unit
 _FEWEST_FOR_LANES = 4096
 
 
@@ -42,7 +42,8 @@ def sorted_runs_in_lanes(index: Tensor, lowest: Tensor, span: Tensor) -> Tensor:
     length = (count + lanes - 1) / lanes
     # The padding is a value of its own, which sorts last.
     padded = op.Concat(index - lowest, op.Expand(span, lanes * length - count), axis=0)
-    values, positions = op.TopK(op.Reshape(padded, op.Concat(lanes, length, axis=0)), length, largest=0)
+    matrix = op.Cast(op.Reshape(padded, op.Concat(lanes, length, axis=0)), to=INT32.dtype)
+    values, positions = op.TopK(matrix, length, largest=0)
     zeros = op.Expand(0, op.Concat(lanes, span + 1, axis=0))
     tallies = op.ScatterElements(zeros, values, op.Expand(1, op.Shape(values)), axis=1, reduction="add")
     totals = op.Gather(op.CumSum(tallies, 0), -1)
@@ -60,8 +61,9 @@ def sorted_runs_in_lanes(index: Tensor, lowest: Tensor, span: Tensor) -> Tensor:
 def fast_sorted_runs(index: Tensor) -> Tensor:
     """`sorted_runs`, by lanes where that pays."""
     count, lowest, highest = op.Shape(index), op.ReduceMin(index), op.ReduceMax(index)
+    limit = op.Min(count, 2**30)  # so that the lanes can hold int32
     dense = (
-        (lowest > -count) & (highest < count) & (highest - lowest < count / 2) & (count >= _FEWEST_FOR_LANES)
+        (lowest > -limit) & (highest < limit) & (highest - lowest < count / 2) & (count >= _FEWEST_FOR_LANES)
     )
     # A sample is enough: an index that passes without being sorted is only sorted more slowly.
     sample = op.Slice(index, [0], count, [0], count / 256 + 1)
@@ -74,9 +76,10 @@ def fast_sorted_runs(index: Tensor) -> Tensor:
 
 @template
 def tree_pays(count: Tensor, width: Tensor, *, sorted_indices: bool) -> Tensor:
-    """Whether to reduce `count` rows of `width` by sorting; both are vectors of one element."""
-    narrowest = 8 if sorted_indices else 16
-    return op.Squeeze((width >= narrowest) & (count * width >= 2**17), [0])
+    """Whether to reduce `count` rows of `width` by a plan; both are vectors of one element."""
+    return op.Squeeze(
+        count * (width - (_GROUPED_IN if sorted_indices else _SORTED_IN)) >= _TREE_OVERHEAD, [0]
+    )
 
 
 @template
@@ -85,7 +88,8 @@ def plan_rows(
 ) -> Tensor:
     """The plan for scattering rows of `width`, a vector of one element, by the int64 vector `index`."""
     if target == "native":
-        return NO_PLAN
+        return index[:0]
+    index = veiled(index)
     if target == "portable":
         wanted = op.Size(index) > 0
     else:
@@ -98,8 +102,16 @@ def plan_rows(
             runs = sorted_runs(index, sorted_indices=True) if sorted_indices else fast_sorted_runs(index)
         plan = op.Concat(*runs, axis=0)
     else:
-        plan = NO_PLAN
+        plan = index[:0]
     return plan
+
+
+@template
+def uses_tree(plan: Tensor, width: Tensor, *, target: str = "onnxruntime") -> Tensor:
+    """Whether to reduce rows of `width` by `plan`, which may have been made for wider ones."""
+    if target == "portable":
+        return op.Squeeze(op.Shape(plan) * width > 0, [0])
+    return tree_pays(op.Shape(plan), width, sorted_indices=True)
 
 
 @template

@@ -24,16 +24,31 @@ def combine(a: Tensor, b: Tensor, *, reduction: str) -> Tensor:
 
 
 @template
+def rough_sum(x: Tensor) -> Tensor:
+    """The sum of floats, as float32: the cheapest pass that no NaN or infinity escapes."""
+    # In halves, if the size is even: onnxruntime sums each row on one thread.
+    parts = op.Reshape(x, op.Gather([[2, -1], [1, -1]], op.Size(x) % 2))
+    return op.Cast(op.ReduceSum(op.ReduceSum(parts, [1], keepdims=0), [0], keepdims=0), to=FLOAT.dtype)
+
+
+@template
 def may_hold_nan(x: Tensor) -> Tensor:
-    """False only if `x` holds no NaN. A sum is the cheapest pass that no NaN escapes."""
+    """False only if `x` holds no NaN."""
     if is_float(x):
-        # In halves, if the size is even: onnxruntime sums each row on one thread.
-        parts = op.Reshape(x, op.Concat([2] - op.Size(x) % 2, [-1], axis=0))
-        suspect = op.IsNaN(
-            op.Cast(op.ReduceSum(op.ReduceSum(parts, [1], keepdims=0), [0], keepdims=0), to=FLOAT.dtype)
-        )
+        suspect = op.IsNaN(rough_sum(x))
     else:
         suspect = False
+    return suspect
+
+
+@template
+def may_hold_extremes(x: Tensor) -> Tensor:
+    """False only if `x` holds neither NaN nor the identity of max or min."""
+    if is_float(x):
+        total = rough_sum(x)
+        suspect = op.IsNaN(total - total)
+    else:
+        suspect = True
     return suspect
 
 

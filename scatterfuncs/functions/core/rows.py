@@ -5,63 +5,14 @@ from __future__ import annotations
 from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.functions.core.direct import scatter_directly
-from scatterfuncs.functions.core.guards import require
-from scatterfuncs.functions.core.layout import positions_where, write_rows
+from scatterfuncs.functions.core.guards import require, veiled
+from scatterfuncs.functions.core.layout import positions_where, trim_table, write_rows
 from scatterfuncs.functions.core.plan import plan_rows, read_groups
-from scatterfuncs.functions.core.reductions import SELECTING, may_hold_nan, write_nans
-from scatterfuncs.functions.core.tree import merge_groups, merge_rows, scatter_by_tree
+from scatterfuncs.functions.core.strategies import reduce_rows
+from scatterfuncs.functions.core.tree import merge_groups, merge_rows
 from scatterfuncs.functions.element_types import is_float, is_uint64, widened
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.scripting import Tensor, template
-
-
-@template
-def restore_nans(
-    result: Tensor,
-    data: Tensor,
-    index: Tensor,
-    updates: Tensor,
-    source: Tensor = None,
-    *,
-    drop: bool,
-) -> Tensor:
-    """The `result` of a max or a min, with the NaNs of its operands."""
-    if may_hold_nan(updates) | may_hold_nan(data):
-        if source is not None:
-            updates = op.Gather(updates, source)
-        size, width = op.Gather(op.Shape(data), 0), op.Gather(op.Shape(data), 1)
-        rows = op.Where((index >= 0) & (index < size), index, -1 if drop else index + size)
-        targets = op.Unsqueeze(rows * width, [1]) + op.Range(0, width, 1)
-        result = write_nans(write_nans(result, targets, updates), op.Range(0, op.Size(data), 1), data)
-    return result
-
-
-@template
-def reduce_rows(
-    data: Tensor,
-    index: Tensor,
-    updates: Tensor,
-    plan: Tensor,
-    source: Tensor = None,
-    *,
-    reduction: str,
-    drop: bool,
-    target: str = "onnxruntime",
-) -> Tensor:
-    """`scatter_rows` for add, mul, max and min, in a widened type: the choice of strategy."""
-    options = {"reduction": reduction, "drop": drop}
-    if target == "native":
-        result = scatter_directly(data, index, updates, source, **options, target=target)
-    elif target == "portable":
-        if op.Size(index) * op.Gather(op.Shape(data), 1) > 0:
-            result = scatter_by_tree(data, index, updates, plan, source, **options)
-        else:
-            result = data
-    elif op.Size(plan) * (op.Gather(op.Shape(data), 1) / 8) >= 2**14:  # a shared plan may be for wider rows
-        result = scatter_by_tree(data, index, updates, plan, source, **options)
-    else:
-        result = scatter_directly(data, index, updates, source, **options, target=target)
-    return restore_nans(result, data, index, updates, source, drop=drop) if reduction in SELECTING else result
 
 
 @template
@@ -69,11 +20,15 @@ def count_rows(
     index: Tensor, size: Tensor, plan: Tensor, *, drop: bool, target: str = "onnxruntime"
 ) -> Tensor:
     """How often `index` names each of `size` rows, as int64 `[size, 1]`. `size` is a vector of one element."""
-    zeros = op.Expand(0, op.Concat(size, [1], axis=0))
+    zeros, index = op.Expand(0, op.Concat(size, [1], axis=0)), veiled(index)
     if target == "portable":
         if op.Size(index) > 0:
             _, keys, _, counts = read_groups(plan, index, size, drop=drop)
-            result = merge_groups(zeros, keys, op.Unsqueeze(counts, [1]), reduction="add", drop=drop)
+            column = op.Unsqueeze(counts, [1])
+            if drop:
+                result = write_rows(zeros, keys, column)
+            else:
+                result = merge_groups(zeros, keys, column, reduction="add", drop=False)
         else:
             result = zeros
         return result
@@ -212,16 +167,15 @@ def scatter_rows(
     if unique_indices and (reduction != "mean" or not include_self):
         rows = updates if source is None else op.Gather(updates, source)
         return scatter_unique(data, index, rows, reduction=reduction if include_self else "none", drop=drop)
-    if source is not None and op.Gather(op.Shape(updates), 0) > op.Size(source):
-        # Most of a table this large is never read, so it must not be widened or searched for NaN.
-        updates, source = op.Gather(updates, source), op.Range(0, op.Size(source), 1)
-    if plan is None:
+    if source is not None:
+        updates, source = trim_table(updates, source)
+    index, clear = veiled(index), not include_self and not blank
+    if plan is None and (reduction in ("none", "mean") or clear):
         width = [0] if reduction == "none" else op.Shape(data, start=1)
         plan = plan_rows(index, width, sorted_indices=sorted_indices)
     if reduction == "none":
         return replace_rows(data, index, updates, plan, source, drop=drop)
     start = widened(data)
-    clear = not include_self and not blank
     if reduction == "mean" or clear:
         counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
     if clear:
@@ -232,5 +186,6 @@ def scatter_rows(
         counts = counts + 1 if include_self else op.Max(counts, 1)
         result = average_rows(start, index, widened(updates), plan, counts, source, drop=drop)
     else:
-        result = reduce_rows(start, index, widened(updates), plan, source, reduction=reduction, drop=drop)
+        options = {"reduction": reduction, "drop": drop, "sorted_indices": sorted_indices}
+        result = reduce_rows(start, index, widened(updates), plan, source, **options)
     return op.CastLike(result, data)

@@ -1,4 +1,4 @@
-"""Reduce rows by a plan: gather each group in blocks, reduce the blocks, repeat on the results.
+"""Reduce rows by a plan: gather each group in blocks, reduce the blocks, repeat for groups that had several.
 
 No two writes meet, so the result is the same on any number of threads, and no `reduction` attribute is
 needed.
@@ -16,54 +16,74 @@ from scatterfuncs.scripting import Tensor, template
 
 _LONGEST_BLOCK = 32
 _LARGE_ELEMENTS = 2**21
-_CHEAP_ELEMENTS = 2**20  # padding this much costs less than another level
-
-
-@template
-def block_length(counts: Tensor, width: Tensor) -> Tensor:
-    """The length of a full block for groups of these counts, and whether the input is large."""
-    members, longest, groups = (
-        op.ReduceSum(counts, keepdims=0),
-        op.ReduceMax(counts, keepdims=0),
-        op.Size(counts),
-    )
-    large = members * width >= _LARGE_ELEMENTS
-    # A few times the mean count, which bounds both padding and the table of lengths by the input's size.
-    usual = op.Min(op.Where(large, 8, 3) * members / (2 * groups) + 1, _LONGEST_BLOCK, longest)
-    return op.Where(longest * groups * width <= _CHEAP_ELEMENTS, longest, usual), large
+_CHEAP_ELEMENTS = 2**18  # padding this much costs less than another level
 
 
 @template
 def cut_blocks(starts: Tensor, counts: Tensor, length: Tensor) -> Tensor:
-    """Each block's begin and length; and each group's first block and number of blocks."""
+    """Each block's begin, length and group; and each group's first block and number of blocks."""
     blocks = (counts + (length - 1)) / length
     firsts = op.CumSum(blocks, 0, exclusive=1)
     numbers = op.Range(0, op.ReduceSum(blocks, keepdims=0), 1)
     owners = op.CumSum(op.ScatterElements(numbers * 0, firsts, op.Min(firsts, 1)), 0)
     begins = op.GatherElements(starts - firsts * length, owners) + numbers * length
-    return begins, op.Min(op.GatherElements(starts + counts, owners) - begins, length), firsts, blocks
+    lengths = op.Min(op.GatherElements(starts + counts, owners) - begins, length)
+    return begins, lengths, owners, firsts, blocks
 
 
 @template
-def reduce_groups(rows: Tensor, order: Tensor, starts: Tensor, counts: Tensor, *, reduction: str) -> Tensor:
-    """For each group, the reduction of `rows[order[start : start + count]]`. No group is empty."""
-    result, width = rows[:0], op.Gather(op.Shape(rows), 1)
-    groups = op.Range(0, op.Size(counts), 1)
-    while op.Size(groups) > 0:
-        length, large = block_length(counts, width)
-        begins, lengths, starts, counts = cut_blocks(starts, counts, length)
-        if large:
-            rows, order = reduce_by_length(rows, order, begins, lengths, length, reduction=reduction)
-        else:
-            rows = reduce_padded(rows, order, begins, lengths, length, reduction=reduction)
-            order = op.Range(0, op.Size(begins), 1)
-        if op.Size(result) == 0:
-            result = op.Gather(rows, op.GatherElements(order, starts))
-        else:
-            result = write_rows(result, groups, op.Gather(rows, op.GatherElements(order, starts)))
-        unfinished = positions_where(counts > 1)
-        groups, starts, counts = [op.GatherElements(part, unfinished) for part in (groups, starts, counts)]
-    return result
+def reduce_partials(rows: Tensor, counts: Tensor, nans: Tensor = None, *, reduction: str) -> Tensor:
+    """A row for each of the runs, `counts` long, into which `rows` divide; then perhaps some spare ones."""
+    runs, members = op.Size(counts), op.Gather(op.Shape(rows), 0)
+    cheap = _CHEAP_ELEMENTS / op.Max(runs * op.Gather(op.Shape(rows), 1), 1)
+    while members > runs:
+        # Little more than the mean count, which bounds the padding by the input's size.
+        usual = op.Max(3 * members / (2 * runs) + 1, cheap)
+        length = op.Min(usual, op.ReduceMax(counts, keepdims=0), _LONGEST_BLOCK)
+        begins, lengths, _, _, counts = cut_blocks(op.CumSum(counts, 0, exclusive=1), counts, length)
+        tiles = reduce_padded(rows, begins, lengths, length, nans=nans, reduction=reduction)
+        rows, members = op.Flatten(tiles, axis=-1), op.Size(begins)
+    return rows
+
+
+@template
+def reduce_groups(
+    rows: Tensor,
+    order: Tensor,
+    starts: Tensor,
+    counts: Tensor,
+    source: Tensor = None,
+    nans: Tensor = None,
+    last: Tensor = None,
+    *,
+    reduction: str,
+) -> Tensor:
+    """A table with the reduction of `rows[order[start : start + count]]` for each group, and the groups' places.
+
+    There is at least one group, and none is empty. The row `last` ends the table.
+    """
+    if source is not None:
+        # By way of the rows' numbers, which checks the source and counts negative ones from the end.
+        numbers = op.Range(0, op.Gather(op.Shape(rows), 0), 1)
+        order = op.GatherElements(numbers, op.GatherElements(source, order))
+    members = op.ReduceSum(counts, keepdims=0)
+    large = members * op.Gather(op.Shape(rows), 1) >= _LARGE_ELEMENTS
+    # In step with the mean count, which bounds both padding and the table of lengths by the input's size.
+    usual = op.Where(large, 4, 1) * members / op.Size(counts) + 1
+    length = op.Min(usual, op.ReduceMax(counts, keepdims=0), _LONGEST_BLOCK)
+    begins, lengths, owners, firsts, blocks = cut_blocks(starts, counts, length)
+    if large:
+        table, places = reduce_by_length(rows, order, begins, lengths, length, nans, reduction=reduction)
+    else:
+        table = reduce_padded(rows, begins, lengths, length, order, nans, reduction=reduction)
+        places = op.Range(0, op.Size(begins), 1)
+    table, several = op.Flatten(table, axis=-1), blocks > 1
+    partial = op.Gather(table, op.GatherElements(places, positions_where(op.GatherElements(several, owners))))
+    long = positions_where(several)
+    finished = reduce_partials(partial, op.GatherElements(blocks, long), nans, reduction=reduction)
+    places = op.GatherElements(places, firsts) + op.Gather(op.Shape(finished), 0)
+    places = op.ScatterElements(places, long, op.Range(0, op.Size(long), 1))
+    return op.Concat(finished, table, *([] if last is None else [last]), axis=0), places
 
 
 @template
@@ -94,15 +114,40 @@ def scatter_by_tree(
     updates: Tensor,
     plan: Tensor,
     source: Tensor = None,
+    nans: Tensor = None,
     *,
     reduction: str,
     drop: bool,
 ) -> Tensor:
-    """`reduce_rows` with a plan that is not empty. NaN may be lost in max and min."""
+    """`reduce_rows` with a plan that is not empty."""
     order, keys, starts, counts = read_groups(plan, index, op.Shape(data, end=1), drop=drop)
-    if source is not None:
-        # By way of the rows' numbers, which checks the source and counts negative ones from the end.
-        numbers = op.Range(0, op.Gather(op.Shape(updates), 0), 1)
-        order = op.GatherElements(numbers, op.GatherElements(source, order))
-    reduced = reduce_groups(updates, order, starts, counts, reduction=reduction)
-    return merge_groups(data, keys, reduced, reduction=reduction, drop=drop)
+    if not drop or op.Size(keys) > 0:
+        table, places = reduce_groups(updates, order, starts, counts, source, nans, reduction=reduction)
+        result = merge_groups(data, keys, op.Gather(table, places), reduction=reduction, drop=drop)
+    else:
+        result = data
+    return result
+
+
+@template
+def gather_by_tree(
+    fill: Tensor,
+    shape: Tensor,
+    index: Tensor,
+    updates: Tensor,
+    plan: Tensor,
+    source: Tensor = None,
+    nans: Tensor = None,
+    *,
+    reduction: str,
+) -> Tensor:
+    """`reduce_anew` with a plan that is not empty, in one pass over a result of `shape`."""
+    size = op.Gather(shape, [0])
+    order, keys, starts, counts = read_groups(plan, index, size, drop=True)
+    if op.Size(keys) > 0:
+        last = op.Expand(fill, op.Concat([1], op.Gather(shape, [1]), axis=0))
+        table, places = reduce_groups(updates, order, starts, counts, source, nans, last, reduction=reduction)
+        result = op.Gather(table, op.ScatterElements(op.Expand(-1, size), keys, places))
+    else:
+        result = op.Expand(fill, shape)
+    return result

@@ -27,11 +27,11 @@ def _check_scatter(input: Spec, index: Spec, src: Spec, dim: int) -> None:
     sizes, room = vector_shape(index), vector_shape(input)
     if sizes is None or 0 in sizes:
         return
-    for name, limits, free in (("input", room, dim % len(sizes)), ("src", vector_shape(src), None)):
-        if limits is None:
+    for name, spec, free in (("input", input, dim % len(sizes)), ("src", src, None)):
+        if (limits := vector_shape(spec)) is None:
             continue
         if len(limits) != len(sizes):
-            raise ValueError(f"index must have the rank of {name}, {len(limits)}; got {index.rank}")
+            raise ValueError(f"index must have the rank of {name}, {spec.rank}; got {index.rank}")
         for dimension, (size, limit) in enumerate(zip(sizes, limits, strict=True)):
             if dimension != free and size is not None and limit is not None and size > limit:
                 exception = "" if free is None else f", except along dim {dim}"
