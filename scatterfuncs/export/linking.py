@@ -92,8 +92,9 @@ def complete_imports(model: ir.Model) -> None:
     versions: dict[str, int] = {}
     for scope in scopes:
         versions = {**scope.opset_imports, **versions}
+    nodes = {scope: list(scope.all_nodes()) for scope in scopes}
     for scope in scopes:
-        for node in scope.all_nodes():
+        for node in nodes[scope]:
             versions.setdefault(node.domain, node.version or 1)
             scope.opset_imports.setdefault(node.domain, versions[node.domain])
     for domain, version in versions.items():
@@ -104,7 +105,7 @@ def complete_imports(model: ir.Model) -> None:
 
     def visit(identifier: ir.OperatorIdentifier) -> None:
         if (function := waiting.pop(identifier, None)) is not None:
-            for node in function.graph.all_nodes():
+            for node in nodes[function.graph]:
                 visit(node.op_identifier())
             ordered[identifier] = function
 

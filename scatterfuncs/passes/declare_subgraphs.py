@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.passes.model_types import model_types, scopes
+from scatterfuncs.passes.element_types import Types
+from scatterfuncs.passes.model_types import TypedPass, scopes
 
 
-class DeclareSubgraphsPass(ir.passes.InPlacePass):
+class DeclareSubgraphsPass(TypedPass):
     """Declare the type of each input and output of an If, Loop or Scan body, where it is known.
 
     ONNX leaves this optional, but OpenVINO does not infer them, and onnxruntime wants a shape for a Loop's
@@ -15,13 +16,12 @@ class DeclareSubgraphsPass(ir.passes.InPlacePass):
     say what holds the elements.
     """
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
+    def edit(self, model: ir.Model, types: Types) -> bool:
         nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
         if any("Sequence" in node.op_type or "Optional" in node.op_type for node in nodes) or any(
             not isinstance(value.type, ir.TensorType) for value in model.graph.inputs
         ):
-            return ir.passes.PassResult(model, False)
-        types = model_types(model)
+            return False
         modified = False
         for graph in (graph for scope in scopes(model) for graph in scope.subgraphs()):
             for value in (*graph.inputs, *graph.outputs):
@@ -31,4 +31,4 @@ class DeclareSubgraphsPass(ir.passes.InPlacePass):
             for value in loop.attributes["body"].as_graph().inputs[:2]:
                 if value.shape is None and value.type is not None:
                     value.shape, modified = ir.Shape([]), True
-        return ir.passes.PassResult(model, modified)
+        return modified

@@ -13,7 +13,7 @@ from onnx_ir import DataType
 from scatterfuncs.passes import kernels
 from scatterfuncs.passes.carriers import Carrier, carriers
 from scatterfuncs.passes.element_types import Types
-from scatterfuncs.passes.model_types import mark_settled, model_types, scopes, standard_opset
+from scatterfuncs.passes.model_types import TypedPass, mark_settled, scopes, standard_opset
 from scatterfuncs.passes.replacement import Builder, Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28
@@ -24,7 +24,7 @@ _BFLOAT16_CONTROL_FLOW_OPSET = 16
 _DIGIT_BITS = 22
 
 
-class MendKernelsPass(ir.passes.InPlacePass):
+class MendKernelsPass(TypedPass):
     """Make every node valid at its opset and runnable on onnxruntime's CPU provider, keeping its values.
 
     - A node whose type has no kernel, or is not admitted by the schema, runs in a wider type between casts.
@@ -39,8 +39,7 @@ class MendKernelsPass(ir.passes.InPlacePass):
     specialised first: nothing is done where a type is not known.
     """
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        types = model_types(model)
+    def edit(self, model: ir.Model, types: Types) -> bool:
         modified = False
         for scope in scopes(model):
             opset, names = standard_opset(scope, model), Names(scope)
@@ -56,7 +55,7 @@ class MendKernelsPass(ir.passes.InPlacePass):
                     replacement.commit(outputs)
                     mark_settled(scope, types)
                     modified = True
-        return ir.passes.PassResult(model, modified)
+        return modified
 
 
 def truncate_float_mod(node: ir.Node, types: Types) -> bool:

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from scatterfuncs.passes.convert_opset import ConvertOpsetPass
 from scatterfuncs.passes.declare_subgraphs import DeclareSubgraphsPass
 from scatterfuncs.passes.mend_kernels import MendKernelsPass
+from scatterfuncs.passes.model_types import TypedPass, model_types
 from scatterfuncs.passes.prune_type_branches import PruneTypeBranchesPass
 from scatterfuncs.passes.round_literals import RoundLiteralsPass
 from scatterfuncs.passes.specialise import SpecialisePass
@@ -32,5 +33,13 @@ class MendTypesPass(ir.passes.InPlacePass):
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         # Not `ir.passes.Sequential`, which would hide a LiteralError inside a PassError.
-        results = [step(model) for step in self._steps]
-        return ir.passes.PassResult(model, any(result.modified for result in results))
+        types, modified = None, False
+        for step in self._steps:
+            if isinstance(step, TypedPass):
+                types = types or model_types(model)
+                changed = step.edit(model, types)
+            else:
+                changed = step(model).modified
+            if changed:
+                types, modified = None, True
+        return ir.passes.PassResult(model, modified)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import abc
+
 import onnx_ir as ir
 
 from scatterfuncs.passes.element_types import TypeInference, Types
@@ -20,6 +22,17 @@ def model_types(model: ir.Model) -> Types:
         first, *others = calls or [TypeInference(model.functions).infer(function, function.opset_imports)]
         types |= {v: dtype for v, dtype in first.items() if all(other.get(v) == dtype for other in others)}
     return types
+
+
+class TypedPass(ir.passes.InPlacePass):
+    """A pass that reads the model's types, so that one in a sequence can take them from the one before."""
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        return ir.passes.PassResult(model, self.edit(model, model_types(model)))
+
+    @abc.abstractmethod
+    def edit(self, model: ir.Model, types: Types) -> bool:
+        """Returns whether the model changed."""
 
 
 def scopes(model: ir.Model) -> list[ir.Graph | ir.Function]:

@@ -9,7 +9,7 @@ from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs import marks
 from scatterfuncs.passes.element_types import Types
-from scatterfuncs.passes.model_types import mark_settled, model_types, scopes
+from scatterfuncs.passes.model_types import TypedPass, mark_settled, scopes
 from scatterfuncs.passes.operator_types import is_operator
 
 _ANSWERS: dict[str, Callable[[ir.DataType], bool]] = {
@@ -18,15 +18,14 @@ _ANSWERS: dict[str, Callable[[ir.DataType], bool]] = {
 }
 
 
-class PruneTypeBranchesPass(ir.passes.InPlacePass):
+class PruneTypeBranchesPass(TypedPass):
     """Replace each If on `is_float(x)` or `is_uint64(x)` by the branch that the type of `x` selects.
 
     onnxruntime would do the same when it loads, but every other pass and back end is spared the dead half. A
     CastLike that narrows the core's result to the type that it has becomes an Identity: into an output, it would copy.
     """
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        types = model_types(model)
+    def edit(self, model: ir.Model, types: Types) -> bool:
         modified = False
         for scope in scopes(model):
             # Inner branches first, while their graphs are still attached.
@@ -39,7 +38,7 @@ class PruneTypeBranchesPass(ir.passes.InPlacePass):
                 modified |= _drop_last_cast(scope, types)
         if modified:
             RemoveUnusedFunctionsPass()(model)
-        return ir.passes.PassResult(model, modified)
+        return modified
 
 
 def _drop_last_cast(function: ir.Function, types: Types) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -31,8 +32,14 @@ class Names:
     """Fresh names for a main graph or function. onnx-ir's own are unique in one subgraph only."""
 
     def __init__(self, scope: ir.Graph | ir.Function) -> None:
-        self._taken = {value.name for value in values_of(scope)} | {node.name for node in scope.all_nodes()}
+        self._scope = scope
         self._counts: dict[str, int] = {}
+
+    @functools.cached_property
+    def _taken(self) -> set[str | None]:
+        return {value.name for value in values_of(self._scope)} | {
+            node.name for node in self._scope.all_nodes()
+        }
 
     def fresh(self, stem: str) -> str:
         name = stem

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from scatterfuncs.passes.element_types import Types
 from scatterfuncs.passes.literals import as_literal, constant_node, converted, drop_unused, loses_digits
-from scatterfuncs.passes.model_types import mark_settled, model_types, scopes
+from scatterfuncs.passes.model_types import TypedPass, mark_settled, scopes
 from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.passes.replacement import Names
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 
-class RoundLiteralsPass(ir.passes.InPlacePass):
+class RoundLiteralsPass(TypedPass):
     """Feed each cast of a literal to a half type the very number that it should give, as a float32.
 
     onnxruntime skips the rounding of a CastLike that feeds an operator which it computes in float32, so that
@@ -20,8 +21,7 @@ class RoundLiteralsPass(ir.passes.InPlacePass):
     Run this once each function has one set of types.
     """
 
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        types = model_types(model)
+    def edit(self, model: ir.Model, types: Types) -> bool:
         replaced = []
         for scope in scopes(model):
             names = None
@@ -40,4 +40,4 @@ class RoundLiteralsPass(ir.passes.InPlacePass):
                 replaced.append(literal.value)
                 mark_settled(scope, types)
         drop_unused(replaced)
-        return ir.passes.PassResult(model, bool(replaced))
+        return bool(replaced)

@@ -48,7 +48,7 @@ def replace_rows(
     data: Tensor,
     index: Tensor,
     updates: Tensor,
-    plan: Tensor,
+    plan: Tensor = None,
     source: Tensor = None,
     *,
     drop: bool,
@@ -170,11 +170,10 @@ def scatter_rows(
     if source is not None:
         updates, source = trim_table(updates, source)
     index, clear = veiled(index), not include_self and not blank
-    if plan is None and (reduction in ("none", "mean") or clear):
-        width = [0] if reduction == "none" else op.Shape(data, start=1)
-        plan = plan_rows(index, width, sorted_indices=sorted_indices)
     if reduction == "none":
         return replace_rows(data, index, updates, plan, source, drop=drop)
+    if plan is None and (reduction == "mean" or clear):
+        plan = plan_rows(index, op.Shape(data, start=1), sorted_indices=sorted_indices)
     start = widened(data)
     if reduction == "mean" or clear:
         counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)

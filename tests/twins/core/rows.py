@@ -51,8 +51,8 @@ def winners_pay(data, index):
     return (width >= 4) & (op.Size(index) * width > size)
 
 
-@twin(planned_rows, *cases(drop=[False], target=TARGETS, source=[False, True, True]))
-def replace_rows(data, index, updates, plan, source=None, *, drop, target="onnxruntime"):
+@twin(rows, *cases(drop=[False], target=TARGETS, source=[False, True, True], plan=[False, True]))
+def replace_rows(data, index, updates, plan=None, source=None, *, drop, target="onnxruntime"):
     def directly():
         return scatter_directly(data, index, updates, source, reduction="none", drop=drop, target=target)
 
@@ -153,11 +153,10 @@ def scatter_rows(
     if source is not None:
         updates, source = trim_table(updates, source)
     index, clear = veiled(index), not include_self and not blank
-    if plan is None and (reduction in ("none", "mean") or clear):
-        width = [0] if reduction == "none" else op.Shape(data, start=1)
-        plan = plan_rows(index, width, sorted_indices=sorted_indices)
     if reduction == "none":
         return replace_rows(data, index, updates, plan, source, drop=drop)
+    if plan is None and (reduction == "mean" or clear):
+        plan = plan_rows(index, op.Shape(data, start=1), sorted_indices=sorted_indices)
     start = widened(data)
     if reduction == "mean" or clear:
         counts = count_rows(index, op.Shape(data, end=1), plan, drop=drop)
