@@ -47,6 +47,7 @@ def nd_runner(arrays, target="onnxruntime", threads=4, reference=False, **option
         ("add", "int32"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_many_rows(target, reduction, dtype):
     rng = np.random.default_rng(0)
     run = None

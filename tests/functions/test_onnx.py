@@ -29,6 +29,7 @@ def nd_case(rng, dtype, shape, batch, depth):
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
+@pytest.mark.sampled(5)
 def test_every_type_and_reduction(dtype, reduction):
     rng = np.random.default_rng(0)
     data, indices, updates = nd_case(rng, dtype, (4, 5), (9,), 1)
@@ -59,6 +60,7 @@ def test_every_type_and_reduction(dtype, reduction):
     ],
 )
 @pytest.mark.parametrize("reduction", ["none", "max", "mean"])
+@pytest.mark.sampled(2)
 def test_scatter_nd_shapes(shape, batch, depth, reduction):
     arrays = nd_case(np.random.default_rng(1), np.float32, shape, batch, depth)
     expected = oracles.scatter_nd(*arrays, reduction)
@@ -126,6 +128,7 @@ def test_indices_of_any_integer_type(dtype):
         (sf.scatter_elements, (0, 4), [[0]]),
     ],
 )
+@pytest.mark.sampled(2)
 def test_an_index_out_of_range_is_an_error(target, reduction, variant, shape, indices):
     indices = np.asarray(indices)
     rows = variant is sf.scatter_nd

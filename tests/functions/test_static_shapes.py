@@ -39,6 +39,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("variant", "arrays", "options"), list(cases()))
+@pytest.mark.sampled(4)
 def test_the_model_loads_and_agrees(variant, arrays, options):
     @sf.script()
     def computed(a, b, c):

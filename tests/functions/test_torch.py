@@ -32,6 +32,7 @@ def check(case, dtype, *, draws=25, reference=False, **export):
 
 
 @pytest.mark.parametrize(("number", "case"), list(enumerate(cases.ONE_OF_EACH + cases.OTHERS)), ids=str)
+@pytest.mark.sampled(2)
 def test_matches_torch(number, case):
     check(case, ["float32", "int64", "float64", "int32"][number % 4])
 

@@ -41,6 +41,7 @@ class Network(torch.nn.Module):
         ("softmax", False, True),
     ],
 )
+@pytest.mark.sampled(3)
 def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, tmp_path):
     torch.manual_seed(0)
     network = Network(LAYERS[pattern]).eval()

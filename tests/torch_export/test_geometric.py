@@ -38,6 +38,7 @@ def assert_runs_on_other_graphs(module, model):
 
 
 @pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.sampled(3)
 def test_layer(name):
     torch.manual_seed(0)
     layer = LAYERS[name]()

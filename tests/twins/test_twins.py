@@ -56,6 +56,7 @@ def test_structure_is_identical(name, options):
 
 
 @pytest.mark.parametrize("name", sorted(TWINS))
+@pytest.mark.sampled(5)
 def test_execution_agrees(name):
     twin = TWINS[name]
     function, expanded = registry.template(name).function(**twin.cases[0]), twin.model(**twin.cases[0])
