@@ -12,6 +12,18 @@ import scatterfuncs as sf
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
 ELEMENTS = (10**2, 10**3, 10**4, 10**5, 10**6, 10**7)
+LARGE_RESULTS = ((10**4, 10**6, 1), (10**4, 10**5, 16), (10**3, 10**5, 64), (30_000, 200_000, 64))
+
+
+def share_of_allowance(count, size, width):
+    """For each reduction and each of our functions, its time over 1.2 x exported + 0.1 ms."""
+    for reduction in ("add", "max"):
+        work = Work(uniform(count, size), size, width, reduction)
+        calls = {name: make(work) for name, make in {**OURS, "exported": exported}.items()}
+        if not all(work.is_right(call()) for call in calls.values()):
+            raise SystemExit(f"wrong result for {count} rows of {width}")
+        seconds = best_times(calls, rounds=5, budget=0.5)
+        yield from (seconds[name] / (1.2 * seconds["exported"] + 1e-4) for name in OURS)
 
 
 def grid(members=20):
@@ -20,20 +32,25 @@ def grid(members=20):
     )
     table = []
     for elements in ELEMENTS:
-        table.append([f"{elements:,}"])
-        for width in WIDTHS:
-            count = max(elements // width, 1)
-            size = max(count // members, 1)
-            shares = []
-            for reduction in ("add", "max"):
-                work = Work(uniform(count, size), size, width, reduction)
-                calls = {name: make(work) for name, make in {**OURS, "exported": exported}.items()}
-                if not all(work.is_right(call()) for call in calls.values()):
-                    raise SystemExit(f"wrong result for {count} rows of {width}")
-                seconds = best_times(calls, rounds=5, budget=0)
-                shares += [seconds[name] / (1.2 * seconds["exported"] + 1e-4) for name in OURS]
-            table[-1].append(f"{max(shares):.2f}")
+        counts = [max(elements // width, 1) for width in WIDTHS]
+        shares = [
+            max(share_of_allowance(count, max(count // members, 1), width))
+            for count, width in zip(counts, WIDTHS, strict=True)
+        ]
+        table.append([f"{elements:,}", *(f"{share:.2f}" for share in shares)])
     print_table(["Elements", *(f"Width {width}" for width in WIDTHS)], table)
+    print("The same share where the result is larger than the updates\n")
+    print_table(
+        ["Rows", "Into", *(f"{name}, {reduction}" for reduction in ("add", "max") for name in OURS)],
+        [
+            [
+                f"{count:,} x {width}",
+                f"{size:,}",
+                *(f"{s:.2f}" for s in share_of_allowance(count, size, width)),
+            ]
+            for count, size, width in LARGE_RESULTS
+        ],
+    )
 
 
 def growth():
