@@ -87,25 +87,26 @@ def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
 
 def undefined_value(model: ir.Model) -> str | None:
     """The name of a value that is read or given as an output, but is no input, initializer or node's result."""
-    for root in (model.graph, *(function.graph for function in model.functions.values())):
-        for graph in (root, *root.subgraphs()):
-            for value in (*graph.outputs, *(value for node in graph for value in node.inputs)):
-                if value and not (
-                    value.producer() is not None or value.is_graph_input() or value.is_initializer()
-                ):
-                    return value.name
+    for graph in _graphs(model):
+        for value in (*graph.outputs, *(value for node in graph for value in node.inputs)):
+            if value and value.producer() is None and not (value.is_graph_input() or value.is_initializer()):
+                return value.name
     return None
 
 
-def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+def _graphs(model: ir.Model) -> Iterator[ir.Graph]:
     for root in (model.graph, *(function.graph for function in model.functions.values())):
-        for graph in (root, *root.subgraphs()):
-            yield from (v.const_value for v in graph.initializers.values() if v.const_value is not None)
-            for attribute in (a for node in graph for a in node.attributes.values() if not a.is_ref()):
-                if attribute.type == ir.AttributeType.TENSOR:
-                    yield attribute.value
-                elif attribute.type == ir.AttributeType.TENSORS:
-                    yield from attribute.value
+        yield from (root, *root.subgraphs())
+
+
+def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+    for graph in _graphs(model):
+        yield from (v.const_value for v in graph.initializers.values() if v.const_value is not None)
+        for attribute in (a for node in graph for a in node.attributes.values() if not a.is_ref()):
+            if attribute.type == ir.AttributeType.TENSOR:
+                yield attribute.value
+            elif attribute.type == ir.AttributeType.TENSORS:
+                yield from attribute.value
 
 
 def _format(path: Path) -> str:

@@ -49,13 +49,10 @@ class Instance:
 
     def takes_matrix(self, specs: Sequence[Spec]) -> bool:
         """Whether these arguments are the rows of a matrix and their index, so that the result is a matrix too."""
+        if self.rows is None or any(spec.rank is None for spec in specs):
+            return False
         named = dict(zip(self.input_names, specs, strict=True))
-        return (
-            self.rows is not None
-            and all(spec.rank is not None for spec in specs)
-            and named[self.rows.updates].rank == 2
-            and self.rows.axis(named, self.options) in (0, -2)
-        )
+        return named[self.rows.updates].rank == 2 and self.rows.axis(named, self.options) in (0, -2)
 
 
 _TEMPLATES: dict[str, FunctionFamily] = {}

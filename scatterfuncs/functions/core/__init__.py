@@ -1,4 +1,4 @@
-"""The two operations that every variant reduces to: scatter rows and scatter elements.
+"""The operations that every variant reduces to: scatter rows, reduce rows anew, and scatter elements.
 
 Strategy, NaN and bounds live here alone. A template with a `target` option has one body for each target;
 callers leave the option alone and export sets it.

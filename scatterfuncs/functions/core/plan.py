@@ -102,7 +102,7 @@ def plan_rows(
             runs = sorted_runs(index, sorted_indices=True) if sorted_indices else fast_sorted_runs(index)
         plan = op.Concat(*runs, axis=0)
     else:
-        plan = index[:0]
+        plan = index[:0]  # OpenVINO reads an empty constant as a scalar
     return plan
 
 

@@ -68,6 +68,7 @@ def reduce_rows(
     options = {"reduction": reduction, "drop": drop}
     nans = may_hold_nan(updates) if reduction in SELECTING else None
     if target == "onnxruntime":
+        # Here and in `reduce_anew`, not in a function: `shield_captures` must see the operands to spare their views.
         elements = op.Size(updates) if source is None else op.Size(source) * op.Gather(op.Shape(updates), 1)
         few = elements + op.Size(data) < op.Min(op.Size(index), FEW_ROWS) + FEW_ELEMENTS
     if target == "onnxruntime" and (few if nans is None else few & ~nans):
