@@ -11,7 +11,12 @@ import scatterfuncs as sf
 PACKAGE = Path(sf.__file__).parent
 LAYERS = [
     {"errors", "marks"},
+    {"analysis"},
+    {"editing"},
+    {"literals"},
     {"passes"},
+    {"opsets"},
+    {"lowering"},
     {"export"},
     {"scripting"},
     {"functions"},

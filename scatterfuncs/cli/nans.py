@@ -6,9 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs import marks
-from scatterfuncs.passes.model_types import model_types, scopes
-from scatterfuncs.passes.operator_types import is_operator
-from scatterfuncs.passes.replacement import Names, Replacement
+from scatterfuncs.analysis.model_types import model_types, scopes
+from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.editing import Names, Replacement
 
 
 def with_nans_kept(model: ir.Model) -> ir.Model:

@@ -23,7 +23,7 @@ from scatterfuncs.equivalence.sources import Source
 from scatterfuncs.equivalence.terms import Terms
 from scatterfuncs.equivalence.writing import Builder, common_opsets, fresh_name, write_model
 from scatterfuncs.errors import LiteralError
-from scatterfuncs.passes.mend_types import MendTypesPass
+from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 
 _T = onnx.TensorProto
 
@@ -124,7 +124,7 @@ class Side:
         model = ir.serde.deserialize_model(self.source.model)
         TopologicalSortPass()(model)
         try:
-            modified = MendTypesPass()(model).modified
+            modified = LegalizeTypesPass()(model).modified
         except LiteralError:
             raise
         except ValueError:  # it does not suit these types, and onnxruntime will say why

@@ -17,8 +17,8 @@ from scatterfuncs.export.linking import AnyFunction, complete_imports, link, sta
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.export.targets import check_target
-from scatterfuncs.passes.convert_opset import OLDEST_OPSET
-from scatterfuncs.passes.specialise import SpecialisePass
+from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.opsets.convert import OLDEST_OPSET
 
 
 def to_model(

@@ -12,15 +12,15 @@ import onnx.inliner
 import onnx_ir as ir
 
 from scatterfuncs import marks
+from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.export import registry
 from scatterfuncs.export.endings import drop_endings, mark_ending
 from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.specs import Spec
-from scatterfuncs.passes.convert_opset import NEWEST_OPSET, OLDEST_OPSET
-from scatterfuncs.passes.element_types import infer_element_types
-from scatterfuncs.passes.insert_cast_like import promote_literals
+from scatterfuncs.literals.insert_cast_like import promote_literals
+from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 
 _CACHED_SESSIONS = 128
 

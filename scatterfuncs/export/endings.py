@@ -11,9 +11,9 @@ import collections
 import onnx_ir as ir
 
 from scatterfuncs import marks
+from scatterfuncs.analysis.model_types import scopes
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.export.survey import Survey
-from scatterfuncs.passes.model_types import scopes
-from scatterfuncs.passes.operator_types import is_operator
 
 _IDLE = "scatterfuncs.idle"
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from scatterfuncs.export.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.export.targets import check_target, select_target
-from scatterfuncs.passes.convert_opset import ConvertOpsetPass
+from scatterfuncs.opsets.convert import ConvertOpsetPass
 
 
 def function_library(

@@ -5,17 +5,17 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs import marks
+from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export.endings import mark_endings
 from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.sharing import share_work
 from scatterfuncs.export.survey import survey
 from scatterfuncs.export.targets import select_target
-from scatterfuncs.passes.check_literals import PROMOTED
-from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
-from scatterfuncs.passes.mend_types import MendTypesPass
-from scatterfuncs.passes.model_types import scopes
-from scatterfuncs.passes.separate_levels import SeparateLevelsPass
-from scatterfuncs.passes.shield_captures import shield_captures, unshield_captures
+from scatterfuncs.literals.check import PROMOTED
+from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
+from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
+from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures, unshield_captures
 
 
 def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
@@ -23,7 +23,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
 
     `model` is used up: the result may be it or an edited copy.
     """
-    mend_types = MendTypesPass(opset)
+    legalize_types = LegalizeTypesPass(opset)
     complete_imports(model)
     _pass_defaults(model)
     for graph in _library_graphs(model):
@@ -34,7 +34,7 @@ def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
         model = share_work(model, found)
     select_target(model, target, opset)
     complete_imports(model)
-    mend_types(model)
+    legalize_types(model)
     if target == "portable":
         FoldCastLikePass()(model)
     guard_against_onnxruntime(model)

@@ -17,12 +17,12 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
+from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.editing import Names
 from scatterfuncs.export import registry
 from scatterfuncs.export.linking import AnyFunction, Linker, link
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.survey import Call, Survey
-from scatterfuncs.passes.operator_types import is_operator, subgraphs
-from scatterfuncs.passes.replacement import Names
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _ASSUMED_WIDTH = 64  # inside a loop, where one sort serves every turn

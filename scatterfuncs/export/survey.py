@@ -9,9 +9,9 @@ import onnx_ir as ir
 from onnx_ir.passes.common import CommonSubexpressionEliminationPass, InlinePass, ShapeInferencePass
 
 from scatterfuncs import marks
+from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export import registry
 from scatterfuncs.export.specs import Spec
-from scatterfuncs.passes.model_types import scopes
 
 _ORIGINAL = "scatterfuncs.call_site"
 

@@ -1,8 +1,8 @@
-"""The pass that rewrites literal operands into CastLike form, and its inverse."""
+"""The released names of the CastLike passes."""
 
-from scatterfuncs.passes.fold_cast_like import FoldCastLikePass, FoldCastLikeResult
-from scatterfuncs.passes.insert_cast_like import InsertCastLikePass, InsertCastLikeResult, InsertedCast
-from scatterfuncs.passes.protos import fold_cast_like, insert_cast_like
+from scatterfuncs.literals.fold_cast_like import FoldCastLikePass, FoldCastLikeResult
+from scatterfuncs.literals.insert_cast_like import InsertCastLikePass, InsertCastLikeResult, InsertedCast
+from scatterfuncs.literals.protos import fold_cast_like, insert_cast_like
 
 __all__ = [
     "FoldCastLikePass",

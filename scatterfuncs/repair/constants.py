@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.passes import InsertCastLikePass, kernels
-from scatterfuncs.passes.element_types import TypeInference, Types
-from scatterfuncs.passes.literals import FLOATS, NUMBERS, as_literal, converted, type_name
-from scatterfuncs.passes.model_types import model_types, scopes, standard_opset
-from scatterfuncs.passes.replacement import Builder, Names
-from scatterfuncs.repair.facts import constant_tensor, read
+from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis.element_types import TypeInference, Types
+from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
+from scatterfuncs.analysis.shapes import constant_tensor, read
+from scatterfuncs.editing import Builder, Names
+from scatterfuncs.literals.constants import FLOATS, NUMBERS, as_literal, converted, type_name
+from scatterfuncs.passes import InsertCastLikePass
 from scatterfuncs.repair.findings import Finding, finding
 
 Typing = tuple[ir.Graph | ir.Function, Types]
@@ -96,9 +97,9 @@ def _cast_tensors(model: ir.Model) -> Iterator[Finding]:
 
 
 def _misfits(node: ir.Node, opset: int, types: Types) -> Iterator[tuple[int, ir.TensorProtocol, ir.DataType]]:
-    if (schema := kernels.schema_of(node, opset)) is None:
+    if (schema := kernel_support.schema_of(node, opset)) is None:
         return
-    operands = list(zip(node.inputs, kernels.parameters(node.inputs, schema.inputs), strict=True))
+    operands = list(zip(node.inputs, kernel_support.parameters(node.inputs, schema.inputs), strict=True))
     needed = {p: types[v] for v, p in operands if p and v in types and constant_tensor(v) is None}
     for position, (value, parameter) in enumerate(operands):
         if value is not None and parameter in needed and as_literal(value) is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from scatterfuncs.passes.replacement import describe
+from scatterfuncs.editing import describe
 
 _PLACE = "scatterfuncs.place"
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.passes.convert_opset import OLDEST_OPSET, OpsetError
-from scatterfuncs.passes.model_types import model_types, scopes, standard_opset
-from scatterfuncs.passes.replacement import Names, Replacement, describe
-from scatterfuncs.repair.facts import constant_tensor, read
+from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
+from scatterfuncs.analysis.shapes import constant_tensor, read
+from scatterfuncs.editing import Names, Replacement, describe
+from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError
 
 _Outputs = Sequence[ir.Value] | None
 _LOWEST, _HIGHEST = float(np.finfo(np.float32).min), float(np.finfo(np.float32).max)

@@ -8,16 +8,16 @@ import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, TopologicalSortPass
 
 from scatterfuncs import marks
+from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.analysis.shapes import forget_false_shapes
 from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.targets import check_target
-from scatterfuncs.passes.convert_opset import NEWEST_OPSET, OLDEST_OPSET
-from scatterfuncs.passes.mend_kernels import MendKernelsPass
-from scatterfuncs.passes.model_types import standard_opset
-from scatterfuncs.passes.specialise import SpecialisePass
+from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
+from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.constants import cast_constants
-from scatterfuncs.repair.facts import forget_false_shapes
 from scatterfuncs.repair.findings import Finding, record_places
 from scatterfuncs.repair.legacy import raise_opset
 from scatterfuncs.repair.replacing import replace_scatters
@@ -111,6 +111,6 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
             model.ir_version = max(model.ir_version, ir_version)
     elif rules:
         SpecialisePass()(model)
-        MendKernelsPass()(model)
+        CastForMissingKernelsPass()(model)
     NameFixPass()(model)
     return model

@@ -8,11 +8,11 @@ from typing import Any
 
 import onnx_ir as ir
 
+from scatterfuncs.analysis.index_patterns import Rows
+from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.editing import Builder, Names, Replacement
 from scatterfuncs.export.linking import Linker
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd
-from scatterfuncs.passes.operator_types import is_operator, subgraphs
-from scatterfuncs.passes.replacement import Builder, Names, Replacement
-from scatterfuncs.repair.patterns import Rows
 from scatterfuncs.scripting import Variant
 
 _TO_THE_END = 2**63 - 1

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from scatterfuncs import marks
-from scatterfuncs.passes import kernels
-from scatterfuncs.passes.convert_opset import NEWEST_OPSET
-from scatterfuncs.passes.element_types import Types
-from scatterfuncs.passes.literals import NUMBERS, type_name
-from scatterfuncs.passes.model_types import standard_opset
-from scatterfuncs.passes.operator_types import is_operator
+from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.index_patterns import has_unique_indices, match_gather, match_rows
+from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.shapes import Facts
+from scatterfuncs.literals.constants import NUMBERS, type_name
+from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.constants import typings
-from scatterfuncs.repair.facts import Facts
 from scatterfuncs.repair.findings import Finding, finding
-from scatterfuncs.repair.patterns import has_unique_indices, match_gather, match_rows
 from scatterfuncs.repair.replacing import Scatter
 
 _FIRST_OPSET = {"none": 0, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
@@ -62,15 +62,15 @@ def _reduction(node: ir.Node) -> str:
 
 def _kernel_faults(node: ir.Node, types: Types, opset: int) -> Iterator[Finding]:
     opset = min(opset, NEWEST_OPSET)
-    schema = kernels.schema_of(node, opset)
+    schema = kernel_support.schema_of(node, opset)
     if (
         schema is None
         or schema.deprecated
         or opset < _OLDEST_KERNELS
-        or kernels.has_kernel(node, types, opset)
+        or kernel_support.has_kernel(node, types, opset)
     ):
         return
-    names = " and ".join(dict.fromkeys(map(type_name, kernels.bind(node, schema, types).values())))
+    names = " and ".join(dict.fromkeys(map(type_name, kernel_support.bind(node, schema, types).values())))
     reduction = f" with reduction {_reduction(node)!r}" if is_operator(node, *SCATTERS) else ""
     if names:
         yield finding("no-kernel", node, f"onnxruntime cannot run it{reduction} on {names} in opset {opset}")

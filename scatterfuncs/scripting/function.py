@@ -20,8 +20,8 @@ from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import argument_types, run_function
 from scatterfuncs.export.linking import ORIGINAL, link, original
 from scatterfuncs.export.pipeline import guard_against_onnxruntime
-from scatterfuncs.passes.separate_levels import nodes_by_level
-from scatterfuncs.passes.shield_captures import shield_captures
+from scatterfuncs.lowering.onnxruntime.separate_levels import nodes_by_level
+from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 
 

@@ -12,7 +12,7 @@ from onnxscript._internal import irbuilder
 from onnxscript.values import Opset
 
 from scatterfuncs.export.linking import called_functions
-from scatterfuncs.passes.insert_cast_like import promote_literals
+from scatterfuncs.literals.insert_cast_like import promote_literals
 from scatterfuncs.scripting.converter import Converter
 from scatterfuncs.scripting.expressions import Evaluator
 from scatterfuncs.scripting.source import Source

@@ -18,7 +18,7 @@ from scatterfuncs.export import registry
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import run_function
 from scatterfuncs.export.specs import Spec
-from scatterfuncs.passes.literals import NUMBERS
+from scatterfuncs.literals.constants import NUMBERS
 from scatterfuncs.scripting.expressions import is_tensor
 from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as

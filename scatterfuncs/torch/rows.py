@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.functions.core.plan import plan_index
-from scatterfuncs.passes.operator_types import is_operator
 from scatterfuncs.torch.splicing import Splicer, op
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")

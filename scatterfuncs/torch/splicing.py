@@ -15,10 +15,10 @@ import onnxscript.evaluator
 from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedNodesPass
 from onnxscript import opset18
 
+from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.export.linking import AnyFunction, link, start_loops
 from scatterfuncs.export.pipeline import settle
-from scatterfuncs.passes.element_types import infer_element_types
-from scatterfuncs.passes.fold_cast_like import FoldCastLikePass
+from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
 from scatterfuncs.scripting.template import Template
 
 op: Any = opset18

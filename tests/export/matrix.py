@@ -14,7 +14,7 @@ from onnxscript import onnx_types
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.targets import TARGETS
-from scatterfuncs.passes.convert_opset import NEWEST_OPSET, OLDEST_OPSET
+from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 
 OPSETS = range(OLDEST_OPSET, NEWEST_OPSET + 1)
 FLOATS = [np.dtype(t) for t in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)]

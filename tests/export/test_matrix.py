@@ -15,7 +15,7 @@ import scatterfuncs as sf
 from benchmarks.back_ends import on_openvino
 from scatterfuncs.export.linking import link
 from tests.export.matrix import OPSETS, check_form, sample
-from tests.passes.running import assert_gives
+from tests.running import assert_gives
 
 DATA, INDICES = np.array([[1.0, -2], [3, 4], [5, 6]]), np.array([[2], [0], [2]])
 largest = sf.scatter_nd.function(reduction="max")

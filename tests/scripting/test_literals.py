@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxscript import BOOL, DOUBLE, FLOAT, INT32, INT64, UINT8, opset15, opset18 as op
 
 import scatterfuncs as sf
-from tests.passes.text_models import expression, run
+from tests.text_models import expression, run
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 SIGNED = [np.int8, np.int16, np.int32, np.int64]

@@ -14,7 +14,7 @@ from scatterfuncs import functions
 from scatterfuncs.export import registry
 from scatterfuncs.export.linking import link
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.passes.mend_types import MendTypesPass
+from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.scripting.template import Template
 from tests.twins.builder import TWINS
 
@@ -39,7 +39,7 @@ CASES = [
 def run(model, arrays):
     for value, array in zip(model.graph.inputs, arrays, strict=True):
         value.type, value.shape = ir.TensorType(ir.tensor(array).dtype), ir.Shape([None] * array.ndim)
-    MendTypesPass()(model)
+    LegalizeTypesPass()(model)
     feeds = {value.name: array for value, array in zip(model.graph.inputs, arrays, strict=True)}
     inlined = onnx.inliner.inline_local_functions(ir.to_proto(model))
     return Session(inlined, threads=1, optimize=False).run(feeds)

@@ -9,13 +9,13 @@ from typing import Any
 import onnx_ir as ir
 import onnxscript
 
+from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.export.linking import AnyFunction, link
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_shape, differ, shape_text
 from scatterfuncs.functions.options import REDUCTIONS, one_of
 from scatterfuncs.functions.xla.axes import Axes
 from scatterfuncs.functions.xla.dims import LAST, ScatterDims
-from scatterfuncs.passes.element_types import infer_element_types
 
 
 def parse_dims(name: str, value: Any) -> ScatterDims:

@@ -1,0 +1,119 @@
+"""Replace one node by several, under names that are unique in every scope that can see them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from scatterfuncs.analysis.element_types import Types
+
+
+def values_of(scope: ir.Graph | ir.Function) -> Iterator[ir.Value]:
+    """Every value that is defined in `scope` or its subgraphs."""
+    for graph in (scope.graph if isinstance(scope, ir.Function) else scope, *scope.subgraphs()):
+        yield from graph.inputs
+        yield from graph.initializers.values()
+        for node in graph:
+            yield from node.outputs
+
+
+def describe(node: ir.Node) -> str:
+    """How a message refers to a node; one with no name is known by its output."""
+    if node.name:
+        return f"{node.op_type} node {node.name!r}"
+    return f"the {node.op_type} node that makes {node.outputs[0].name!r}"
+
+
+class Names:
+    """Fresh names for a main graph or function. onnx-ir's own are unique in one subgraph only."""
+
+    def __init__(self, scope: ir.Graph | ir.Function) -> None:
+        self._scope = scope
+        self._counts: dict[str, int] = {}
+
+    @functools.cached_property
+    def _taken(self) -> set[str | None]:
+        return {value.name for value in values_of(self._scope)} | {
+            node.name for node in self._scope.all_nodes()
+        }
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+
+class Builder:
+    """Collects standard-domain nodes, named after `stem`, for the caller to place."""
+
+    def __init__(self, names: Names, stem: str | None) -> None:
+        self.names = names
+        self.nodes: list[ir.Node] = []
+        self._stem = stem or "value"
+
+    def add(self, node: ir.Node) -> Sequence[ir.Value]:
+        for output in node.outputs:
+            output.name = self.names.fresh(f"{self._stem}_{node.op_type.lower()}")
+        node.name = node.name or node.outputs[0].name
+        self.nodes.append(node)
+        return node.outputs
+
+    def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
+        return self.add(ir.node(op_type, inputs, attributes))[0]
+
+    def constant(self, value: int | Sequence[int], dtype: ir.DataType = ir.DataType.INT64) -> ir.Value:
+        return self.op("Constant", value=ir.tensor(np.array(value, dtype.numpy())))
+
+    def cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
+        return self.op("Cast", value, to=int(dtype))
+
+
+class Replacement(Builder):
+    """The nodes that will stand in for `node`. The graph is untouched until `commit`."""
+
+    def __init__(self, node: ir.Node, names: Names, types: Types) -> None:
+        super().__init__(names, node.outputs[0].name)
+        self.types = types
+        self.node = node
+        self.successor = node
+
+    def again(
+        self, *inputs: ir.Value | None, op_type: str | None = None, **changes: Any
+    ) -> Sequence[ir.Value]:
+        """The node, with its name and metadata, on other inputs. An attribute set to None is dropped."""
+        node = self.node
+        attributes = {name: a for name, a in {**node.attributes, **changes}.items() if a is not None}
+        outputs = self.add(
+            ir.node(
+                op_type or node.op_type,
+                inputs,
+                attributes,
+                num_outputs=len(node.outputs),
+                name=node.name,
+                doc_string=node.doc_string,
+                metadata_props=dict(node.metadata_props),
+            )
+        )
+        self.successor = self.nodes[-1]
+        for old, new in zip(node.outputs, outputs, strict=True):
+            if old.name == "":  # an optional output that is not asked for
+                new.name = ""
+        return outputs
+
+    def commit(self, outputs: Sequence[ir.Value]) -> None:
+        """Swap the nodes in. `outputs` take over the names, types and users of the old outputs."""
+        node = self.node
+        assert node.graph is not None
+        for old, new in zip(node.outputs, outputs, strict=True):
+            if old in self.types:
+                self.types[new] = self.types[old]
+            new.doc_string = old.doc_string
+            new.metadata_props.update(old.metadata_props)
+        ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, outputs)

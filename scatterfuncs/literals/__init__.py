@@ -1,0 +1,1 @@
+"""The pass that rewrites literal operands into CastLike form, and its inverse."""

@@ -1,0 +1,132 @@
+"""Remove CastLike, for back ends that lack it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from scatterfuncs.analysis.element_types import TypeInference
+from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.editing import describe
+from scatterfuncs.literals.check import PROMOTED, check_literals
+from scatterfuncs.literals.constants import (
+    NUMBERS,
+    Array,
+    as_literal,
+    converted,
+    drop_unused,
+    holds,
+    numbers_of,
+)
+
+_Calls = Sequence[Mapping[ir.Value, ir.DataType]]
+"""The types in one body, for each way in which it is called."""
+
+
+@dataclasses.dataclass
+class FoldCastLikeResult(ir.passes.PassResult):
+    """What `FoldCastLikePass` did, and what it could not do."""
+
+    folded: int = 0
+    """How many CastLike nodes are gone."""
+    unresolved: tuple[str, ...] = ()
+    """A sentence for each CastLike that stays because its type is unknown."""
+
+
+class FoldCastLikePass(ir.passes.InPlacePass):
+    """Replace each CastLike whose type is known; the inverse of `InsertCastLikePass`.
+
+    - One that changes no type is removed.
+    - One of a literal becomes a Constant of the new type.
+    - Any other becomes a Cast.
+    - A function in which a CastLike gives different types in different calls is inlined first.
+
+    Raises:
+        LiteralError: if a script's literal meets an integer type that cannot hold it.
+    """
+
+    def call(self, model: ir.Model) -> FoldCastLikeResult:
+        bodies = _typed_bodies(model)
+        while generic := {body for body, calls in bodies.items() if _has_several_targets(body, calls)}:
+            InlinePass(criteria=generic.__contains__)(model)
+            bodies = _typed_bodies(model)
+        for body, calls in bodies.items():
+            for types in calls:
+                check_literals(body, types)
+        folded, unresolved, spare = 0, [], []
+        for body, calls in bodies.items():
+            for node in _cast_likes(body):
+                if (dtype := _agreed(node.outputs[0], calls)) is not None:
+                    spare += _fold(node, dtype, _agreed(node.inputs[0], calls))
+                    folded += 1
+                else:
+                    where = f" in function {body.name!r}" if isinstance(body, ir.Function) else ""
+                    unresolved.append(f"{describe(node)}{where} stays: the type that it casts to is unknown")
+        drop_unused(spare)
+        return FoldCastLikeResult(model, folded > 0, folded, tuple(unresolved))
+
+
+def _typed_bodies(model: ir.Model) -> dict[ir.Graph | ir.Function, _Calls]:
+    inference = TypeInference(model.functions)
+    bodies: dict[ir.Graph | ir.Function, _Calls] = {
+        model.graph: [inference.infer(model.graph, model.opset_imports)]
+    }
+    called = {function: list(calls.values()) for function, calls in inference.calls.items()}
+    for function in model.functions.values():
+        bodies[function] = called.get(function) or [inference.infer(function, function.opset_imports)]
+    return bodies
+
+
+def _cast_likes(body: ir.Graph | ir.Function) -> list[ir.Node]:
+    return [node for node in body.all_nodes() if is_operator(node, "CastLike")]
+
+
+def _has_several_targets(body: ir.Graph | ir.Function, calls: _Calls) -> bool:
+    return len(calls) > 1 and any(
+        len({types.get(node.outputs[0]) for types in calls}) > 1 for node in _cast_likes(body)
+    )
+
+
+def _agreed(value: ir.Value | None, calls: _Calls) -> ir.DataType | None:
+    dtypes = {None if value is None else types.get(value) for types in calls}
+    return dtypes.pop() if len(dtypes) == 1 else None
+
+
+def _fold(node: ir.Node, dtype: ir.DataType, source_type: ir.DataType | None) -> list[ir.Value]:
+    """Rewrite the node in place. Returns the values that this may have left unused."""
+    source, result = node.inputs[0], node.outputs[0]
+    assert source is not None
+    literal = as_literal(source)
+    node.resize_inputs(1)
+    node.metadata_props.pop(PROMOTED, None)
+    # A graph's output needs a node of its own there, and a name that does not change.
+    if source_type == dtype and not result.is_graph_output():
+        result.replace_all_uses_with(source)
+        node.resize_inputs(0)
+        return [result]
+    if literal is not None and literal.array is not None and _cast_is_defined(literal.array, dtype):
+        node.op_type = "Constant"
+        node.resize_inputs(0)
+        node.attributes.clear()
+        node.attributes.add(ir.AttrTensor("value", ir.Tensor(converted(literal.array, dtype))))
+        return [source]
+    if source_type == dtype:
+        node.op_type = "Identity"
+        node.attributes.clear()
+    else:
+        node.op_type = "Cast"
+        node.attributes.add(ir.AttrInt64("to", int(dtype)))
+    return []
+
+
+def _cast_is_defined(array: Array, dtype: ir.DataType) -> bool:
+    """ONNX leaves open what a float gives in an integer type that is too small for it."""
+    if dtype not in NUMBERS:
+        return False
+    if array.dtype.kind in "biu" or not dtype.is_integer():
+        return True
+    return all(math.isfinite(number) and holds(dtype, math.trunc(number)) for number in numbers_of(array))

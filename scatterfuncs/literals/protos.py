@@ -1,0 +1,82 @@
+"""The CastLike passes as functions from a proto to a new one."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import TypeVar
+
+import onnx
+import onnx_ir as ir
+
+from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
+from scatterfuncs.literals.insert_cast_like import InsertCastLikePass
+
+_Proto = TypeVar("_Proto", onnx.ModelProto, onnx.FunctionProto, onnx.GraphProto)
+_logger = logging.getLogger("scatterfuncs")
+
+
+def insert_cast_like(x: _Proto, *, opset: int | None = None) -> _Proto:
+    """A copy of a model, function or graph in which each literal takes the type of what it meets.
+
+    `Add(A, 1)` becomes `Add(A, CastLike(1, A))`; `sf.passes.InsertCastLikePass` has the rules, and returns
+    its report as data. Here each cast is logged at level INFO to the logger "scatterfuncs", one warning lists
+    the casts that lose digits, and another the literals whose type could not be found.
+
+    Args:
+        x: Not modified.
+        opset: For a GraphProto, which does not record its own; by default the newest.
+    """
+    result = InsertCastLikePass().call(_as_model(x, opset))
+    for inserted in result.casts:
+        _logger.info("%s", inserted)
+    _warn([str(inserted) for inserted in result.casts if inserted.loses_digits])
+    _warn(result.unresolved)
+    return _as_proto(result.model, x)
+
+
+def fold_cast_like(x: _Proto, *, opset: int | None = None) -> _Proto:
+    """A copy of a model, function or graph without CastLike; the inverse of `insert_cast_like`.
+
+    A CastLike whose type is unknown, as in a function on its own, stays, and a warning lists them.
+
+    Args:
+        x: Not modified.
+        opset: For a GraphProto, which does not record its own; by default the newest.
+    """
+    result = FoldCastLikePass().call(_as_model(x, opset))
+    _logger.info("%d CastLike nodes are folded", result.folded)
+    _warn(result.unresolved)
+    return _as_proto(result.model, x)
+
+
+def _warn(lines: Sequence[str]) -> None:
+    if lines:
+        warnings.warn("\n".join(lines), stacklevel=3)
+
+
+def _as_model(x: object, opset: int | None) -> ir.Model:
+    if not isinstance(x, onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto):
+        raise TypeError(f"x must be a ModelProto, FunctionProto or GraphProto; got {type(x).__name__}")
+    if isinstance(x, onnx.GraphProto):
+        newest = onnx.defs.onnx_opset_version()
+        if opset is not None and not (isinstance(opset, int) and 1 <= opset <= newest):
+            raise ValueError(f"opset must be an integer from 1 to {newest}; got {opset!r}")
+        graph = ir.serde.deserialize_graph(x)
+        graph.opset_imports[""] = opset or newest
+        return ir.Model(graph, ir_version=onnx.IR_VERSION)
+    if opset is not None:
+        raise ValueError(f"opset must be None for a {type(x).__name__}, which has its own; got {opset!r}")
+    if isinstance(x, onnx.ModelProto):
+        return ir.serde.deserialize_model(x)
+    functions = [ir.serde.deserialize_function(x)]
+    return ir.Model(ir.Graph([], [], nodes=[]), ir_version=onnx.IR_VERSION, functions=functions)
+
+
+def _as_proto(model: ir.Model, like: _Proto) -> _Proto:
+    if isinstance(like, onnx.ModelProto):
+        return ir.serde.serialize_model(model)
+    if isinstance(like, onnx.GraphProto):
+        return ir.serde.serialize_graph(model.graph)
+    return ir.serde.serialize_function(next(iter(model.functions.values())))

@@ -1,0 +1,58 @@
+"""Keep a function from being called both inside and outside a subgraph."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from scatterfuncs.analysis.operator_types import subgraphs
+
+
+def nodes_by_level(graph: ir.Graph, level: int = 0) -> Iterator[tuple[ir.Node, int]]:
+    """Each node, with the number of subgraphs around it added to `level`."""
+    for node in graph:
+        yield node, level
+        for subgraph in subgraphs(node):
+            yield from nodes_by_level(subgraph, level + 1)
+
+
+class SeparateLevelsPass(ir.passes.InPlacePass):
+    """Copy each function that is called at several depths of If, Loop and Scan, so that each has its own.
+
+    When onnxruntime inlines a function, it names the values after the function and keeps the names unique only
+    within one graph. Its optimiser can then mistake an outer value for an inner one.
+    """
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        originals = dict(model.functions)
+        renames: list[tuple[ir.Node, str]] = []  # made last, so that copies are of unedited bodies
+        names: dict[tuple[ir.OperatorIdentifier, int], str] = {}
+        used: set[ir.OperatorIdentifier] = set()
+        pending = [(model.graph, 0)]
+        while pending:
+            for node, level in nodes_by_level(*pending.pop()):
+                if (key := node.op_identifier()) not in originals:
+                    continue
+                if (key, level) not in names:
+                    function = (
+                        _add_copy(model, originals[key], level) if key in used else model.functions[key]
+                    )
+                    used.add(key)
+                    names[key, level] = function.name
+                    pending.append((function.graph, level))
+                renames.append((node, names[key, level]))
+        for node, name in renames:
+            node.op_type = name
+        return ir.passes.PassResult(model, len(model.functions) > len(originals))
+
+
+def _add_copy(model: ir.Model, function: ir.Function, level: int) -> ir.Function:
+    copy = function.clone()
+    for number in itertools.count(level):
+        copy.name = f"{function.name}__level_{number}"
+        if copy.identifier() not in model.functions:
+            break
+    model.functions[copy.identifier()] = copy
+    return copy
