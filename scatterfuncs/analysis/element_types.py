@@ -39,6 +39,27 @@ def infer_element_types(
     return TypeInference(functions).infer(graph, opset_imports, input_types or ())
 
 
+def output_types(
+    node: ir.Node, inputs: _Row, opset_imports: Mapping[str, int], bindings: Attributes | None
+) -> _Row:
+    """The element types of the outputs of an operator that has no subgraph."""
+    if (operator := operator_types(node, opset_imports)) is None:
+        return [None] * len(node.outputs)
+    variables: dict[str | None, ir.DataType | None] = {}
+    for index, value in enumerate(node.inputs):
+        if value is not None and (variable := operator.input(index).variable):
+            variables[variable] = variables.get(variable) or inputs[index]
+    outputs = []
+    for index in range(len(node.outputs)):
+        formal = operator.output(index)
+        if formal.only_type or formal.variable in variables:
+            outputs.append(formal.only_type or variables[formal.variable])
+        else:
+            rule = type_from_attributes(node, operator, bindings)
+            outputs.append(rule if rule is None or isinstance(rule, ir.DataType) else inputs[rule])
+    return outputs
+
+
 class TypeInference:
     """Infers types through calls, once for each callee, input types and attributes."""
 
@@ -101,21 +122,7 @@ class _Body:
                 self.visit(body, ())
         if (callee := self._inference.functions.get(node.op_identifier())) is not None:
             return self._inference.call(callee, inputs, call_bindings(node, callee, self._bindings))
-        if (operator := operator_types(node, self._opset_imports)) is None:
-            return ()
-        variables: dict[str | None, ir.DataType | None] = {}
-        for index, value in enumerate(node.inputs):
-            if value is not None and (variable := operator.input(index).variable):
-                variables[variable] = variables.get(variable) or inputs[index]
-        outputs = []
-        for index in range(len(node.outputs)):
-            formal = operator.output(index)
-            if formal.only_type or formal.variable in variables:
-                outputs.append(formal.only_type or variables[formal.variable])
-            else:
-                rule = type_from_attributes(node, operator, self._bindings)
-                outputs.append(rule if rule is None or isinstance(rule, ir.DataType) else inputs[rule])
-        return outputs
+        return output_types(node, inputs, self._opset_imports, self._bindings)
 
     def _control_flow(self, node: ir.Node, bodies: Sequence[ir.Graph], inputs: _Row) -> _Row:
         if node.op_type == "If":

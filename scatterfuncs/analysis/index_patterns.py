@@ -7,9 +7,10 @@ import dataclasses
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.analysis.shapes import Facts, constant_tensor, read
-from scatterfuncs.analysis.sizes import Size
+from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.sizes import Size, at_least
 
 _VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
@@ -41,7 +42,7 @@ class Rows:
     fill: ir.Node | None
 
 
-def match_rows(node: ir.Node, facts: Facts) -> Rows | None:
+def match_rows(node: ir.Node, facts: Shapes) -> Rows | None:
     """None unless the node scatters whole rows, of more than one element, by an index that may repeat."""
     data, indices, updates = (facts[value].shape for value in node.inputs)
     spread = indices or updates
@@ -72,11 +73,11 @@ def match_rows(node: ir.Node, facts: Facts) -> Rows | None:
     return Rows(index, axis, rank, count, loose, facts.origin(node.inputs[0]), source, gather, fill)
 
 
-def _repeated(indices: ir.Value, axis: int, facts: Facts) -> ir.Value | None:
+def _repeated(indices: ir.Value, axis: int, facts: Shapes) -> ir.Value | None:
     """What Expand or Tile nodes make `indices` of. `axis` counts from the end."""
     found = None
     while (node := indices.producer()) is not None:
-        repeats = facts[node.inputs[1]].contents if is_operator(node, "Tile") else None
+        repeats = facts[node.inputs[1]].sizes if is_operator(node, "Tile") else None
         spreads = is_operator(node, "Expand") or (repeats is not None and repeats[axis:][:1] == (1,))
         if not spreads and not _widens(node, facts):
             break
@@ -85,34 +86,34 @@ def _repeated(indices: ir.Value, axis: int, facts: Facts) -> ir.Value | None:
     return found
 
 
-def _widens(node: ir.Node, facts: Facts) -> bool:
+def _widens(node: ir.Node, facts: Shapes) -> bool:
     if not is_operator(node, "Cast"):
         return False
-    return (facts.types.get(facts.origin(node.inputs[0])), facts.types.get(node.outputs[0])) == (
+    return (facts[node.inputs[0]].dtype, facts[node.outputs[0]].dtype) == (
         ir.DataType.INT32,
         ir.DataType.INT64,
     )
 
 
-def _without_views(value: ir.Value, facts: Facts) -> ir.Value:
+def _without_views(value: ir.Value, facts: Shapes) -> ir.Value:
     while (node := value.producer()) is not None and (is_operator(node, *_VIEWS) or _widens(node, facts)):
         value = facts.origin(node.inputs[0])
     return value
 
 
-def match_gather(updates: ir.Value | None, facts: Facts) -> ir.Node | None:
+def match_gather(updates: ir.Value | None, facts: Shapes) -> ir.Node | None:
     """The Gather of whole rows, along the first axis, that makes a ScatterND's updates."""
     return _gather(facts.origin(updates), 0, len(facts[updates].shape or ()), facts)
 
 
-def _gather(updates: ir.Value, axis: int, rank: int, facts: Facts) -> ir.Node | None:
+def _gather(updates: ir.Value, axis: int, rank: int, facts: Shapes) -> ir.Node | None:
     node = updates.producer()
     if node is None or not is_operator(node, "Gather") or len(facts[node.inputs[1]].shape or ()) != 1:
         return None
     return node if node.attributes.get_int("axis", 0) in (axis, axis - rank) else None
 
 
-def _fill(updates: ir.Value, facts: Facts) -> ir.Node | None:
+def _fill(updates: ir.Value, facts: Shapes) -> ir.Node | None:
     node = updates.producer()
     if node is not None and is_operator(node, "Expand"):
         shape = facts[node.inputs[0]].shape
@@ -120,7 +121,7 @@ def _fill(updates: ir.Value, facts: Facts) -> ir.Node | None:
     return node if is_operator(node, "ConstantOfShape") else None
 
 
-def has_unique_indices(node: ir.Node, facts: Facts) -> bool:
+def has_unique_indices(node: ir.Node, facts: Shapes) -> bool:
     """Whether a ScatterND provably names no position twice."""
     indices, shape = facts.origin(node.inputs[1]), facts[node.inputs[1]].shape
     if not shape or not isinstance(depth := shape[-1], int):
@@ -129,12 +130,12 @@ def has_unique_indices(node: ir.Node, facts: Facts) -> bool:
         return True
     source = _without_views(indices, facts)
     if depth == 1 and (counter := source.producer()) is not None and is_operator(counter, "Range"):
-        start, _, step = (facts[value].contents for value in counter.inputs)
-        return all(s is not None and (isinstance(s[0], str) or s[0] >= 0) for s in (start, step))
+        start, _, step = (facts[value].sizes for value in counter.inputs)
+        return all(s is not None and at_least(s[0], 0) for s in (start, step))
     return depth > 0 and _constant_is_unique(source, depth, facts[node.inputs[0]].shape)
 
 
-def _lists_positions(indices: ir.Value, facts: Facts) -> bool:
+def _lists_positions(indices: ir.Value, facts: Shapes) -> bool:
     """Whether `indices` are the transpose of a NonZero, as for a mask."""
     node = indices.producer()
     if node is None or not is_operator(node, "Transpose"):

@@ -1,7 +1,8 @@
-"""What can be proved of a graph's values before it runs: shapes, sizes held as tensors, and equalities.
+"""The shape analysis: each value's element type, shape and small contents, and which values are equal.
 
 ONNX's inference of a whole model loses a size at the first Reshape or Slice that computes one, and believes
-the shapes that exporters declare, which can be wrong. Here it is asked about one node at a time.
+the shapes that exporters declare, which can be wrong. Here it is asked about one node at a time. The inputs'
+declared shapes are believed, and dimensions with one name are taken to be equal.
 """
 
 from __future__ import annotations
@@ -9,160 +10,182 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Hashable, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-import numpy.typing as npt
+import numpy as np
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.analysis import sizes
-from scatterfuncs.analysis.element_types import infer_element_types
+from scatterfuncs.analysis.element_types import output_types
+from scatterfuncs.analysis.evaluation import VIEWS, result_contents
+from scatterfuncs.analysis.facts import SMALL, Fact, constant_tensor
 from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import (
     Attributes,
     bound_attributes,
     call_bindings,
+    check_call,
     is_operator,
     subgraphs,
 )
-from scatterfuncs.analysis.sizes import MOST_SIZES, Fact, Size, Sizes
+from scatterfuncs.analysis.shape_rules import pad_widths, result_shape, slice_bounds
+from scatterfuncs.analysis.sizes import Size, Sizes, named, unknown
 
-# Operators that compute indices. Two such nodes on equal operands give equal results.
-_INDEXING = (
-    *("Cast", "Concat", "ConstantOfShape", "Equal", "Expand", "Gather", "GatherND", "NonZero", "Not"),
-    *("Range", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
-)
-_Seen = MutableMapping[Hashable, ir.Value]
+_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomUniform")
+_MOST_SIZES = 16  # a longer int64 vector is not taken for a shape
 
 
-def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """The tensor behind `value`, unless it is computed or a caller may override it."""
-    if value is None or value.is_graph_input():
-        return None
-    node = value.producer()
-    if node is not None and any(a.is_ref() or a.name == "sparse_value" for a in node.attributes.values()):
-        return None
-    if node is not None and is_operator(node, "Constant") and "value" in node.attributes:
-        return node.attributes["value"].as_tensor()  # get_const_tensor would rename it
-    return ir.convenience.get_const_tensor(value)
+class Shapes:
+    """The facts of one graph or function body and its subgraphs, as `shapes[value]`.
 
-
-def read(tensor: ir.TensorProtocol | None) -> npt.NDArray[Any] | None:
-    """The elements, unless they are in a file whose folder is not known."""
-    if tensor is None or (isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir):
-        return None
-    return tensor.numpy()
-
-
-class Facts:
-    """The facts of the main graph and its subgraphs. Nodes must be in topological order."""
+    Nodes must be in topological order. Calls are followed, but the values inside a callee have no facts here.
+    """
 
     def __init__(self, model: ir.Model) -> None:
-        self._model = model
-        self._opset = standard_opset(model.graph, model)
-        self.types = infer_element_types(
-            model.graph, opset_imports=model.opset_imports, functions=model.functions
-        )
+        """Analyse the main graph."""
+        self._start(model.functions, model.graph.opset_imports | {"": standard_opset(model.graph, model)})
+        self._visit(model.graph, [_declared(value) for value in model.graph.inputs])
+
+    @classmethod
+    def of_call(
+        cls,
+        functions: Mapping[ir.OperatorIdentifier, ir.Function],
+        function: ir.Function,
+        inputs: Sequence[Fact],
+        bindings: Attributes | None = None,
+        callers: Sequence[ir.Function] = (),
+    ) -> Shapes:
+        """Analyse a function's body for one call."""
+        check_call(function, callers)
+        shapes = cls.__new__(cls)
+        shapes._start(functions, function.opset_imports, bindings, [*callers, function])
+        shapes._visit(function.graph, inputs)
+        return shapes
+
+    def _start(
+        self,
+        functions: Mapping[ir.OperatorIdentifier, ir.Function],
+        opsets: Mapping[str, int],
+        bindings: Attributes | None = None,
+        callers: Sequence[ir.Function] = (),
+    ) -> None:
+        self._functions, self._opsets, self._bindings, self._callers = functions, opsets, bindings, callers
         self._facts: dict[ir.Value | None, Fact] = {}
         self._origins: dict[ir.Value, ir.Value] = {}
-        self._symbols = (f"#{number}" for number in itertools.count())
-        for value in model.graph.inputs:
-            self._facts[value] = Fact(self._sizes(value.shape))
-        self._visit(model.graph, None, {})
+        self._seen: collections.ChainMap[Hashable, ir.Value] = collections.ChainMap()
 
     def __getitem__(self, value: ir.Value | None) -> Fact:
-        return self._facts.get(value, Fact())
+        return self._facts.get(value) or Fact()
 
     def origin(self, value: ir.Value | None) -> ir.Value:
         """The earliest value in scope that is known to equal `value`."""
         assert value is not None
         return self._origins.get(value, value)
 
-    def _sizes(self, shape: ir.Shape | None) -> Sizes | None:
-        return None if shape is None else tuple(map(self._size, shape))
+    def operands(self, node: ir.Node) -> list[Fact | None]:
+        """The facts of a node's inputs, with None for one that is omitted."""
+        return [None if value is None else self[value] for value in node.inputs]
 
-    def _size(self, size: int | ir.SymbolicDim) -> Size:
-        if isinstance(size, int):
-            return size if size >= 0 else next(self._symbols)
-        return next(self._symbols) if size.value in (None, "", "?") else str(size.value)
+    def holding(self, fact: Fact) -> ir.Value | None:
+        """A value in the current scope that has the contents of `fact`."""
+        return self._seen.get(fact.key)
 
-    def _visit(self, graph: ir.Graph, bindings: Attributes | None, outer: _Seen) -> None:
-        seen = collections.ChainMap({}, outer)
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """What is added inside is in a subgraph, and so is no origin of anything after it."""
+        self._seen = self._seen.new_child()
+        yield
+        self._seen = self._seen.parents
+
+    def define(self, value: ir.Value, fact: Fact, key: Hashable = None) -> None:
+        """Record `fact`. Values with one `key`, or with the same contents, are equal."""
+        fact = _with_symbols(fact)
+        keys = [each for each in (key, fact.key) if each is not None]
+        origin = next((self._seen[each] for each in keys if each in self._seen), value)
+        self._origins[value], self._facts[value] = origin, fact if origin is value else self[origin]
+        for each in keys:
+            self._seen.setdefault(each, origin)
+
+    def add(self, node: ir.Node) -> None:
+        """Analyse a node that comes after all those analysed so far."""
+        attributes = bound_attributes(node, self._bindings)
+        facts, key = self._infer(node, attributes), self._key(node, attributes)
+        for position, (value, fact) in enumerate(zip(node.outputs, facts, strict=False)):
+            if (same := self._unchanged(node, position, fact)) is not None:
+                self._origins[value], self._facts[value] = self.origin(same), self[same]
+            else:
+                self.define(value, fact, key and (key, position))
+
+    def _visit(self, graph: ir.Graph, inputs: Sequence[Fact]) -> list[Fact]:
         for value in graph.initializers.values():
             if (tensor := constant_tensor(value)) is not None:
-                self._facts[value] = _constant_fact(tensor)
+                self.define(value, Fact.of_tensor(tensor))
+        for value, fact in zip(graph.inputs, itertools.chain(inputs, itertools.repeat(Fact())), strict=False):
+            self.define(value, fact)
         for node in graph:
-            for value, fact in zip(node.outputs, self._infer(node, bindings, seen), strict=False):
-                self._facts[value] = fact
-            if bindings is None and (origin := self._equal_value(node, seen)) is not None:
-                self._origins[node.outputs[0]] = origin
-                self._facts[node.outputs[0]] = self[origin]
+            self.add(node)
+        return [self[value] for value in graph.outputs]
 
-    def _infer(self, node: ir.Node, bindings: Attributes | None, seen: _Seen) -> Sequence[Fact]:
+    def _subgraph(self, graph: ir.Graph, inputs: Sequence[Fact] = ()) -> list[Fact]:
+        with self.scope():
+            return self._visit(graph, inputs)
+
+    def _infer(self, node: ir.Node, attributes: Attributes) -> Sequence[Fact]:
         inputs = [self[value] for value in node.inputs]
-        if (callee := self._model.functions.get(node.op_identifier())) is not None:
-            return self._call(node, callee, inputs, bindings)
-        if is_operator(node, "Constant") and (tensor := constant_tensor(node.outputs[0])) is not None:
-            return [_constant_fact(tensor)]
-        if bodies := list(subgraphs(node)):
-            for body in bodies:
-                for value in body.inputs:
-                    self._facts[value] = self._carried(node, body, value)
-                self._visit(body, bindings, seen)
-            return self._branch(node) if is_operator(node, "If") else self._declared(node)
-        if (schema := schema_of(node, self._opset)) is None:
-            return self._declared(node)
-        attributes = bound_attributes(node, bindings)
+        if (callee := self._functions.get(node.op_identifier())) is not None:
+            bindings = call_bindings(node, callee, self._bindings)
+            body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers)
+            return [body[value] for value in callee.outputs]
+        if is_operator(node, "Constant") and (tensor := _constant(node, attributes)) is not None:
+            return [Fact.of_tensor(tensor)]
+        if is_operator(node, "If"):
+            return self._branch(node)
+        if is_operator(node, "Loop"):
+            return self._loop(node, inputs)
+        for graph in subgraphs(node):
+            self._subgraph(graph, [_declared(value) for value in graph.inputs])
+        schema = schema_of(node, self._opsets.get("", 0))
+        if schema is None or any(True for _ in subgraphs(node)):
+            return [_declared(value) for value in node.outputs]
+        dtypes = output_types(node, [fact.dtype for fact in inputs], self._opsets, self._bindings)
+        given = self.operands(node)
         values = {name: attribute.value for name, attribute in attributes.items()}
-        shape = sizes.shape_of(node.op_type, inputs, values)
-        shapes = [shape] if shape is not None else self._ask_onnx(node, schema, attributes)
-        contents = None
-        if self.types.get(node.outputs[0]) in (ir.DataType.INT64, ir.DataType.BOOL):
-            contents = sizes.contents_of(node.op_type, inputs, values, self.types[node.outputs[0]])
-        return [Fact(shapes[0], contents), *map(Fact, shapes[1:])]
-
-    def _call(
-        self, node: ir.Node, callee: ir.Function, inputs: Sequence[Fact], bindings: Attributes | None
-    ) -> Sequence[Fact]:
-        self.types |= infer_element_types(
-            callee,
-            opset_imports=callee.opset_imports,
-            functions=self._model.functions,
-            input_types=[self.types.get(value) if value else None for value in node.inputs],
+        shape = None
+        with contextlib.suppress(IndexError, TypeError, ValueError):  # the node is invalid
+            shape = result_shape(node.op_type, given, values)
+        shapes = self._ask_onnx(node, schema, attributes) if shape is None else [shape] * len(node.outputs)
+        first, *others = (
+            Fact(dtype or value.dtype, shape)
+            for value, dtype, shape in zip(node.outputs, dtypes, shapes, strict=True)
         )
-        self._facts.update(
-            zip(callee.inputs, itertools.chain(inputs, itertools.repeat(Fact())), strict=False)
-        )
-        self._visit(callee.graph, call_bindings(node, callee, bindings), {})
-        return [self[value] for value in callee.outputs]
-
-    def _declared(self, node: ir.Node) -> list[Fact]:
-        return [Fact(self._sizes(value.shape)) for value in node.outputs]
-
-    def _carried(self, node: ir.Node, body: ir.Graph, value: ir.Value) -> Fact:
-        """A body's input is as declared. Failing that, what a Loop carries keeps its rank, but not its sizes."""
-        if value.shape is None and is_operator(node, "Loop"):
-            start = self[node.inputs[body.inputs.index(value)]].shape
-            return Fact(None if start is None else tuple(next(self._symbols) for _ in start))
-        return Fact(self._sizes(value.shape))
+        return [Fact(first.dtype, first.shape, result_contents(node.op_type, given, values, first)), *others]
 
     def _branch(self, node: ir.Node) -> list[Fact]:
-        then, otherwise = (node.attributes[name].as_graph() for name in ("then_branch", "else_branch"))
-        if (condition := self[node.inputs[0]].contents) in ((0,), (1,)):
-            taken = then if condition == (1,) else otherwise
-            for output, result in zip(node.outputs, taken.outputs, strict=False):
-                if self.origin(result).graph is not taken:
-                    self._origins[output] = self.origin(result)
-            return [self[value] for value in taken.outputs]
-        return [self._either(a, b) for a, b in zip(then.outputs, otherwise.outputs, strict=False)]
+        branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
+        if (condition := self[node.inputs[0]].numbers) is not None and len(condition) == 1:
+            return self._subgraph(branches[0 if condition[0] else 1])
+        return [_either(a, b) for a, b in zip(*map(self._subgraph, branches), strict=False)]
 
-    def _either(self, first: ir.Value, second: ir.Value) -> Fact:
-        a, b = self[first].shape, self[second].shape
-        if a is None or b is None or len(a) != len(b):
-            return Fact()
-        return Fact(tuple(x if x == y else next(self._symbols) for x, y in zip(a, b, strict=True)))
+    def _loop(self, node: ir.Node, inputs: Sequence[Fact]) -> list[Fact]:
+        """What is carried keeps the sizes that one turn leaves as they are."""
+        body = node.attributes["body"].as_graph()
+        counters = [Fact(ir.DataType.INT64, ()), Fact(ir.DataType.BOOL, ())]
+        carried, varying = [Fact(fact.dtype, fact.shape) for fact in inputs[2:]], set[tuple[int, int]]()
+        while True:
+            results = self._subgraph(body, [*counters, *carried])[1:]
+            after = [_either(a, b) for a, b in zip(carried, results, strict=False)]
+            changed = {
+                (i, axis)
+                for i, (a, b) in enumerate(zip(carried, after, strict=False))
+                for axis, size in enumerate([a.rank, *(a.shape or ())])
+                if b.shape is None or size != [b.rank, *b.shape][axis]
+            }
+            if changed <= varying:
+                break
+            carried, varying = after, varying | changed
+        stacked = [Fact(r.dtype, None if r.shape is None else (unknown(), *r.shape)) for r in results]
+        return [*after, *stacked[len(after) :]]
 
     def _ask_onnx(
         self, node: ir.Node, schema: onnx.defs.OpSchema, attributes: Attributes
@@ -173,75 +196,112 @@ class Facts:
         for name, attribute in attributes.items():
             proto.attribute.append(ir.serde.serialize_attribute(attribute))
             proto.attribute[-1].name = name
-        types, data, inferred = {}, {}, {}
-        for name, value in zip(inputs, node.inputs, strict=True):
-            if value is not None:
-                fact, dtype = self[value], self.types.get(value, ir.DataType.FLOAT)
-                types[name] = onnx.helper.make_tensor_type_proto(dtype, fact.shape)
-                if fact.numbers is not None and fact.shape is not None:
-                    data[name] = onnx.helper.make_tensor(name, dtype, fact.shape, fact.numbers)  # type: ignore[arg-type]
+        types, data, inferred, symbols = {}, {}, {}, dict[Size, str]()
+        for name, fact in (
+            (name, self[v]) for name, v in zip(inputs, node.inputs, strict=True) if v is not None
+        ):
+            sizes = (
+                None
+                if fact.shape is None
+                else [
+                    s if isinstance(s, int) else symbols.setdefault(s, str(len(symbols))) for s in fact.shape
+                ]
+            )
+            types[name] = onnx.helper.make_tensor_type_proto(fact.dtype or ir.DataType.FLOAT, sizes)
+            if fact.array is not None and fact.array.size <= SMALL:
+                data[name] = onnx.numpy_helper.from_array(fact.array)
         # Nothing is known of the result of a node that ONNX refuses.
         with contextlib.suppress(
             onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError
         ):
-            imports = [onnx.helper.make_opsetid("", self._opset)]
+            imports = [onnx.helper.make_opsetid("", self._opsets[""])]
             inferred = onnx.shape_inference.infer_node_outputs(
                 schema, proto, types, data, opset_imports=imports
             )
+        by_name = {name: size for size, name in symbols.items()}
+        results = [inferred.get(name, onnx.TypeProto()).tensor_type for name in outputs]
         return [
-            self._sizes(ir.serde.deserialize_type_proto_for_shape(inferred[name]))
-            if name in inferred and inferred[name].HasField("tensor_type")
+            tuple(
+                d.dim_value if d.HasField("dim_value") else by_name.get(d.dim_param) or unknown()
+                for d in t.shape.dim
+            )
+            if t.HasField("shape")
             else None
-            for name in outputs
+            for t in results
         ]
 
-    def _equal_value(self, node: ir.Node, seen: _Seen) -> ir.Value | None:
-        if not is_operator(node, "Identity", *_INDEXING):
+    def _key(self, node: ir.Node, attributes: Attributes) -> Hashable:
+        """Equal for nodes that give equal results."""
+        if node.domain or node.op_type.startswith(_RANDOM) or node.op_type == "Constant":
             return None
-        source, output = node.inputs[0], node.outputs[0]
-        keeps_shape = self[output].shape is not None and self[output].shape == self[source].shape
-        if (
-            node.op_type == "Identity"
-            or (node.op_type in ("Reshape", "Expand") and keeps_shape)
-            or (node.op_type == "Slice" and keeps_shape and not any(node.inputs[4:]))
-            or (
-                node.op_type == "Cast"
-                and source in self.types
-                and self.types[source] == self.types.get(output)
-            )
-        ):
-            return self.origin(source)
-        operands = tuple(
-            value
-            and (self.origin(value) if self[value].contents is None else (self[value], self.types.get(value)))
-            for value in node.inputs
+        values = [(name, a.value) for name, a in sorted(attributes.items())]
+        settings = (
+            (name, Fact.of_tensor(v).key or id(v)) if isinstance(v, ir.TensorProtocol) else (name, repr(v))
+            for name, v in values
         )
-        attributes = sorted(
-            ir.serde.serialize_attribute(a).SerializeToString() for a in node.attributes.values()
+        if any(True for _ in subgraphs(node)) or any(a.is_ref() for a in attributes.values()):
+            return None
+        return (
+            node.op_type,
+            len(node.outputs),
+            *(value and self.origin(value) for value in node.inputs),
+            *settings,
         )
-        return _earlier(node, (node.op_type, operands, *attributes), seen)
+
+    def _unchanged(self, node: ir.Node, position: int, result: Fact) -> ir.Value | None:
+        """The value that the node passes on as its output at `position`."""
+        if is_operator(node, "If") and (condition := self[node.inputs[0]].numbers):
+            taken = node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()
+            origin = self.origin(taken.outputs[position])
+            return None if origin.graph is taken else origin
+        if node.domain or not node.inputs or position:
+            return None
+        source, inputs = node.inputs[0], self.operands(node)
+        if node.op_type in ("Cast", "CastLike"):
+            return source if result.dtype is not None and result.dtype == self[source].dtype else None
+        if node.op_type == "Identity" or (node.op_type == "Concat" and len(inputs) == 1):
+            return source
+        if result.shape is None or result.shape != self[source].shape:
+            return None
+        if node.op_type == "Slice":
+            idle = all(step == 1 for *_, step in (slice_bounds(inputs) or {0: (0, 0, 0)}).values())
+        elif node.op_type == "Pad":
+            idle = set(pad_widths(inputs) or ()) == {(0, 0)}
+        elif node.op_type in ("Add", "Sub", "Mul") and result.dtype is not None and result.dtype.is_integer():
+            idle = set(self[node.inputs[1]].sizes or [None]) == {int(node.op_type == "Mul")}
+        else:
+            idle = node.op_type in (*VIEWS, "Expand")
+        return source if idle else None
 
 
-def _earlier(node: ir.Node, key: Hashable, seen: _Seen) -> ir.Value | None:
-    first = seen.setdefault(key, node.outputs[0])
-    return None if first is node.outputs[0] else first
+def _with_symbols(fact: Fact) -> Fact:
+    """A short int64 vector may hold sizes, so its elements get symbols that can be followed into shapes."""
+    count = fact.size if fact.dtype == ir.DataType.INT64 and fact.rank in (0, 1) else None
+    if fact.contents is not None or not isinstance(count, int) or not 0 <= count <= _MOST_SIZES:
+        return fact
+    symbols = np.array([unknown(signed=True) for _ in range(count)], object if count else np.int64)
+    return Fact(fact.dtype, fact.shape, symbols if fact.rank else symbols.reshape(()))
 
 
-def forget_false_shapes(model: ir.Model) -> None:
-    """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
-    facts = Facts(model)
-    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
-        shape = facts[value].shape
-        if (
-            value not in model.graph.outputs
-            and None not in (shape, value.shape)
-            and len(shape or ()) != len(value.shape or ())
-        ):
-            value.shape = None
+def _declared(value: ir.Value) -> Fact:
+    def size(dim: int | ir.SymbolicDim) -> Size:
+        if isinstance(dim, int):
+            return dim if dim >= 0 else unknown()
+        return unknown() if dim.value in (None, "", "?") else named(str(dim.value))
+
+    is_tensor = value.shape is not None and isinstance(value.type, ir.TensorType | None)
+    return Fact(value.dtype, tuple(map(size, value.shape or ())) if is_tensor else None)
 
 
-def _constant_fact(tensor: ir.TensorProtocol) -> Fact:
-    shape = tuple(tensor.shape.numpy())
-    holds_sizes = tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32) and len(shape) <= 1
-    array = read(tensor) if holds_sizes and tensor.size <= MOST_SIZES else None
-    return Fact(shape, None if array is None else tuple(array.ravel().tolist()))
+def _constant(node: ir.Node, attributes: Attributes) -> ir.TensorProtocol | None:
+    if any(attribute.is_ref() for attribute in node.attributes.values()):
+        bound = [ir.Attr(name, a.type, a.value) for name, a in attributes.items() if not a.is_ref()]
+        return constant_tensor(ir.Node("", "Constant", [], bound).outputs[0]) if bound else None
+    return constant_tensor(node.outputs[0])
+
+
+def _either(a: Fact, b: Fact) -> Fact:
+    if a.shape is None or b.shape is None or a.rank != b.rank:
+        return Fact(a.dtype or b.dtype)
+    sizes = tuple(x if x == y else unknown() for x, y in zip(a.shape, b.shape, strict=True))
+    return Fact(a.dtype or b.dtype, sizes)

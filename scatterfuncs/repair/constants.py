@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import TypeInference, Types
+from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.analysis.shapes import constant_tensor, read
 from scatterfuncs.editing import Builder, Names
 from scatterfuncs.literals.constants import FLOATS, NUMBERS, as_literal, converted, type_name
 from scatterfuncs.passes import InsertCastLikePass

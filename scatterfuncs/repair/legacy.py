@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.analysis.shapes import constant_tensor, read
 from scatterfuncs.editing import Names, Replacement, describe
 from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError
 

@@ -9,7 +9,7 @@ from onnx_ir.passes.common import NameFixPass, TopologicalSortPass
 
 from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.analysis.shapes import forget_false_shapes
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.pipeline import settle
 from scatterfuncs.export.targets import check_target
@@ -101,7 +101,7 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
         raise_opset(model)
         opset, faults = OLDEST_OPSET, node_faults(model, target)
     if scatters := [fault.scatter for fault in faults if fault.scatter]:
-        forget_false_shapes(model)
+        _forget_false_shapes(model)
         replace_scatters(model, scatters)
     rules = {fault.finding.rule for fault in faults if fault.finding.mendable}
     calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
@@ -114,3 +114,15 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
         CastForMissingKernelsPass()(model)
     NameFixPass()(model)
     return model
+
+
+def _forget_false_shapes(model: ir.Model) -> None:
+    """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
+    shapes = Shapes(model)
+    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
+        if (
+            value not in model.graph.outputs
+            and value.shape is not None
+            and shapes[value].rank != len(value.shape)
+        ):
+            value.shape = None

@@ -13,7 +13,7 @@ from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.index_patterns import has_unique_indices, match_gather, match_rows
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.analysis.shapes import Facts
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.literals.constants import NUMBERS, type_name
 from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.repair.calls import SCATTERS
@@ -45,7 +45,7 @@ def node_faults(model: ir.Model, target: str) -> list[Fault]:
             found = [*_kernel_faults(node, types, opset), *_target_faults(node, target)]
             # The library's functions mend themselves when they are fitted to the target.
             if scope is model.graph and is_operator(node, *SCATTERS) and (found or not _is_ours(node)):
-                facts = facts or Facts(model)
+                facts = facts or Shapes(model)
                 faults += _scatter_faults(node, found, facts, opset, target)
             else:
                 faults += map(Fault, found)
@@ -88,7 +88,7 @@ def _target_faults(node: ir.Node, target: str) -> Iterator[Finding]:
 
 
 def _scatter_faults(
-    node: ir.Node, found: list[Finding], facts: Facts, opset: int, target: str
+    node: ir.Node, found: list[Finding], facts: Shapes, opset: int, target: str
 ) -> list[Fault]:
     reduction = _reduction(node)
     if reduction not in _FIRST_OPSET or (reduction == "mean" and opset < _FIRST_OPSET["mean"]):
@@ -120,7 +120,7 @@ def _scatter_faults(
         if scatter.rows and not _is_ours(node):
             reason = "its index is expanded across whole rows, which are then scattered one element at a time"
             found.append(finding("slow-scatter", node, reason))
-    dtype = facts.types.get(node.outputs[0])
+    dtype = facts[node.outputs[0]].dtype
     if dtype not in NUMBERS:
         kind = "its element type is not known" if dtype is None else f"no function takes {type_name(dtype)}"
         return [Fault(dataclasses.replace(f, reason=f"{f.reason}; {kind}", mendable=False)) for f in found]
