@@ -194,6 +194,63 @@ def _require_optional(build: Adaptation) -> Outputs:
     return None
 
 
+def _rank(value: ir.Value | None) -> int | None:
+    return None if value is None or value.shape is None else len(value.shape)
+
+
+def _known_type(build: Adaptation) -> DataType:
+    if (operand := build.operand(0)) not in build.types:
+        raise NoEquivalentError("its element type is not known")
+    return build.types[operand]
+
+
+def _gemm_of_any_rank(build: Adaptation) -> Outputs:
+    a, b, c = map(build.operand, range(3))
+    alpha, beta, rank = build.attribute("alpha", 1.0), build.attribute("beta", 1.0), _rank(a)
+    if rank == 2:
+        # From opset 29 a beta of 0 also hides a NaN in C.
+        return build.again(a, b) if c and not beta else None
+
+    def scaled(value: ir.Value, factor: float) -> ir.Value:
+        if factor == 1:
+            return value
+        if (dtype := _known_type(build)).is_integer() and not factor.is_integer():
+            raise NoEquivalentError("that opset takes only an A of rank 2")
+        return build.op("Mul", value, build.op("Constant", value=ir.tensor(factor, dtype)))
+
+    if build.attribute("transA") and rank != 1:
+        if rank is None:
+            raise NoEquivalentError("that opset takes only an A of rank 2, and the rank of A is not known")
+        a = build.op("Transpose", a, perm=[*range(rank - 2), rank - 1, rank - 2])
+    if build.attribute("transB"):
+        b = build.op("Transpose", b, perm=[1, 0])
+    (product,) = build.again(a, b, op_type="MatMul", alpha=None, beta=None, transA=None, transB=None)
+    product = scaled(product, alpha)
+    return [build.op("Add", product, scaled(c, beta)) if c and beta else product]
+
+
+def _shift_out_to_zero(build: Adaptation) -> Outputs:
+    """Before opset 28, a shift by the type's width or more is undefined."""
+    dtype = _known_type(build)
+    if dtype.is_signed():
+        raise NoEquivalentError(f"that opset's operator does not take {dtype.name.lower()}")
+    is_within = build.op("Less", build.operand(1), build.constant(dtype.bitwidth, dtype))
+    return [build.op("Mul", *build.again(*build.node.inputs), build.cast(is_within, dtype))]
+
+
+def _require_same_saturation(build: Adaptation) -> Outputs:
+    dtype = build.types.get(build.node.outputs[0])
+    if dtype in (DataType.FLOAT8E4M3FNUZ, DataType.FLOAT8E5M2FNUZ) and build.attribute("saturate", 1):
+        raise NoEquivalentError(f"an infinity cast to {dtype.name.lower()} gives NaN only before opset 24")
+    return None
+
+
+def _grid_sample_of_images(build: Adaptation) -> Outputs:
+    if _rank(build.operand(0)) not in (4, None):
+        raise NoEquivalentError("that opset takes only an input of rank 4")
+    return _renaming_modes({"linear": "bilinear", "cubic": "bicubic"})(build)
+
+
 Adapter = Callable[[Adaptation], Outputs]
 
 
@@ -221,6 +278,8 @@ _REDUCERS = [
 UP: dict[tuple[str, int], Adapter] = {
     **{(op_type, 18): _axes_to_input for op_type in _REDUCERS},
     ("BatchNormalization", 14): _require_inference,
+    ("Cast", 24): _require_same_saturation,
+    ("CastLike", 24): _require_same_saturation,
     ("DFT", 20): _dft_axis_to_input,
     ("GridSample", 20): _renaming_modes({"bilinear": "linear", "bicubic": "cubic"}),
     ("Mod", FLOORED_FLOAT_MOD_OPSET): _keep_truncated_mod,
@@ -233,9 +292,13 @@ DOWN: dict[tuple[str, int], Adapter] = {
     **{(op_type, 18): _axes_to_attribute for op_type in _REDUCERS},
     **{(op_type, version): _check_reduction for op_type in _SCATTER_FUNCTIONS for version in (16, 18, 29)},
     ("BatchNormalization", 14): _require_inference,
+    ("BitShift", 28): _shift_out_to_zero,
+    ("Cast", 24): _require_same_saturation,
     ("CastLike", 15): _cast,
+    ("CastLike", 24): _require_same_saturation,
     ("DFT", 20): _dft_axis_to_attribute,
-    ("GridSample", 20): _renaming_modes({"linear": "bilinear", "cubic": "bicubic"}),
+    ("Gemm", 29): _gemm_of_any_rank,
+    ("GridSample", 20): _grid_sample_of_images,
     ("Mod", FLOORED_FLOAT_MOD_OPSET): _floor_mod,
     ("OptionalGetElement", 18): _require_optional,
     ("OptionalHasElement", 18): _require_optional,

@@ -18,6 +18,7 @@ from scatterfuncs.analysis.model_types import (
 )
 from scatterfuncs.editing import Names, describe, values_of
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
+from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.substitute_types import carriers
 
 OLDEST_OPSET = 13
@@ -27,6 +28,9 @@ NEWEST_OPSET = 28
 # Operators that are replaced by their definition on crossing a version. GroupNormalization's scale is per
 # group before 21 and per channel after; onnxruntime cannot run Swish above 24.
 _EXPANDED_AT = {"GroupNormalization": 21, "Swish": 25}
+# These are replaced on the way down only. HammingWindow's coefficients changed; the others took on more cases.
+_EXPANDED_BELOW = {"Attention": 24, "HammingWindow": 29, "MeanVarianceNormalization": 29}
+_ACCOUNTED_FOR = {*UP, *DOWN, *COMPATIBLE, *_EXPANDED_AT.items(), *_EXPANDED_BELOW.items()}
 
 
 class OpsetError(ValueError):
@@ -37,10 +41,11 @@ class ConvertOpsetPass(ir.passes.InPlacePass):
     """Convert the main graph, its subgraphs and every function, each from its own opset, to `opset`.
 
     - Operators whose form changed are rewritten: axes as attribute or input, Shape's range, Reshape's
-      `allowzero`, Split's `num_outputs`, CastLike below 15, and the others in `opset_adapters`.
+      `allowzero`, Split's `num_outputs`, CastLike below 15, and the others in `adapters.py`.
     - An operator that the opset lacks is replaced by its definition, if ONNX gives it one.
     - An attribute that the opset lacks is dropped if it has its default value.
-    - Anything else raises `OpsetError`, which names the node.
+    - Anything else raises `OpsetError`, which names the node. So does an operator whose schema changed on
+      the way, if the change has no adapter and is not known to be compatible.
     - The IR version becomes the oldest that the result fits.
 
     Run it after `SpecialisePass`, so that types are known, and before `CastForMissingKernelsPass`, which mends the
@@ -101,19 +106,23 @@ class _Converter:
         else:
             versions, adapters = range(source, self.opset, -1), DOWN
         is_lost = new is None and node.op_type not in ("CastLike", "TensorScatter")  # these have adapters
-        if is_lost or _EXPANDED_AT.get(node.op_type) in versions:
+        is_narrowed = self.opset < _EXPANDED_BELOW.get(node.op_type, 0) <= source
+        if is_lost or is_narrowed or _EXPANDED_AT.get(node.op_type) in versions:
             self._expand(node, old, source)
             return
         if new is not None and new.since_version == old.since_version:
             return
         if source < OLDEST_OPSET:
             raise NoEquivalentError(f"only opsets from {OLDEST_OPSET} up can be converted")
+        for version in versions:
+            if (node.op_type, version) not in _ACCOUNTED_FOR and changed_at(node.op_type, version):
+                raise NoEquivalentError(f"the operator changed in opset {version}, and has no adapter")
         steps = [adapters[node.op_type, v] for v in versions if (node.op_type, v) in adapters]
         for adapt in steps:
             build = self._adaptation(node)
             if (outputs := adapt(build)) is not None:
                 build.commit(outputs)
-                self.relied_on_types |= node.op_type in ("CastLike", "Mod")
+                self.relied_on_types |= node.op_type in ("BitShift", "CastLike", "Gemm", "Mod")
                 node = build.successor
         self._fit(node, old)
 
@@ -133,12 +142,19 @@ class _Converter:
             raise NoEquivalentError("that opset's operator has fewer inputs or outputs")
         node.resize_inputs(min(len(node.inputs), new.max_input))
         node.resize_outputs(min(len(node.outputs), new.max_output))
+        if self._mixes_types(node, new) and not self._mixes_types(node, old):
+            raise NoEquivalentError("that opset's operator needs one element type where this node has two")
         for parameter, dtype in kernel_support.bind(node, new, self.types).items():
             admitted = kernel_support.admitted(new, parameter)
             mendable = {c.dtype for c in carriers(node.op_type, dtype, admitted)}
             # A type that was wrong already is for the checker to report.
             if dtype in kernel_support.admitted(old, parameter) and not admitted & mendable:
                 raise NoEquivalentError(f"that opset's operator does not take {dtype.name.lower()}")
+
+    def _mixes_types(self, node: ir.Node, schema: onnx.defs.OpSchema) -> bool:
+        binding = kernel_support.bind(node, schema, self.types)
+        operands = zip(node.inputs, kernel_support.parameters(node.inputs, schema.inputs), strict=True)
+        return any(binding[p or ""] != self.types[v] for v, p in operands if p in binding and v in self.types)
 
     def _expand(self, node: ir.Node, schema: onnx.defs.OpSchema, source: int) -> None:
         """Replace a node by the body of its operator's definition, and convert that."""

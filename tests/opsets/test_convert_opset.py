@@ -1,8 +1,11 @@
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
+from scatterfuncs.opsets import convert
+from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET, ConvertOpsetPass, OpsetError
 from tests.running import assert_gives, on_onnxruntime, parse
 
@@ -39,6 +42,24 @@ CASES = {
         17,
         "s = Constant<value_floats = [1.0]>() y = LayerNormalization(x, s)",
         (X - X.mean(1, keepdims=True)) / np.sqrt(X.var(1, keepdims=True) + 1e-5),
+    ),
+    "changed default": (
+        29,
+        "n = Constant<value_int = 8>() y = HammingWindow(n)",
+        np.hamming(9)[:8].astype(np.float32),
+    ),
+    "gemm of matrices": (29, "y = Gemm<transB = 1>(x, x)", X @ X.T),
+    "gemm of rank 3": (
+        29,
+        f"""a = {ints(0)} t = Unsqueeze(x, a) c = Constant<value_floats = [1.0, 2.0]>()
+        y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(t, x, c)""",
+        X[None] @ X.T / 2 + np.float32([2, 4]),
+    ),
+    "shift past the width": (
+        28,
+        """a = Constant<value = uint32[2] {1, 1}>() b = Constant<value = uint32[2] {3, 33}>()
+        s = BitShift<direction = "LEFT">(a, b) y = Cast<to = 1>(s)""",
+        np.float32([8, 0]),
     ),
     "overwrite": (
         18,
@@ -120,6 +141,9 @@ def test_axes_that_vary_are_refused():
         (18, "Resize<antialias = 1>(x)", 17, "no attribute 'antialias'"),
         (21, "Cast<to = 22>(x)", 18, "does not take int4"),
         (20, "GridSample(x, x)", 15, "lacks the operator"),
+        (29, "LinearAttention(x, x, x)", 28, "changed in opset 29, and has no adapter"),
+        (24, "Cast<to = 18>(x)", 23, "an infinity cast to float8e4m3fnuz"),
+        (20, "GridSample(x, x)", 19, "only an input of rank 4"),
         (11, "Softmax(x)", 18, "only opsets from 13 up"),
     ],
 )
@@ -147,3 +171,26 @@ def test_newest_opset_is_the_last_that_onnxruntime_loads():
     np.testing.assert_array_equal(run(NEWEST_OPSET), [-X])
     with pytest.raises(Exception, match="opset"):
         run(NEWEST_OPSET + 1)
+
+
+def test_every_change_in_the_schemas_is_accounted_for():
+    schemas = onnx.defs.get_all_schemas_with_history()
+    versions = {(s.name, s.since_version) for s in schemas if not s.domain and s.since_version > OLDEST_OPSET}
+    changed = {version for version in versions if changed_at(*version)}
+    assert changed - convert._ACCOUNTED_FOR == {("LinearAttention", 29)}
+    assert not COMPATIBLE - changed
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 3), (4, 5, 3)])
+def test_gemm_transposes_the_last_two_axes(shape):
+    a = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    expected = (a.swapaxes(-1, -2) if a.ndim > 1 else a) @ X.T
+    signature = f"(float{list(shape)} a, float[5, 2] b) => (float{list(expected.shape)} y)"
+    model = parse(f"g {signature} {{ y = Gemm<transA = 1>(a, b) }}", 29)
+    assert_gives(ConvertOpsetPass(28)(model).model, [a, X.T.copy()], [expected])
+
+
+def test_operands_that_may_differ_in_type_only_later_are_refused():
+    model = parse("g (float[2] x, float16 s) => (uint8[2] y) { y = QuantizeLinear(x, s) }", 23)
+    with pytest.raises(OpsetError, match="needs one element type"):
+        ConvertOpsetPass(21)(model)
