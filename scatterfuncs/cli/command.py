@@ -18,6 +18,7 @@ import click
 FINE, FINDING, COULD_NOT_RUN = 0, 1, 2
 
 _PROGRESS_SECONDS = 0.5
+_LOG_SECONDS = 5
 
 target_option = click.option(
     "--target",
@@ -78,7 +79,7 @@ def reported(run: Callable[..., Outcome]) -> Callable[..., None]:
 
 @contextlib.contextmanager
 def progress(activity: str) -> Iterator[Callable[[str], None]]:
-    """On a terminal, show what is being done and for how long. Gives a function that adds a detail."""
+    """Show on stderr what is being done and for how long. Gives a function that adds a detail."""
     stream, done, start = sys.stderr, threading.Event(), time.monotonic()
     status = activity
 
@@ -86,7 +87,14 @@ def progress(activity: str) -> Iterator[Callable[[str], None]]:
         nonlocal status
         status = f"{activity}: {detail}"
 
-    def tick() -> None:
+    def log() -> None:
+        pause: float = _PROGRESS_SECONDS
+        while not done.wait(pause):
+            text = status if status.isprintable() else ascii(status)
+            click.echo(f"{text} ... {time.monotonic() - start:.0f} s", stream)
+            pause = _LOG_SECONDS
+
+    def redraw() -> None:
         width = 0
         while not done.wait(_PROGRESS_SECONDS):
             text = (status if status.isprintable() else ascii(status))[
@@ -98,15 +106,13 @@ def progress(activity: str) -> Iterator[Callable[[str], None]]:
         if width:
             click.echo(f"\r{' ' * width}\r", stream, nl=False)
 
-    ticker = threading.Thread(target=tick, daemon=True)
-    if stream.isatty():
-        ticker.start()
+    ticker = threading.Thread(target=redraw if stream.isatty() else log, daemon=True)
+    ticker.start()
     try:
         yield update
     finally:
         done.set()
-        if ticker.is_alive():
-            ticker.join()
+        ticker.join()
 
 
 def counted(number: int, noun: str) -> str:

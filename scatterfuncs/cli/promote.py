@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from scatterfuncs.cli.command import FINDING, FINE, Outcome, counted, progress, reported
-from scatterfuncs.cli.models import edits_a_model, read_for_editing, write
+from scatterfuncs.cli.models import edits_a_model, read_for_editing
 
 
 @click.command()
@@ -17,7 +17,8 @@ from scatterfuncs.cli.models import edits_a_model, read_for_editing, write
 def promote(fold: bool, **files: Any) -> Outcome:
     """Give each literal the element type of the tensor that it meets.
 
-    Exits with 1, after writing the result, if a type could not be found.
+    Exits with 1, after writing the result, if a type could not be found. If the model loads in onnxruntime
+    and the result does not, nothing is written, and it also exits with 1.
     """
     from scatterfuncs.passes import FoldCastLikePass, InsertCastLikePass
 
@@ -36,9 +37,14 @@ def promote(fold: bool, **files: Any) -> Outcome:
             {"value": c.value, "loses_digits": c.loses_digits, "message": str(c)} for c in insertion.casts
         ]
         summary, data = f"{counted(len(casts), 'cast')} inserted", {"casts": casts}
-    write(model, destination)
+    written, faults = destination.write(model, may_stay_broken=True)
     return Outcome(
-        [*lines, *unresolved, f"wrote {destination}: {summary}"],
-        {"output": str(destination), **data, "unresolved": list(unresolved)},
-        FINDING if unresolved else FINE,
+        [*lines, *unresolved, *faults, *([f"wrote {destination.path}: {summary}"] if written else [])],
+        {
+            "output": str(destination.path) if written else None,
+            **data,
+            "unresolved": list(unresolved),
+            "check": faults,
+        },
+        FINDING if unresolved or not written else FINE,
     )

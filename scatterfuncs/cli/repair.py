@@ -9,7 +9,7 @@ import click
 
 from scatterfuncs.cli.command import FINDING, FINE, Outcome, counted, progress, reported, target_option
 from scatterfuncs.cli.compare import comparison_options, run_comparison
-from scatterfuncs.cli.models import FILE, edits_a_model, read, read_for_editing, write
+from scatterfuncs.cli.models import FILE, edits_a_model, read, read_for_editing
 
 if TYPE_CHECKING:
     from scatterfuncs.equivalence import Report
@@ -47,8 +47,8 @@ def lint(path: Path, target: str) -> Outcome:
 def rewrite(target: str, compares: bool, comparison: dict[str, Any], **files: Any) -> Outcome:
     """Mend all that lint finds, if that takes no guess, and report the rest.
 
-    Exits with 1 if a finding remains. If the result computes other values, nothing is written, and it also
-    exits with 1.
+    Exits with 1 if a finding remains. If the result computes other values, fails ONNX's checker or does not
+    load in onnxruntime, nothing is written, and it also exits with 1.
     """
     model, destination = read_for_editing(**files)
     with progress("Mending"):
@@ -63,19 +63,24 @@ def rewrite(target: str, compares: bool, comparison: dict[str, Any], **files: An
     refused = report is not None and report.verdict == "different" and not _original_failed(report)
     untouched = files["in_place"] and not result.mended
     lines = [*(f"mended {finding}" for finding in result.mended), *(f"left {f}" for f in result.left)]
+    faults: list[str] = []
     if refused:
         lines += [*str(report).splitlines(), "nothing was written; --no-compare writes the result regardless"]
-    else:
-        if not untouched:
-            write(result.model, destination)
+    elif not untouched:
+        written, faults = destination.write(result.model)
+        refused = not written
+        lines += faults
+    if not refused:
         if report is not None:
             verdict = report.verdict if report else "not compared"
             lines.append(f"before (a) and after (b): {verdict}: {report.reason}")
         lines.append(
-            f"{'kept' if untouched else 'wrote'} {destination}: {len(result.mended)} mended, {len(result.left)} left"
+            f"{'kept' if untouched else 'wrote'} {destination.path}: "
+            f"{len(result.mended)} mended, {len(result.left)} left"
         )
     data = {
-        "output": None if refused else str(destination),
+        "output": None if refused else str(destination.path),
+        "check": faults,
         "mended": [finding.to_dict() for finding in result.mended],
         "left": [finding.to_dict() for finding in result.left],
         "comparison": None if report is None else report.to_dict(),

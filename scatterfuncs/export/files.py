@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import filecmp
 import itertools
 import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx
@@ -42,8 +44,8 @@ def load_model(path: str | os.PathLike[str]) -> ir.Model:
     if proto.graph.sparse_initializer or proto.training_info:
         raise ModelFileError(path, "sparse initializers and training information are not supported")
     try:
-        model = ir.serde.deserialize_model(proto)
-    except ir.serde.SerdeError as error:
+        model = _deserialize(proto)
+    except (ir.serde.SerdeError, ValueError) as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
@@ -64,20 +66,84 @@ def load_model(path: str | os.PathLike[str]) -> ir.Model:
     return model
 
 
-def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
+def read_model(model: object) -> ir.Model:
+    """A caller's ModelProto, which is not modified, or the file at a path."""
+    if isinstance(model, str | os.PathLike):
+        return load_model(model)
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"model must be an onnx.ModelProto or a path; got {type(model).__name__}")
+    if not model.HasField("graph") or not model.opset_import:
+        raise ValueError("model must have a graph and an opset; got a ModelProto without")
+    # onnx-ir writes names into the tensors that it wraps.
+    read = _deserialize(copy.deepcopy(model))
+    if not model.graph.sparse_initializer and (name := undefined_value(read)) is not None:
+        raise ValueError(f"model must define every value that it uses; got none for {name!r}")
+    return read
+
+
+def save_model(
+    model: ir.Model, path: str | os.PathLike[str], *, check: Callable[[Path], None] | None = None
+) -> None:
     """Write a model, whole or not at all, in the format that the extension names.
 
-    A model that has external data, or is too large for one file, gets a data file, `NAME.data`. One that
-    replaces the file it came from goes on using that file's data, which is not touched.
+    A model that has external or lazy tensors, or is too large for one file, gets a data file: `NAME.data`, or
+    `NAME.1.data` and so on, since no existing data file is overwritten or removed. A model that replaces the
+    file it came from goes on using that file's data. A link at `path` is replaced, not followed.
+
+    `check` is given the finished file under a temporary name. If it raises, nothing is written.
     """
     path = Path(path)
     if path.exists() and not path.is_file():
         raise ModelFileError(path, "cannot be written: not a regular file")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".scatterfuncs-") as folder:
-            _save(model, path, Path(folder))
+        with (
+            tempfile.TemporaryDirectory(dir=path.parent, prefix=".scatterfuncs-") as folder,
+            contextlib.ExitStack() as undo,
+        ):
+            staged = Path(folder, path.name)
+            data = _stage(model, path, staged)
+            if data is not None and not data.exists():
+                data.touch(exist_ok=False)
+                undo.callback(data.unlink)
+                staged.with_name(data.name).replace(data)
+            # Only beside its data files can the model be checked.
+            finished = staged.replace(f"{folder}.staged{path.suffix}")
+            undo.callback(finished.unlink)
+            if path.exists():
+                shutil.copymode(path, finished)
+            if check is not None:
+                check(finished)
+            finished.replace(path)
+            undo.pop_all()
     except OSError as error:
         raise ModelFileError(path, f"cannot be written: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def as_binary(path: Path) -> Iterator[Path]:
+    """The file itself, or for a text model a binary copy that finds the same data files."""
+    if _format(path) == "protobuf":
+        yield path
+        return
+    proto = _read(path)
+    beside = path.parent if external_tensors(ir.serde.deserialize_model(proto)) else None
+    handle, name = tempfile.mkstemp(".onnx", ".scatterfuncs-", beside)
+    try:
+        with open(handle, "wb") as file:
+            file.write(proto.SerializeToString())
+        yield Path(name)
+    finally:
+        os.unlink(name)
+
+
+def is_data_file(path: Path) -> bool:
+    """Whether `path` holds weights: by its name, or because a model in its folder refers to it."""
+    if not path.is_file() or _named_format(path):
+        return False
+    models = (other for other in path.parent.iterdir() if _named_format(other) and other.is_file())
+    return path.name.endswith((".data", ".onnx_data")) or any(
+        path.resolve() in _data_files_at(model) for model in models
+    )
 
 
 def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
@@ -109,8 +175,24 @@ def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
                 yield from attribute.value
 
 
+def _deserialize(proto: onnx.ModelProto) -> ir.Model:
+    """The model with its nodes in order, and with the standard domain under its usual name."""
+    model = ir.serde.deserialize_model(proto)
+    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        graph.sort()
+        if (version := graph.opset_imports.pop("ai.onnx", None)) is None:
+            continue
+        if (other := graph.opset_imports.setdefault("", version)) != version:
+            raise ValueError(f'the domains "" and "ai.onnx" must have one opset; got {other} and {version}')
+    return model
+
+
+def _named_format(path: Path) -> str | None:
+    return onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
+
+
 def _format(path: Path) -> str:
-    return onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
+    return _named_format(path) or "protobuf"
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -181,23 +263,26 @@ def _data_files(model: ir.Model) -> set[Path]:
     return {Path(tensor.path).resolve() for tensor in external_tensors(model)}
 
 
-def _save(model: ir.Model, path: Path, staging: Path) -> None:
+def _data_files_at(path: Path) -> set[Path]:
+    try:
+        return _data_files(load_model(path))
+    except ModelFileError:
+        return set()
+
+
+def _stage(model: ir.Model, path: Path, staged: Path) -> Path | None:
+    """Write the model to `staged`, and any data file beside it. Returns where that data file belongs."""
     sources = _data_files(model)
-    embedded = sum(t.nbytes for t in _tensors(model) if not isinstance(t, ir.ExternalTensor))
-    owned: set[Path] = set()  # the data files of the model that is being replaced
-    if sources or embedded > _EMBEDDED_BYTES:
-        with contextlib.suppress(ModelFileError):
-            owned = _data_files(load_model(path))
-    staged = staging / path.name
-    data = None
-    in_place = all(path.parent.samefile(tensor.base_dir or ".") for tensor in external_tensors(model))
-    if in_place and sources <= owned and embedded <= _EMBEDDED_BYTES:
+    held = [tensor for tensor in _tensors(model) if not isinstance(tensor, ir.ExternalTensor)]
+    fits = sum(t.nbytes for t in held) <= _EMBEDDED_BYTES and not any(
+        isinstance(t, ir.LazyTensor) for t in held
+    )
+    same_folder = all(path.parent.samefile(tensor.base_dir or ".") for tensor in external_tensors(model))
+    if fits and same_folder and (not sources or sources <= _data_files_at(path)):
         ir.save(model, staged, format=_format(path))
-    else:
-        # Some other model may depend on any file that is not the replaced model's own.
-        names = (f"{path.name}{f'.{n}' if n else ''}.data" for n in itertools.count())
-        free = owned - sources
-        data = next(p for p in map(path.with_name, names) if not os.path.lexists(p) or p.resolve() in free)
+        return None
+
+    def save_with(data: Path) -> Path:
         ir.save(
             model,
             staged,
@@ -206,20 +291,20 @@ def _save(model: ir.Model, path: Path, staging: Path) -> None:
             size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES,
             convert_attributes=True,
         )
-    if path.exists():
-        shutil.copymode(path, staged)
-    if data is None or not (staging / data.name).exists() or not (staging / data.name).stat().st_size:
-        staged.replace(path)
-        return
-    previous = staging / f"{data.name}.previous"
-    try:
-        if data.exists():
-            data.replace(previous)
-        (staging / data.name).replace(data)
-        staged.replace(path)
-    except BaseException:
-        if staged.exists() and previous.exists():
-            previous.replace(data)
-        elif staged.exists() and not (staging / data.name).exists():
-            data.unlink()
-        raise
+        return staged.with_name(data.name)
+
+    def candidate(number: int) -> Path:
+        return path.with_name(f"{path.name}{f'.{number}' if number else ''}.data")
+
+    taken = list(itertools.takewhile(os.path.lexists, map(candidate, itertools.count())))
+    written = save_with(candidate(len(taken)))
+    if not written.exists() or not written.stat().st_size:
+        return None
+    # A command that is run again finds its own data, and must not fill the disk with copies.
+    for data in taken:
+        is_plain = not data.is_symlink() and data.stat().st_nlink == 1 and data.resolve() not in sources
+        if is_plain and filecmp.cmp(data, written, shallow=False):
+            written.unlink()
+            save_with(data)
+            return data
+    return candidate(len(taken))

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from click.testing import CliRunner
 
@@ -19,12 +21,12 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture
 def refused(run):
-    """Run a command that must stop with one line, and give that line."""
+    """Run a command that must stop with one line, beside those of its stages, and give that line."""
 
     def refused(*arguments):
         result = run(*arguments, code=2)
         assert result.stdout == ""
-        (line,) = result.stderr.splitlines()
+        (line,) = [line for line in result.stderr.splitlines() if not re.search(r" \.\.\. \d+ s$", line)]
         return line
 
     return refused

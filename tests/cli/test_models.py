@@ -1,7 +1,9 @@
 """The commands that read models."""
 
+import contextlib
 import io
 import json
+import re
 import sys
 import threading
 from pathlib import Path
@@ -122,7 +124,7 @@ def test_names_cannot_drive_the_terminal(refused):
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
+def test_progress_shows_on_a_terminal_and_in_a_log(monkeypatch, is_terminal):
     written = threading.Event()
 
     class Stream(io.StringIO):
@@ -135,5 +137,64 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     monkeypatch.setattr(sys, "stderr", Stream())
     monkeypatch.setattr(command, "_PROGRESS_SECONDS", 0.001)
     with command.progress("Working"):
-        written.wait(60 if is_terminal else 0.02)
-    assert sys.stderr.getvalue().startswith("\rWorking ... ") == is_terminal
+        written.wait(60)
+    assert re.match(r"\rWorking \.\.\. " if is_terminal else r"Working \.\.\. \d+ s\n", sys.stderr.getvalue())
+
+
+def test_output_that_is_a_link_leaves_the_linked_model_its_weights(run):
+    write("latest.onnx", "y = Sub(x, w)")
+    Path("latest.onnx").rename("v1.onnx")
+    Path("latest.onnx").symlink_to("v1.onnx")
+    write("new.onnx", "y = Add(x, w)")
+    Path("new.onnx.data").write_bytes((3 * WEIGHTS).tobytes())
+    run("rewrite", "new.onnx", "latest.onnx")
+    np.testing.assert_array_equal(Session("v1.onnx").run({"x": WEIGHTS}), [0 * WEIGHTS])
+    np.testing.assert_array_equal(Session("latest.onnx").run({"x": WEIGHTS}), [4 * WEIGHTS])
+
+
+def test_in_place_follows_a_link(run):
+    Path("v1").mkdir()
+    with contextlib.chdir("v1"):
+        write("m.onnx", BARE)
+    Path("latest.onnx").symlink_to("v1/m.onnx")
+    run("promote", "latest.onnx", "--in-place")
+    assert Path("latest.onnx").is_symlink()
+    np.testing.assert_array_equal(Session("v1/m.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+
+
+@pytest.mark.parametrize("name", ["other.onnx.data", "weights.bin"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["rewrite", "m.onnx"],
+        ["export", "scatter_nd", "--functions", "-o"],
+        ["compare", "m.onnx", "m.onnx", "--counterexample"],
+    ],
+)
+def test_no_command_writes_over_a_data_file(refused, arguments, name):
+    write("m.onnx", BARE)
+    ir.save(ir.load("m.onnx"), "other.onnx", external_data=name)
+    before = snapshot()
+    assert "is a model's data file" in refused(*arguments, name)
+    assert snapshot() == before
+
+
+def test_result_that_does_not_load_is_not_written(run):
+    write("m.onnx", "y = Shrink(x, w)")
+    before = snapshot()
+    result = json.loads(run("rewrite", "m.onnx", "out.onnx", "--json", code=1).stdout)
+    assert result["output"] is None
+    assert "does not load in onnxruntime" in result["check"][1]
+    assert snapshot() == before
+    assert "wrote out.onnx" in run("rewrite", "m.onnx", "out.onnx", "--no-check").stdout
+
+
+def test_custom_operators_are_no_reason_to_refuse(run):
+    Path("m.onnxtxt").write_text(
+        '<ir_version: 8, opset_import: ["": 18, "mine": 1]> g (float[2] x) => (float[2] y) { y = mine.Op(x) }'
+    )
+    assert (
+        "like the input, the result does not load"
+        in run("rewrite", "m.onnxtxt", "out.onnxtxt", code=1).stdout
+    )
+    assert sorted(map(str, snapshot())) == ["m.onnxtxt", "out.onnxtxt"]

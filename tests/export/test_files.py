@@ -7,7 +7,7 @@ import onnx_ir as ir
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.export import files
+from scatterfuncs.export import files, validation
 from scatterfuncs.export.files import ModelFileError, load_model, save_model
 
 WEIGHTS = np.linspace(0, 1, 600)
@@ -155,7 +155,7 @@ def test_failed_write_leaves_the_folder_as_it_was(external, monkeypatch, name, f
     before, replace = listing(external.parent), Path.replace
 
     def full_disk(source, target):
-        if source.parent != external.parent and source.name == name + failing:
+        if Path(target).name.startswith(name) and Path(target).suffix == (failing or ".onnx"):
             raise OSError(28, os.strerror(28))
         return replace(source, target)
 
@@ -179,3 +179,36 @@ def test_a_value_that_nothing_defines_is_named(tmp_path):
         load_model(path)
     with pytest.raises(ValueError, match="model must define every value that it uses; got none for 'out'"):
         sf.lint(onnx.parser.parse_model(text))
+
+
+def test_data_of_a_replaced_model_stays_for_its_copies(external):
+    backup = external.with_name("backup.onnx")
+    backup.write_bytes(external.read_bytes())
+    ir.save(sample(-WEIGHTS), external.with_name("new.onnx"), external_data="new.onnx.data")
+    save_model(load_model(external.with_name("new.onnx")), external)
+    np.testing.assert_array_equal([weights_in(backup), weights_in(external)], [WEIGHTS, -WEIGHTS])
+
+
+def test_nodes_out_of_order_and_the_long_name_of_the_domain(tmp_path):
+    text = """<ir_version: 8, opset_import: ["ai.onnx": 18]>
+    g (float[2] x, int64[2, 1] i, float[2] u) => (float[2] y) {
+        y = ScatterND<reduction = "add">(t, i, u) t = Neg(x) }"""
+    (path := tmp_path / "m.onnxtxt").write_text(text)
+    for given in (path, onnx.parser.parse_model(text)):
+        model = files.read_model(given)
+        assert ([node.op_type for node in model.graph], model.opset_imports) == (
+            ["Neg", "ScatterND"],
+            {"": 18},
+        )
+        onnx.checker.check_model(sf.rewrite(given), full_check=True)
+    path.write_text(text.replace("Neg(x)", "Neg(y)"))
+    with pytest.raises(ModelFileError, match="cycle"):
+        load_model(path)
+
+
+def test_a_crash_at_load_is_a_fault(external, monkeypatch):
+    assert validation.validate(external).faults() == []
+    monkeypatch.setattr(validation, "_CHILD", "import os; print(flush=True); os.kill(os.getpid(), 9)")
+    assert validation.validate(external).faults() == [
+        "does not load in onnxruntime: the process crashed (signal 9)"
+    ]
