@@ -18,7 +18,7 @@ from onnx.backend.test.case.node import collect_testcases
 import scatterfuncs as sf
 from benchmarks.mutations import KINDS, disguised, mutant
 from scatterfuncs.equivalence import compare
-from scatterfuncs.equivalence.runner import Runner
+from scatterfuncs.equivalence.run.runner import Runner
 
 
 def node_tests(cases=None):

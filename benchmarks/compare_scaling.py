@@ -10,7 +10,8 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from benchmarks.mutations import disguised
-from scatterfuncs.equivalence import compare, runner
+from scatterfuncs.equivalence import compare
+from scatterfuncs.equivalence.run import runner
 
 
 def _model(nodes, output):

@@ -129,6 +129,6 @@ def _explain(error: BaseException) -> str:
 
 
 def _printable(line: str) -> str:
-    from scatterfuncs.equivalence.text import printable
+    from scatterfuncs.equivalence.model.formatting import printable
 
     return printable(line)

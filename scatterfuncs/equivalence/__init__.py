@@ -1,7 +1,7 @@
 """Decide whether two ONNX graphs compute the same, and say where they part."""
 
 from scatterfuncs.equivalence.comparison import assert_equivalent, compare
-from scatterfuncs.equivalence.counterexample import Counterexample
-from scatterfuncs.equivalence.report import VERDICTS, Report
+from scatterfuncs.equivalence.report.counterexample import Counterexample
+from scatterfuncs.equivalence.report.report import VERDICTS, Report
 
 __all__ = ["VERDICTS", "Counterexample", "Report", "assert_equivalent", "compare"]

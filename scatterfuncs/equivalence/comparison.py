@@ -9,21 +9,21 @@ from typing import Any
 
 import onnx
 
-from scatterfuncs.equivalence.attributes import Attribute
-from scatterfuncs.equivalence.difference import Alignment, interface_difference
-from scatterfuncs.equivalence.execution import execute
-from scatterfuncs.equivalence.given import read_inputs
-from scatterfuncs.equivalence.identity import identical
-from scatterfuncs.equivalence.inlining import references
-from scatterfuncs.equivalence.layouts import joint_axes
+from scatterfuncs.equivalence.compared_model import Side
+from scatterfuncs.equivalence.inputs.layouts import joint_axes
+from scatterfuncs.equivalence.inputs.user_inputs import read_inputs
+from scatterfuncs.equivalence.model.attributes import Attribute
+from scatterfuncs.equivalence.model.formatting import attribute_text, listed
+from scatterfuncs.equivalence.model.inlining import references
+from scatterfuncs.equivalence.model.loading import Comparable, lend_opsets, read_source
+from scatterfuncs.equivalence.model.signatures import input_mismatch, output_mismatch, signature_key
 from scatterfuncs.equivalence.options import Options
-from scatterfuncs.equivalence.report import Report, rank
-from scatterfuncs.equivalence.sides import Side
-from scatterfuncs.equivalence.signatures import input_mismatch, output_mismatch, signature_key
-from scatterfuncs.equivalence.sources import Comparable, lend_opsets, read_source
-from scatterfuncs.equivalence.terms import Terms
-from scatterfuncs.equivalence.text import attribute_text, listed
-from scatterfuncs.equivalence.tolerance import Tolerance
+from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
+from scatterfuncs.equivalence.proof.isomorphism import identical
+from scatterfuncs.equivalence.proof.terms import Terms
+from scatterfuncs.equivalence.report.report import Report, rank
+from scatterfuncs.equivalence.run.execution import execute
+from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 _SAMPLE_ATTRIBUTES = {onnx.AttributeProto.FLOAT: 1.5, onnx.AttributeProto.INT: 1}
 

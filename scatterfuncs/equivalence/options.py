@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from scatterfuncs.equivalence.tolerance import Tolerance
+from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 
 @dataclasses.dataclass

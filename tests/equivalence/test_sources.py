@@ -10,7 +10,8 @@ import pytest
 from onnxscript import FLOAT, opset18 as op
 
 import scatterfuncs as sf
-from scatterfuncs.equivalence import compare, sources
+from scatterfuncs.equivalence import compare
+from scatterfuncs.equivalence.model import loading
 from tests.equivalence.models import model
 
 
@@ -107,7 +108,7 @@ def test_a_proto_whose_external_data_is_elsewhere_is_refused(tmp_path):
 
 
 def test_weights_too_large_for_a_proto_go_by_way_of_a_file(monkeypatch):
-    monkeypatch.setattr(sources, "_EMBEDDED_BYTES", 1000)
+    monkeypatch.setattr(loading, "_EMBEDDED_BYTES", 1000)
     a, b = weighted(WEIGHTS), ir.from_proto(weighted(CHANGED))
     assert compare(a, b).reason.startswith("output y at [0, 6]")
     assert not isinstance(b.graph.initializers["w"].const_value, ir.ExternalTensor)

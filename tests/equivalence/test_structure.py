@@ -6,7 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.mutations import disguised
-from scatterfuncs.equivalence import compare, execution
+from scatterfuncs.equivalence import compare
+from scatterfuncs.equivalence.run import execution
 from tests.equivalence.models import BINARY, UNARY, branch, constant, function, model
 
 FLAG = "(float[N] x, float[N] z, bool c) => (float[N] y)"

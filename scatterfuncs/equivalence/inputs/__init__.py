@@ -1,0 +1,1 @@
+"""Reads the caller's inputs, and generates and shrinks others."""

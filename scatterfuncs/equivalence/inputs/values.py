@@ -1,0 +1,197 @@
+"""Arrays of plain values, in styles that each bring out another kind of difference."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from scatterfuncs.equivalence.model.floats import float_info
+from scatterfuncs.equivalence.proof.normal_form import NormalForm
+
+ORDINARY, POSITIVE, CONSTANTS, UNIFORM, SINGLE = (
+    "both signs",
+    "positive",
+    "near constants",
+    "uniform",
+    "one-hot",
+)
+STYLES = (
+    ORDINARY,
+    CONSTANTS,
+    "NaN and infinities",
+    POSITIVE,
+    "ties",
+    UNIFORM,
+    "signed zeros",
+    "negative",
+    "large",
+    SINGLE,
+    "fractions",
+    "tiny",
+)
+
+_WORDS = ("", "a", "A", "b", "a b", " a  b ", "a,b", "monday", "The", "1", "-2.5", "é")
+_SMALL_CONSTANT = 32
+_MOST_CONSTANTS = 64
+
+
+class Constants:
+    """The numbers in both graphs, those that only one has first."""
+
+    def __init__(self, a: NormalForm, b: NormalForm) -> None:
+        numbers: dict[bool, dict[float, None]] = {True: {}, False: {}}
+        words: dict[str, None] = {}
+        for form, other in ((a, b), (b, a)):
+            for term in form.names:
+                found = numbers[term not in other.names]
+                items = []
+                if (tensor := form.terms.tensors.get(term)) and tensor.size <= _SMALL_CONSTANT:
+                    items = tensor.array().ravel().tolist()
+                elif node := form.nodes.get(term):
+                    for name, value in node.attributes.items():
+                        is_list = value.type in (onnx.AttributeProto.STRINGS, onnx.AttributeProto.INTS)
+                        if value.type == onnx.AttributeProto.FLOAT or (
+                            is_list and not name.startswith("axes")
+                        ):
+                            items += value.items[:_SMALL_CONSTANT]
+                found |= {
+                    item: None for item in items if isinstance(item, int | float) and math.isfinite(item)
+                }
+                words |= {item.decode(errors="replace"): None for item in items if isinstance(item, bytes)}
+        self.unshared = list(numbers[True])[:_MOST_CONSTANTS]
+        # Exporters write the limits of a type for "no bound"; sums of those overflow in one order only.
+        shared = [n for n in numbers[False] if n not in numbers[True] and abs(n) < 2**62]
+        self.compared = [number for form in (a, b) for number in _compared(form)][:_MOST_CONSTANTS]
+        self.numbers = list(dict.fromkeys(self.unshared + self.compared + shared))[:_MOST_CONSTANTS]
+        self.words = [*list(words)[:_MOST_CONSTANTS], *_WORDS]
+
+    def thresholds(self) -> Iterator[float]:
+        """The constants, then the inputs that one step of arithmetic takes to them."""
+        yield from self.numbers
+        yield 0
+        for target, step in itertools.permutations(self.numbers[:5], 2):
+            derived = target - step, target + step, target * step, target / step if step else 0
+            yield from (number for number in derived if abs(number) < 1e9)
+
+
+def _compared(form: NormalForm) -> Iterator[float]:
+    """The single numbers with which the graph compares something."""
+    terms = form.terms
+    tests = (terms[n] for n in form.nodes if terms[n].op.startswith(("Less", "Greater", "Equal")))
+    tensors = (terms.tensors.get(operand) for test in tests for operand in test.operands)
+    items = (tensor.array().item() for tensor in tensors if tensor and tensor.size == 1)
+    yield from dict.fromkeys(item for item in items if isinstance(item, int | float) and math.isfinite(item))
+
+
+class Values:
+    def __init__(self, constants: Constants, rng: np.random.Generator, *, divides: bool) -> None:
+        self._constants = constants
+        self._rng = rng
+        self._divides = divides
+        self._pools: dict[np.dtype, np.ndarray] = {}
+        self._cursors: Counter[Hashable] = Counter()
+
+    def make(self, style: str, dtype: np.dtype, shape: tuple[int, ...], owner: int) -> np.ndarray:
+        """`owner` tells inputs apart, so that each goes through all the constants in turn."""
+        count = math.prod(shape)
+        flat: np.ndarray
+        with np.errstate(all="ignore"):
+            if dtype.kind == "O":
+                flat = self._rng.choice(np.array(self._constants.words, object), count)
+            elif dtype.kind == "b":
+                share = self._next([1.0, 0.0], 1, owner)[0] if style == UNIFORM else 0.5
+                flat = self._rng.random(count) < {SINGLE: 1 / max(count, 2), POSITIVE: 0.9}.get(style, share)
+            elif style in (CONSTANTS, UNIFORM, SINGLE):
+                flat = self._near_constants(style, dtype, count, owner)
+            elif float_info(dtype):
+                flat = self._floats(style, dtype, count, owner)
+            else:
+                flat = self._integers(style, dtype, count, owner)
+            return flat.astype(dtype).reshape(shape)
+
+    def _next(self, pool: Sequence[float] | np.ndarray, count: int, cursor: Hashable) -> np.ndarray:
+        start = self._cursors[cursor]
+        self._cursors[cursor] += count
+        return np.take(pool, np.arange(start, start + count) % len(pool))
+
+    def _near_constants(self, style: str, dtype: np.dtype, count: int, owner: int) -> np.ndarray:
+        if dtype not in self._pools:
+            self._pools[dtype] = self._pool(dtype)
+        pool = self._pools[dtype]
+        if count <= 1:
+            return self._next(pool, count, owner)
+        if style == CONSTANTS:
+            return self._rng.permutation(self._next(pool, count, owner))
+        (value,) = self._next(pool, 1, (owner, style))
+        if style == UNIFORM:
+            return np.full(count, value)
+        flat = np.zeros(count, pool.dtype)
+        flat[self._rng.integers(count)] = value
+        return flat
+
+    def _pool(self, dtype: np.dtype) -> np.ndarray:
+        thresholds = list(dict.fromkeys(self._constants.thresholds()))
+        if (info := float_info(dtype)) is None:
+            low, high = self._limits(dtype)
+            around = (int(n) + step for n in thresholds for step in (0, 1, -1))
+            whole = dict.fromkeys(n for n in around if low <= n <= high)
+            return np.array(list(whole), np.uint64 if dtype == np.uint64 else np.int64)
+        numbers: list[float] = []
+        for i, threshold in enumerate(thresholds):
+            at = float(np.array(float(threshold)).astype(dtype).real)
+            step = abs(at) * float(info.eps) or float(info.eps) ** 1.25
+            numbers += [at, at + step, at - step]
+            if i < len(self._constants.numbers):
+                numbers += [at * 1.01, -at]
+        return np.array([n for n in dict.fromkeys(numbers) if abs(n) <= float(info.max)])
+
+    def _floats(self, style: str, dtype: np.dtype, count: int, owner: int) -> np.ndarray:
+        rng = self._rng
+        flat = rng.standard_normal(count) * 2
+        decades = min(9.0, math.log10(float(float_info(dtype).max)) / 2)  # products stay finite
+        if style in (POSITIVE, "negative"):
+            return (abs(flat) + 0.05) * (1 if style == POSITIVE else -1)
+        if style == "ties":
+            return rng.integers(-6, 7, count) / 2
+        if style == "fractions":
+            return rng.uniform(rng.choice([0, -1]), 1, count)
+        if style in ("large", "tiny"):
+            exponent = self._next([0.15, 1.0, 0.3, 0.6], 1, (owner, style))[0] * decades
+            return np.asarray(flat * 10.0 ** (exponent if style == "large" else -exponent))
+        if style == ORDINARY:
+            return flat
+        odd = [-0.0, 0.0] if style == "signed zeros" else [math.nan, math.inf, -math.inf]
+        # By turns a single odd value, which a reduction does not hide among others, and many.
+        share = self._next([0.0, 0.5, 0.0, 0.0, 1.0], 1, (owner, style, "share"))[0]
+        places = rng.permutation(count)[: max(1, int(count * share))]
+        flat[places] = self._next(odd, len(places), (owner, style))
+        return flat
+
+    def _limits(self, dtype: np.dtype) -> tuple[int, int]:
+        limits = ml_dtypes.iinfo(dtype)
+        # Dividing the lowest integer by -1 kills the process.
+        return int(limits.min) + (self._divides and limits.min < 0), int(limits.max)
+
+    def _integers(self, style: str, dtype: np.dtype, count: int, owner: int) -> np.ndarray:
+        low, high = self._limits(dtype)
+        if style == "NaN and infinities":  # an integer's own odd values; alone, so that no sum overflows
+            odd = [n for n in (high, low, 2**24 + 1, 2**53 + 1, 2**32 + 1) if n <= high]
+            flat = np.zeros(count, dtype)
+            flat[self._rng.permutation(count)[:1]] = odd[self._next(range(len(odd)), 1, (owner, style))[0]]
+            return flat
+        wide = high if high < 2**16 else min(high >> 12, 2**40)
+        spans = {POSITIVE: (1, 9), "negative": (-9, -1), "ties": (-2, 2), "large": (-wide - 1, wide)}
+        spans |= {"signed zeros": (0, 1), "tiny": (0, 3), "fractions": (1, 100)}
+        start, stop = spans.get(style, (-9, 9))
+        if stop < low:
+            start, stop = high - 8, high
+        flat = self._rng.integers(max(start, low), min(stop, high), count, endpoint=True)
+        if self._divides and style in (ORDINARY, "large"):
+            flat[flat == 0] = 1
+        return flat

@@ -1,0 +1,1 @@
+"""Reads, inlines, prints and writes the graphs that are compared."""

@@ -1,0 +1,1 @@
+"""Runs both graphs on onnxruntime, and compares and locates what differs."""

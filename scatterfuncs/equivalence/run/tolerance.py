@@ -1,0 +1,69 @@
+"""When two results count as the same."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from scatterfuncs.equivalence.model.floats import float_info, widened
+from scatterfuncs.equivalence.model.formatting import element_text, value_text
+
+
+def _default(dtype: np.dtype) -> tuple[float, float]:
+    info = float_info(dtype)
+    if info.bits <= 8:  # a step in the last place is a large part of the value
+        return 0.0, 0.0
+    floor = 2 * float(info.smallest_subnormal) if dtype == np.float16 else float(info.smallest_normal)
+    return max(2 * float(info.eps), 1e-13), floor
+
+
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    rtol: float | None = None
+    atol: float | None = None
+    signed_zeros: bool = False
+
+    def of(self, dtype: np.dtype) -> tuple[float, float]:
+        rtol, atol = _default(dtype)
+        return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
+
+    def mismatch(self, a: Any, b: Any, rounding: Any = None) -> str | None:
+        """How two outputs differ, or None. `rounding` is a further allowance, laid out like the outputs."""
+        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():  # maps hold float32
+            return self.mismatch(*(np.array([side[key] for key in a], np.float32) for side in (a, b)))
+        if isinstance(a, list) and isinstance(b, list):
+            if len(a) != len(b):
+                return f"has {len(a)} items in a and {len(b)} in b"
+            found = map(self.mismatch, a, b, rounding or [None] * len(a))
+            return next((f"item {i} {how}" for i, how in enumerate(found) if how), None)
+        if a is None and b is None:
+            return None
+        arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+        if not arrays or a.dtype != b.dtype or a.shape != b.shape:
+            return f"is {value_text(a)} in a and {value_text(b)} in b"
+        wrong = self._wrong(a, b, rounding)
+        if not wrong.any():
+            return None
+        at = tuple(int(i) for i in np.unravel_index(wrong.argmax(), a.shape))
+        values = f"is {element_text(a[at])} in a and {element_text(b[at])} in b"
+        if a.size == 1:
+            return values
+        return f"at {list(at)} {values} ({int(wrong.sum()):,} of {a.size:,} elements differ)"
+
+    def _wrong(self, a: np.ndarray, b: np.ndarray, rounding: np.ndarray | None) -> np.ndarray:
+        if float_info(a.dtype) is None:
+            return np.asarray(a != b)
+        rtol, atol = self.of(a.dtype)
+        x, y = widened(a), widened(b)
+        with np.errstate(all="ignore"):
+            allowed = atol + rtol * np.maximum(abs(x), abs(y))
+            if rounding is not None:  # a tighter rtol shrinks this allowance too, so that 0 means exact
+                usual = _default(a.dtype)[0]
+                allowed = allowed + (rounding * min(1.0, rtol / usual) if usual and rtol else 0.0)
+            close = np.isfinite(x) & np.isfinite(y) & (abs(x - y) <= allowed)
+        wrong = ~(close | (x == y) | (np.isnan(x) & np.isnan(y)))
+        if self.signed_zeros:
+            wrong |= (x == 0) & (y == 0) & (np.signbit(x.real) != np.signbit(y.real))
+        return np.asarray(wrong)
