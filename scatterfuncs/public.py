@@ -43,6 +43,7 @@ from scatterfuncs.functions.torch import (
 from scatterfuncs.functions.xla import ScatterDims, dynamic_update_slice, xla_scatter
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.repair import Finding, lint, rewrite
+from scatterfuncs.retyping.api import retype
 from scatterfuncs.scripting import Variant, script
 
 __all__ = [
@@ -81,6 +82,7 @@ __all__ = [
     "ones_like",
     "passes",
     "prepare",
+    "retype",
     "rewrite",
     "scatter_elements",
     "scatter_nd",

@@ -22,6 +22,7 @@ LAYERS = [
     {"functions"},
     {"equivalence"},
     {"repair"},
+    {"retyping"},
     {"torch"},
     {"public"},
     {"__init__"},
@@ -69,6 +70,7 @@ ones_like(x)
 passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLikeResult, InsertedCast,
     fold_cast_like, insert_cast_like
 prepare(model, *, target='onnxruntime')
+retype(model, to, *, keep_io_types=False)
 rewrite(model, *, target='onnxruntime')
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,
     sorted_indices=False)

@@ -8,13 +8,14 @@ from scatterfuncs.cli.compare import compare
 from scatterfuncs.cli.export import export
 from scatterfuncs.cli.promote import promote
 from scatterfuncs.cli.repair import lint, rewrite
+from scatterfuncs.cli.retype import retype
 
 __all__ = ["main"]
 
 
 @click.group(
     cls=Commands,
-    commands=[list_variants, show, export, promote, lint, rewrite, compare],
+    commands=[list_variants, show, export, promote, lint, rewrite, retype, compare],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="scatterfuncs")

@@ -22,6 +22,7 @@ READERS = [
     ["compare", "m.onnx", "m.onnx"],
     ["lint", "m.onnx"],
     ["rewrite", "m.onnx", "out.onnx"],
+    ["retype", "m.onnx", "out.onnx", "--to", "float16"],
 ]
 
 
@@ -198,3 +199,21 @@ def test_custom_operators_are_no_reason_to_refuse(run):
         in run("rewrite", "m.onnxtxt", "out.onnxtxt", code=1).stdout
     )
     assert sorted(map(str, snapshot())) == ["m.onnxtxt", "out.onnxtxt"]
+
+
+def test_retype_in_place_writes_new_data_and_keeps_the_old(run):
+    write("m.onnx", "third = Constant<value = double {0.3}>() t = Mul(x, third) y = Add(t, w)")
+    Path("backup.onnx").write_bytes(Path("m.onnx").read_bytes())
+    result = json.loads(
+        run("retype", "m.onnx", "--in-place", "--to=float32", "--keep-io-types", "--json").stdout
+    )
+    assert [(loss["name"], loss["kind"]) for loss in result["losses"]] == [("third", "rounded")]
+    assert Path("m.onnx.1.data").read_bytes() == WEIGHTS.astype(np.float32).tobytes()
+    for name in ("m.onnx", "backup.onnx"):
+        np.testing.assert_allclose(Session(name).run({"x": WEIGHTS}), [1.3 * WEIGHTS], rtol=1e-6)
+
+
+def test_retype_writes_nothing_broken(run):
+    write("m.onnx", "y = Shrink(x, w)")
+    assert "nothing was written" in run("retype", "m.onnx", "out.onnx", "--to=float16", code=1).stdout
+    assert not Path("out.onnx").exists()

@@ -1,0 +1,150 @@
+"""Split a model into sites: the operands and results that must change their float type together."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+import onnx
+import onnx_ir as ir
+
+from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.model_types import scopes, standard_opset
+from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.literals.constants import FLOATS
+from scatterfuncs.literals.type_groups import Use
+
+# The schema lets these operands have any float type, but they are coordinates, sizes or settings.
+_SETTINGS = {"Resize": (1,), "OneHot": (0, 1), "Dropout": (1,), "MelWeightMatrix": (3, 4)}
+_SEQUENCE_MAKERS = ("Optional", "SequenceConstruct", "SequenceEmpty", "SplitToSequence")
+
+
+@dataclasses.dataclass(eq=False)
+class Site:
+    """The float operands and results of an operator, or one value's way into or out of a graph."""
+
+    uses: list[Use]
+    results: list[ir.Value]
+    node: ir.Node | None = None
+    schema: onnx.defs.OpSchema | None = None
+    is_operator: bool = False
+    """False where a value is only handed on: by control flow, by a call or at the model's boundary."""
+    dtype: ir.DataType | None = None
+    """The type that all its values get. With None, each keeps its own."""
+    reason: str = ""
+    """Why it does not get the type that was asked for."""
+
+    @property
+    def op_type(self) -> str:
+        return self.node.op_type if self.node and self.is_operator else "Identity"
+
+    @property
+    def values(self) -> list[ir.Value]:
+        return [*(use.value for use in self.uses), *self.results]
+
+
+def find_sites(model: ir.Model, types: Types) -> list[Site]:
+    """The sites of all nodes. Those that can never change have their `reason`. Fills gaps in `types`."""
+    sites: list[Site] = []
+    for scope in scopes(model):
+        opset = standard_opset(scope, model)
+        for node in scope.all_nodes():
+            if node.op_identifier() not in model.functions:
+                sites += _node_sites(node, kernel_support.schema_of(node, opset), types)
+    sites += _call_sites(model)
+    for site in sites:
+        site.uses = [use for use in site.uses if types.get(use.value) in FLOATS]
+        site.results = [value for value in site.results if value.name and types.get(value) in FLOATS]
+    return [site for site in sites if site.values]
+
+
+def holds_sequence(value: ir.Value) -> bool:
+    """Whether `value` is declared or made as a sequence or an optional, which Cast does not take."""
+    is_declared = isinstance(value.type, ir.SequenceType | ir.OptionalType)
+    return is_declared or is_operator(value.producer(), *_SEQUENCE_MAKERS)
+
+
+def outputs_of(graph: ir.Graph) -> list[Use]:
+    return [Use(graph, slot, value) for slot, value in enumerate(graph.outputs)]
+
+
+def _operands(node: ir.Node) -> list[Use]:
+    return [Use(node, slot, value) for slot, value in enumerate(node.inputs) if value is not None]
+
+
+def _node_sites(node: ir.Node, schema: onnx.defs.OpSchema | None, types: Types) -> Iterable[Site]:
+    if is_operator(node, "If", "Loop", "Scan"):
+        return [Site(uses, results, node, schema) for uses, results in _control_flow(node)]
+    if is_operator(node, "Constant") and constant_tensor(node.outputs[0]) is not None:
+        return []
+    if schema is None:
+        reason = "its operator is not a standard one"
+    elif "Quantize" in node.op_type or node.op_type.startswith("QLinear"):
+        reason = "it quantises"
+    # The definition of MeanVarianceNormalization has float32 constants.
+    elif node.op_type in ("BitCast", "Constant", "MeanVarianceNormalization") or any(subgraphs(node)):
+        reason = "its operator depends on the type"
+    elif node.op_type != "ReverseSequence" and ("Sequence" in node.op_type or "Optional" in node.op_type):
+        reason = "it handles a sequence or an optional"
+    else:
+        return _operator_sites(node, schema, types)
+    ends = [use for body in subgraphs(node) for use in outputs_of(body)]
+    return [Site([*_operands(node), *ends], list(node.outputs), node, schema, True, reason=reason)]
+
+
+def _operator_sites(node: ir.Node, schema: onnx.defs.OpSchema, types: Types) -> list[Site]:
+    free = Site([], [], node, schema, True)
+    fixed = Site([], [], node, schema, True, reason="its schema fixes the type of an operand")
+    inputs = list(kernel_support.parameters(node.inputs, schema.inputs))
+    outputs = list(kernel_support.parameters(node.outputs, schema.outputs))
+    # What a custom operator gives has no known type until it meets something.
+    binding = kernel_support.bind(node, schema, types)
+    for value, parameter in zip((*node.inputs, *node.outputs), (*inputs, *outputs), strict=True):
+        if value is not None and parameter and parameter in binding:
+            types.setdefault(value, binding[parameter])
+
+    def has_choice(parameter: str | None) -> bool:
+        return parameter is not None and len(kernel_support.admitted(schema, parameter) & FLOATS) > 1
+
+    for use in _operands(node):
+        is_free = has_choice(inputs[use.slot]) and use.slot not in _SETTINGS.get(node.op_type, ())
+        (free if is_free else fixed).uses.append(use)
+    for value, parameter in zip(node.outputs, outputs, strict=True):
+        is_free = has_choice(parameter) and (parameter in inputs or "stash_type" not in schema.attributes)
+        (free if is_free else fixed).results.append(value)
+    return [free, fixed]
+
+
+def _control_flow(node: ir.Node) -> Iterator[tuple[list[Use], list[ir.Value]]]:
+    bodies = list(subgraphs(node))
+    if node.op_type == "If":
+        for result, *branches in zip(node.outputs, *map(outputs_of, bodies), strict=False):
+            yield branches, [result]
+        return
+    formals, ends = list(bodies[0].inputs), outputs_of(bodies[0])
+    if node.op_type == "Loop":
+        formals, ends = formals[2:], ends[1:]
+    carried = len(formals) - (node.attributes.get_int("num_scan_inputs") or 0)
+    starts = [use for use in _operands(node) if use.slot >= len(node.inputs) - len(formals)]
+    for at, (start, formal) in enumerate(zip(starts, formals, strict=True)):
+        yield (
+            ([start, ends[at]], [formal, *node.outputs[at : at + 1]]) if at < carried else ([start], [formal])
+        )
+    for at in range(carried, len(ends)):
+        yield [ends[at]], list(node.outputs[at : at + 1])
+
+
+def _call_sites(model: ir.Model) -> Iterator[Site]:
+    calls: dict[ir.OperatorIdentifier, list[ir.Node]] = {}
+    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+        if node.op_identifier() in model.functions:
+            calls.setdefault(node.op_identifier(), []).append(node)
+    for identifier, nodes in calls.items():
+        function = model.functions[identifier]
+        arguments: Sequence[Use] = [use for node in nodes for use in _operands(node)]
+        for slot, formal in enumerate(function.inputs):
+            yield Site([use for use in arguments if use.slot == slot], [formal], nodes[0])
+        for end in outputs_of(function.graph):
+            yield Site([end], [value for node in nodes for value in node.outputs[end.slot :][:1]], nodes[0])
