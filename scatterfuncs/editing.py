@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.operator_types import subgraphs
 
 
 def values_of(scope: ir.Graph | ir.Function) -> Iterator[ir.Value]:
@@ -117,3 +118,21 @@ class Replacement(Builder):
             new.doc_string = old.doc_string
             new.metadata_props.update(old.metadata_props)
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, outputs)
+
+
+def remove_unused(values: Iterable[ir.Value | None]) -> None:
+    """Remove the nodes that served only to make `values`, if nothing reads those any more."""
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value is None or value.uses() or value.is_graph_output() or value.is_graph_input():
+            continue
+        node = value.producer()
+        if node is None and value.graph is not None and value.name:
+            value.graph.initializers.pop(value.name, None)
+        if node is None or node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
+            continue
+        for inner in (node, *(n for graph in subgraphs(node) for n in graph.all_nodes())):
+            pending += inner.inputs
+            inner.resize_inputs(0)
+        node.graph.remove(node, safe=True)

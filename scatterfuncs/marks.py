@@ -1,7 +1,17 @@
 """The names and metadata by which one part of the package recognises another's work in a graph."""
 
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import onnx_ir as ir
+
 DOMAIN = "scatterfuncs"
 """The ONNX domain of the library's functions."""
+
+OPSET = 18
+"""The opset in which the library is written."""
 
 LITERAL = "scatterfuncs.literal"
 """On a Constant node that stands for a Python number: where it was written, as `file.py:line`."""
@@ -12,15 +22,38 @@ TEMPLATE = "scatterfuncs.template"
 OPTIONS = "scatterfuncs.options"
 """On a library function whose options are plain values: those options, as JSON."""
 
-SAFE_SCATTER = "scatterfuncs.safe"
-"""On a scatter node of the library's own: the target for which its use is exact, or "any"."""
+BODY = "scatterfuncs.body"
+"""On a library function: DEFINITION, or the target for which its body was lowered."""
+
+DEFINITION = "definition"
+
+CHECK = "scatterfuncs.check"
+"""In the `meta` of a variant's definition: a function that refuses the facts of arguments that do not fit."""
 
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""
 
-FROM_ROWS = "from_rows"
-"""The library function that gives the core's matrix the shape of a variant's result."""
+# A scatter node of the library's own is known by its name, which every IR version and file format keeps.
+EXACT_SCATTER = "scatterfuncs.exact"
+NATIVE_SCATTER = "scatterfuncs.native"
+_FORMAT_1_SCATTER = "scatterfuncs.safe"
 
-IS_FLOAT = "is_float"
-IS_UINT64 = "is_uint64"
-"""The library functions that ask about an element type, which export can answer."""
+
+def template_of(function: ir.Function) -> str | None:
+    return function.metadata_props.get(TEMPLATE) if function.domain == DOMAIN else None
+
+
+def options_of(function: ir.Function) -> dict[str, Any] | None:
+    text = function.metadata_props.get(OPTIONS)
+    return None if text is None else dict(json.loads(text))
+
+
+def is_definition(function: ir.Function) -> bool:
+    return function.metadata_props.get(BODY) == DEFINITION and function.opset_imports.get("") == OPSET
+
+
+def scatter_kind(node: ir.Node) -> str | None:
+    """NATIVE_SCATTER if the node counts on a serial or atomic back end, else EXACT_SCATTER; None if it is not ours."""
+    if (target := node.metadata_props.get(_FORMAT_1_SCATTER)) is not None:
+        return NATIVE_SCATTER if target == "native" and node.op_type == "ScatterND" else EXACT_SCATTER
+    return next((kind for kind in (EXACT_SCATTER, NATIVE_SCATTER) if kind in (node.name or "")), None)

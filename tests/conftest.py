@@ -1,4 +1,3 @@
-import collections
 import gc
 import os
 import warnings
@@ -7,24 +6,6 @@ import pytest
 
 # Graphs are webs of small objects, and the default threshold spends much of the run searching them.
 gc.set_threshold(100_000, 20, 50)
-
-
-def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run every case of the costly tests too")
-
-
-def pytest_collection_modifyitems(config, items):
-    """Each case of a costly test exports and loads a graph, so by default only some run."""
-    if config.getoption("--full"):
-        return
-    seen, kept, left = collections.Counter(), [], []
-    for item in items:
-        sampled, test = item.get_closest_marker("sampled"), item.nodeid.partition("[")[0]
-        passed_over = item.get_closest_marker("full") or (sampled and seen[test] % sampled.args[0])
-        (left if passed_over else kept).append(item)
-        seen[test] += 1
-    config.hook.pytest_deselected(items=left)
-    items[:] = kept
 
 
 @pytest.fixture(scope="session")

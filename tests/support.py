@@ -11,7 +11,7 @@ from scatterfuncs.export.runtime import Session
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]
 ELEMENT_TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
-TARGETS = ["onnxruntime", "native", "portable"]
+TARGETS = ["onnxruntime", "plain", "native", "portable"]
 
 
 def random_values(rng, dtype, shape):

@@ -20,6 +20,7 @@ LAYERS = [
     {"export"},
     {"scripting"},
     {"functions"},
+    {"compat"},
     {"equivalence"},
     {"repair"},
     {"retyping"},
@@ -69,7 +70,7 @@ mul_scalar(x, *, value)
 ones_like(x)
 passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLikeResult, InsertedCast,
     fold_cast_like, insert_cast_like
-prepare(model, *, target='onnxruntime')
+prepare(model, *, target='onnxruntime', inline=False)
 retype(model, to, *, keep_io_types=False)
 rewrite(model, *, target='onnxruntime')
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,

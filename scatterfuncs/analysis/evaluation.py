@@ -93,7 +93,9 @@ def result_contents(
     if any(fact.contents is None or fact.dtype not in _PLAIN_TYPES for fact in given):
         return None
     arrays: list[Any] = [fact.contents for fact in given]
-    is_free = op_type in (*VIEWS, "Cast", "Gather", "Slice") and count <= arrays[0].size
+    is_free = (
+        op_type in (*VIEWS, "Cast", "Clip", "Gather", "GatherElements", "Slice") and count <= arrays[0].size
+    )
     if not is_free and max(count, *(array.size for array in arrays)) > SMALL:
         return None
     try:
@@ -116,13 +118,15 @@ def _evaluate(
         return first
     if op_type in ("Cast", "CastLike"):
         return _cast(first, dtype)
+    if op_type == "Clip" and len(arrays) == 3 and all(array.dtype.kind == "i" for array in arrays):
+        return np.clip(*arrays)
     if op_type == "Expand":
         return np.broadcast_to(first, shape)
     if op_type == "ConstantOfShape":
         return np.full(shape, attributes["value"].numpy().reshape(()) if "value" in attributes else 0)
     if op_type == "Concat":
         return np.concatenate(arrays, axis)
-    if op_type == "Gather":
+    if op_type == "Gather" or (op_type == "GatherElements" and first.ndim == 1):
         return np.take(first, arrays[1].astype(np.int64), axis)
     if op_type == "Slice" and (bounds := slice_bounds(inputs)) is not None:
         return first[tuple(slice(*bounds.get(i, (None,))) for i in range(first.ndim))]

@@ -163,9 +163,10 @@ class Shapes:
 
     def _branch(self, node: ir.Node) -> list[Fact]:
         branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
-        if (condition := self[node.inputs[0]].numbers) is not None and len(condition) == 1:
-            return self._subgraph(branches[0 if condition[0] else 1])
-        return [_either(a, b) for a, b in zip(*map(self._subgraph, branches), strict=False)]
+        then, otherwise = map(self._subgraph, branches)
+        if condition := self[node.inputs[0]].numbers:
+            return then if condition[0] else otherwise
+        return [_either(a, b) for a, b in zip(then, otherwise, strict=False)]
 
     def _loop(self, node: ir.Node, inputs: Sequence[Fact]) -> list[Fact]:
         """What is carried keeps the sizes that one turn leaves as they are."""

@@ -22,7 +22,7 @@ _LOG_SECONDS = 5
 
 target_option = click.option(
     "--target",
-    type=click.Choice(["onnxruntime", "native", "portable"]),
+    type=click.Choice(["onnxruntime", "plain", "native", "portable"]),
     default="onnxruntime",
     help="The kind of back end that the model is for.",
 )

@@ -45,5 +45,5 @@ def _loses_nans(node: ir.Node) -> bool:
         is_operator(node, "ScatterND", "ScatterElements")
         and len(node.inputs) == 3
         and getattr(node.attributes.get("reduction"), "value", None) in ("max", "min")
-        and marks.SAFE_SCATTER not in node.metadata_props
+        and marks.scatter_kind(node) is None
     )

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import onnx.inliner
 import onnx_ir as ir
 
 from scatterfuncs import marks
 from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.export import registry
-from scatterfuncs.export.endings import drop_endings, mark_ending
-from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link
-from scatterfuncs.export.pipeline import settle
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link, link_call
+from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.literals.constants import type_name
 from scatterfuncs.literals.insert_cast_like import promote_literals
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 
@@ -30,43 +28,55 @@ def run_function(
 ) -> list[npt.NDArray[Any]]:
     """The outputs of `function`. One session serves all arrays of the same element types and ranks."""
     parameters = function.function_ir.inputs
-    specs = [Spec.of_array(str(p.name), array) for p, array in zip(parameters, arrays, strict=True)]
-    if instance := registry.instance(function.function_ir):
-        instance.check(specs)
-    for parameter, spec in zip(parameters, specs, strict=True):
-        if parameter.dtype not in (None, spec.dtype):
-            annotated = Spec(parameter.dtype).type_name
+    facts = [_fact(str(p.name), array) for p, array in zip(parameters, arrays, strict=True)]
+    if check := function.function_ir.meta.get(marks.CHECK):
+        check(facts)
+    for parameter, fact, array in zip(parameters, facts, arrays, strict=True):
+        if parameter.dtype is not None and parameter.dtype != fact.dtype:
             raise TypeError(
-                f"{parameter.name} must have its annotated type, {annotated}; got {spec.type_name}"
+                f"{parameter.name} must have its annotated type, {type_name(parameter.dtype)}; got {array.dtype}"
             )
     frozen = tuple((name, tuple(v) if isinstance(v, list) else v) for name, v in attributes.items())
-    matrix = instance is not None and instance.takes_matrix(specs)
-    session = _session(function, tuple((spec.dtype, spec.rank) for spec in specs), frozen, matrix)
+    session = _session(function, tuple((fact.dtype, _open_shape(fact)) for fact in facts), frozen)
     try:
         return session.run({str(p.name): array for p, array in zip(parameters, arrays, strict=True)})
     except Exception as error:  # onnxruntime's errors have no base class of their own
         raise ValueError(f"{function.name} failed on these inputs: {error}") from error
 
 
+def _open_shape(fact: Fact) -> tuple[int | None, ...]:
+    """A last dimension of 1 is kept, since the graph for index tuples of one entry is much simpler."""
+    shape = fact.shape or ()
+    is_column = len(shape) > 1 and shape[-1] == 1 and fact.dtype is not None and fact.dtype.is_integer()
+    return (*[None] * (len(shape) - 1), 1) if is_column else (None,) * len(shape)
+
+
+def _fact(name: str, array: npt.NDArray[Any]) -> Fact:
+    try:
+        return Fact(ir.DataType.from_numpy(array.dtype), array.shape, array)
+    except TypeError:
+        raise TypeError(f"{name} must be an array of an ONNX element type; got {array.dtype}") from None
+
+
 @functools.lru_cache(_CACHED_SESSIONS)
 def _session(
     function: AnyFunction,
-    types: tuple[tuple[ir.DataType, int], ...],
+    types: tuple[tuple[ir.DataType, tuple[int | None, ...]], ...],
     attributes: tuple[tuple[str, Hashable], ...],
-    matrix: bool,
 ) -> Session:
-    model = link(function, dict(attributes))
-    for value, (dtype, rank) in zip(model.graph.inputs, types, strict=True):
-        value.type, value.shape = ir.TensorType(dtype), ir.Shape([None] * rank)
+    model = (
+        link_call(function) if marks.is_definition(function.function_ir) else link(function, dict(attributes))
+    )
+    if marks.is_definition(function.function_ir):
+        for callee in model.functions.values():
+            callee.meta.pop(marks.CHECK, None)  # the arrays themselves are checked, which tells more
+    for value, (dtype, shape) in zip(model.graph.inputs, types, strict=True):
+        value.type, value.shape = ir.TensorType(dtype), ir.Shape(shape)
     for value in model.graph.outputs:
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
-    if matrix:
-        mark_ending(model, model.graph)
-    model = settle(model, target="onnxruntime", opset=opset)
-    drop_endings(model)
-    proto = ir.to_proto(model)
-    return Session(onnx.inliner.inline_local_functions(proto))  # much faster than onnxruntime's own inlining
+    # Without an arena, the memory of a large call is returned instead of staying with its cached session.
+    return Session(ir.to_proto(lower(model, target="onnxruntime", opset=opset, inline=True)), arena=False)
 
 
 @functools.lru_cache(_CACHED_SESSIONS)

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.runtime import Session
 
 
@@ -44,6 +45,23 @@ def require_typed_inputs(graph: ir.Graph) -> None:
             raise TypeError(
                 f"input {value.name} must have an element type; annotate it, or give to_model an example array "
                 "or a type for each input"
+            )
+
+
+def declare_outputs(model: ir.Model) -> None:
+    """Give the outputs the types and shapes that the analysis finds, where they have none."""
+    shapes = Shapes(model)
+    names = {
+        size: dim
+        for value in model.graph.inputs
+        for size, dim in zip(shapes[value].shape or (), value.shape or (), strict=False)
+    }
+    for value in model.graph.outputs:
+        fact = shapes[value]
+        if value.shape is None and fact.dtype is not None and fact.shape is not None:
+            value.type = value.type or ir.TensorType(fact.dtype)
+            value.shape = ir.Shape(
+                [size if isinstance(size, int) else names.get(size) for size in fact.shape]
             )
 
 

@@ -86,6 +86,18 @@ def link(function: AnyFunction, attributes: Mapping[str, Any] | None = None) -> 
     return model
 
 
+def link_call(function: AnyFunction) -> ir.Model:
+    """A new model whose graph is one call of `function`, which must have no attributes."""
+    body = function.function_ir
+    inputs, outputs = ([ir.Value(name=value.name) for value in ends] for ends in (body.inputs, body.outputs))
+    graph = ir.Graph(inputs, outputs, nodes=[], name=body.name, doc_string=body.doc_string)
+    model = ir.Model(graph, ir_version=IR_VERSION)
+    callee = Linker(model).add(function)
+    graph.append(ir.node(callee.name, inputs, domain=callee.domain, outputs=outputs))
+    complete_imports(model)
+    return model
+
+
 def complete_imports(model: ir.Model) -> None:
     """Import every domain wherever it is used, and list each function after those that it calls."""
     scopes = [model.graph, *(function.graph for function in model.functions.values())]

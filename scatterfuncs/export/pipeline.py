@@ -3,59 +3,71 @@
 from __future__ import annotations
 
 import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import scopes
-from scatterfuncs.export.endings import mark_endings
+from scatterfuncs.editing import remove_unused
+from scatterfuncs.export import interface
 from scatterfuncs.export.linking import complete_imports
-from scatterfuncs.export.sharing import share_work
-from scatterfuncs.export.survey import survey
-from scatterfuncs.export.targets import select_target
 from scatterfuncs.literals.check import PROMOTED
 from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
+from scatterfuncs.lowering.calls import Lowering
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
-from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures, unshield_captures
+from scatterfuncs.lowering.shared_sorts import share_sorts
+from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.opsets.convert import fitting_ir_version
 
 
-def settle(model: ir.Model, *, target: str, opset: int) -> ir.Model:
-    """Check the variants' arguments, share their work, and fit the functions to the types, target and opset.
+def lower(
+    model: ir.Model,
+    *,
+    target: str,
+    opset: int,
+    inline: bool = False,
+    declare_outputs: bool = False,
+    separate_sorts: bool = False,
+) -> ir.Model:
+    """Check the variants' arguments, and fit their functions to the types, the shapes, the target and the opset.
 
-    `model` is used up: the result may be it or an edited copy.
+    The model is edited in place, and returned. With `separate_sorts`, no sort is hidden inside the call that needs it.
     """
-    legalize_types = LegalizeTypesPass(opset)
+    legalize = LegalizeTypesPass(opset)
     complete_imports(model)
     _pass_defaults(model)
-    for graph in _library_graphs(model):
-        unshield_captures(graph)
-    if found := survey(model):
-        found.check()
-        mark_endings(model, found)
-        model = share_work(model, found)
-    select_target(model, target, opset)
+    SpecialisePass()(model)
+    lowering = Lowering(model, target=target, opset=opset, inline=inline)
+    lowering.lower_calls()
     complete_imports(model)
-    legalize_types(model)
+    if declare_outputs:
+        interface.declare_outputs(model)  # now, since an older opset's Reshape hides shapes
+    legalize(model)
+    if share_sorts(model, lowering, always=separate_sorts):
+        complete_imports(model)
+        legalize(model)
     if target == "portable":
         FoldCastLikePass()(model)
-    guard_against_onnxruntime(model)
+    if inline:
+        inline_functions(model)
+    SeparateLevelsPass()(model)
+    complete_imports(model)
     for scope in scopes(model):
         for node in scope.all_nodes():
             # Literals have been checked, so where they were written no longer matters.
             node.metadata_props.pop(marks.LITERAL, None)
             node.metadata_props.pop(PROMOTED, None)
+    model.ir_version = fitting_ir_version(model)
     return model
 
 
-def guard_against_onnxruntime(model: ir.Model) -> None:
-    """Steer clear of the faults of onnxruntime's inliner and of its folding of If."""
-    for graph in _library_graphs(model):
-        shield_captures(graph)
-    SeparateLevelsPass()(model)
-    complete_imports(model)
-
-
-def _library_graphs(model: ir.Model) -> list[ir.Graph]:
-    return [function.graph for function in model.functions.values() if function.domain == marks.DOMAIN]
+def inline_functions(model: ir.Model) -> None:
+    """Replace every call by its body, and drop the arguments that a folded body no longer reads."""
+    calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
+    arguments = [value for node in calls for value in node.inputs]
+    InlinePass()(model)
+    remove_unused(arguments)
+    NameFixPass()(model)
 
 
 def _pass_defaults(model: ir.Model) -> None:

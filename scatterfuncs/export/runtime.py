@@ -24,6 +24,7 @@ class Session:
         model: A model or the path of one.
         threads: Threads for each operator; by default, one for each core.
         optimize: Whether onnxruntime may rewrite the graph.
+        arena: Whether the session keeps the memory of one run for the next.
     """
 
     def __init__(
@@ -32,9 +33,11 @@ class Session:
         *,
         threads: int | None = None,
         optimize: bool = True,
+        arena: bool = True,
     ) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
+        options.enable_cpu_mem_arena = arena
         options.intra_op_num_threads = threads or 0
         # Otherwise idle sessions keep spinning and take the cores from whatever runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -1,4 +1,4 @@
-"""What is known of a tensor before a graph runs."""
+"""A tensor as a variant's check sees it: a fact in which a symbolic size is just unknown."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy.typing as npt
 import onnx_ir as ir
+
+from scatterfuncs.analysis.facts import Fact
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,24 +20,13 @@ class Spec:
     value: npt.NDArray[Any] | None = None
 
     @classmethod
-    def of_array(cls, name: str, array: npt.NDArray[Any]) -> Spec:
-        try:
-            return cls(ir.DataType.from_numpy(array.dtype), array.shape, array)
-        except TypeError:
-            raise TypeError(f"{name} must be an array of an ONNX element type; got {array.dtype}") from None
-
-    @classmethod
-    def of_value(cls, value: ir.Value | None) -> Spec:
-        if value is None:
-            return cls()
-        constant = None if value.is_graph_input() else ir.convenience.get_const_tensor(value)
-        if constant is not None:
-            # Contents are for checking indices; weights are left unread.
-            contents = constant.numpy() if constant.dtype.is_integer() else None
-            return cls(constant.dtype, tuple(constant.shape.numpy()), contents)
-        if value.shape is None:
-            return cls(value.dtype)
-        return cls(value.dtype, tuple(size if isinstance(size, int) else None for size in value.shape))
+    def of_fact(cls, fact: Fact) -> Spec:
+        shape = (
+            None
+            if fact.shape is None
+            else tuple(size if isinstance(size, int) else None for size in fact.shape)
+        )
+        return cls(fact.dtype, shape, fact.array)
 
     @property
     def rank(self) -> int | None:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.registry import RowAccess
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_axis, check_bounds, check_shape, shape_text
-from scatterfuncs.functions.core import (
-    around_axis,
-    as_index,
-    element_count,
-    require,
-    same_shape,
-    scatter_along,
-    scatter_rows,
-)
 from scatterfuncs.functions.element_types import is_uint64
+from scatterfuncs.functions.guards import as_index, refuse_negative, require, same_shape
 from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.shapes import (
+    element_count,
+    numbering,
+    size_along,
+    strides_of,
+)
+from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.scripting import Tensor, template, variant
 
 _SCATTER_RULES: dict[str, Any] = {
@@ -34,17 +32,23 @@ _SCATTER_RULES: dict[str, Any] = {
 @template
 def row_numbers(indices: Tensor, sizes: Tensor) -> Tensor:
     """The flat positions that the index tuples in the last dimension of `indices` name among `sizes`."""
-    if op.Size(sizes) == 1:
-        numbers = op.Reshape(indices, [-1])  # the core checks and wraps these
+    if op.Squeeze(op.Shape(sizes), [0]) > 1:  # unlike Size, this folds when onnxruntime loads
+        numbers = op.Reshape(op.GatherND(numbering(sizes), indices), [-1])
     else:
-        shape = op.Concat(element_count(op.Shape(indices, end=-1)), op.Shape(sizes), axis=0)
-        parts = op.Transpose(op.Reshape(indices, shape, allowzero=1))
-        numbers = op.Expand(0, shape[:1])
-        for dimension in range(op.Size(sizes)):
-            part, size = op.Gather(parts, dimension), op.Gather(sizes, dimension)
-            part = require(part, (part >= -size) & (part < size), that="indices are in range")
-            numbers = numbers * size + op.Where(part < 0, part + size, part)
+        # The scatter itself checks and wraps these. An empty tuple names row 0.
+        numbers = op.Reshape(op.Pad(indices, op.Concat([0], 1 - op.Shape(sizes), axis=0), None, [-1]), [-1])
     return numbers
+
+
+@template
+def flatten_batch(index: Tensor, updates: Tensor, batch: Tensor) -> Tensor:
+    """`index`, and `updates` with its leading dimensions, which must have the sizes `batch`, taken as one."""
+    shape, rank = op.Shape(updates), op.Shape(batch)
+    leading, rest = op.Slice(shape, [0], rank), op.Slice(shape, rank, op.Shape(shape))
+    # The scatter compares the totals itself, and that is all there is to compare in one dimension.
+    fits = same_shape(op.Slice(leading, [1], rank), op.Slice(batch, [1], rank))
+    index = require(index, fits, that="updates have the shape that indices and data call for")
+    return index, op.Reshape(updates, op.Concat(element_count(leading), rest, axis=0), allowzero=1)
 
 
 def _check_nd(data: Spec, indices: Spec, updates: Spec) -> None:
@@ -63,18 +67,11 @@ def _check_nd(data: Spec, indices: Spec, updates: Spec) -> None:
             check_bounds(f"indices[..., {i}]", Spec(value=indices.value[..., i]), data.shape[i])
 
 
-def _nd_rows(specs: Mapping[str, Spec], options: Mapping[str, Any]) -> int | None:
-    shape = specs["indices"].shape
-    return 0 if shape is not None and shape[1:] == (1,) else None
-
-
-@variant(**_SCATTER_RULES, check=_check_nd, rows=RowAccess("indices", "updates", _nd_rows))
+@variant(**_SCATTER_RULES, check=_check_nd)
 def scatter_nd(
     data: Tensor,
     indices: Tensor,
     updates: Tensor,
-    _plan: Tensor = None,
-    _source: Tensor = None,
     *,
     reduction: str = "none",
     unique_indices: bool = False,
@@ -94,28 +91,12 @@ def scatter_nd(
         sorted_indices: A promise that the positions come in row-major order.
     """
     shape, depth = op.Shape(data), op.Shape(indices, start=-1)
-    sizes, row_shape = op.Split(shape, op.Concat(depth, op.Shape(shape) - depth, axis=0))
+    sizes, row_shape = op.Slice(shape, [0], depth), op.Slice(shape, depth, op.Shape(shape))
     index = row_numbers(as_index(indices), sizes)
-    if _source is None:
-        fits = same_shape(op.Shape(updates), op.Concat(op.Shape(indices, end=-1), row_shape, axis=0))
-        count = op.Shape(index)
-    else:
-        gathered = op.Concat(op.Shape(_source), op.Shape(updates, start=1), axis=0)
-        fits = same_shape(gathered, op.Concat(op.Shape(index), row_shape, axis=0))
-        count = op.Shape(updates, end=1)
-    count = require(count, fits, that="updates have the shape that indices and data call for")
-    width = element_count(row_shape)
-    result = scatter_rows(
-        op.Reshape(data, op.Concat(element_count(sizes), width, axis=0), allowzero=1),
-        index,
-        op.Reshape(updates, op.Concat(count, width, axis=0), allowzero=1),
-        _plan,
-        None if _source is None else op.Cast(_source, to=INT64.dtype),
-        reduction=reduction,
-        unique_indices=unique_indices,
-        sorted_indices=sorted_indices,
-    )
-    return op.Reshape(result, shape, allowzero=1)
+    rows = op.Reshape(data, op.Concat(element_count(sizes), row_shape, axis=0), allowzero=1)
+    index, updates = flatten_batch(index, updates, op.Shape(indices, end=-1))
+    options = {"reduction": reduction, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
+    return op.Reshape(scatter_rows(rows, index, updates, axis=0, **options), shape, allowzero=1)
 
 
 def _check_elements(data: Spec, indices: Spec, updates: Spec, axis: int) -> None:
@@ -159,12 +140,8 @@ def scatter_elements(
         unique_indices: A promise that no element is named twice.
         sorted_indices: Accepted for symmetry; no graph is cheaper for it.
     """
-    fits = same_shape(op.Shape(indices), op.Shape(updates))
-    shape = require(op.Shape(updates), fits, that="updates have the shape of indices")
-    indices = op.Reshape(as_index(indices), shape, allowzero=1)
-    return scatter_along(
-        data, indices, updates, axis=axis, reduction=reduction, unique_indices=unique_indices
-    )
+    options = {"axis": axis, "reduction": reduction, "unique_indices": unique_indices}
+    return merge_at(data, as_index(indices), updates, broadcast=False, **options)
 
 
 def _check_cache(past: Spec, update: Spec, write_indices: Spec, axis: int, mode: str) -> None:
@@ -191,22 +168,17 @@ def _check_cache(past: Spec, update: Spec, write_indices: Spec, axis: int, mode:
 
 
 @template
-def cache_positions(starts: Tensor, length: Tensor, room: Tensor, *, mode: str) -> Tensor:
-    """`[batch, 1, length]`: where each step of each batch entry goes in a cache with `room` steps."""
-    steps = op.Range(0, op.Squeeze(length, [0]), 1)
+def cache_starts(starts: Tensor, room: Tensor, *, mode: str) -> Tensor:
+    """`starts` as int64, for a cache with `room` steps: within it if circular, and else past it if negative."""
     if mode == "linear":
-        first = as_index(starts)
-        first = require(
-            first, (first >= 0) & (first <= room - length) | (length == 0), that="the update fits"
-        )
-        return op.Unsqueeze(first, [1, 2]) + steps
+        return refuse_negative(as_index(starts), room)
     period = op.Max(room, 1)
     first = op.Cast(starts, to=INT64.dtype) % period
     if is_uint64(starts):
         # The cast took 2**64 from the largest.
         lost = (2**63 - 1) % period * 2 + 2
         first = op.Where(op.Cast(starts, to=INT64.dtype) < 0, first + lost, first)
-    return (op.Unsqueeze(first, [1, 2]) + steps) % period
+    return first
 
 
 @variant(
@@ -229,23 +201,14 @@ def tensor_scatter(
         axis: Any dimension but the first.
         mode: linear, where writing outside the cache is an error, or circular, where it wraps round.
     """
-    shape = op.Shape(past)
-    lanes, room, width = around_axis(shape, axis=axis)
-    length = op.Gather(op.Shape(update), [axis])
-    fits = op.Concat(
-        same_shape(op.ScatterElements(op.Shape(update), [axis], room), shape),
-        same_shape(op.Shape(write_indices), shape[:1]),
-        (length <= room) & (op.Size(shape[:axis]) > 0),
-        axis=0,
-    )
-    length = require(length, fits, that="update and write indices have shapes that fit past")
-    lane_shape = op.Concat(shape[:1], element_count(shape[1:axis]), [1], axis=0)
-    lane_starts = op.Reshape(op.Range(0, op.Squeeze(lanes, [0]), 1) * room, lane_shape, allowzero=1)
-    result = scatter_rows(
-        op.Reshape(past, op.Concat(lanes * room, width, axis=0), allowzero=1),
-        op.Reshape(lane_starts + cache_positions(write_indices, length, room, mode=mode), [-1]),
-        op.Reshape(update, op.Concat(lanes * length, width, axis=0), allowzero=1),
-        reduction="none",
-        unique_indices=True,
-    )
-    return op.Reshape(result, shape, allowzero=1)
+    # ScatterND refuses a position past the end, and an update that has not the shape of the block.
+    sizes = op.Shape(past, end=None if axis == -1 else axis + 1)
+    room = op.Gather(sizes, [-1])
+    block = op.Concat(op.Shape(past, end=axis), op.Min(size_along(update, axis=axis), room), axis=0)
+    divisors = op.Max(block, 1)
+    positions = op.Unsqueeze(numbering(block), [-1]) / strides_of(divisors) % divisors
+    column = op.Concat(op.Shape(past, end=1), op.Expand(1, op.Shape(block)), axis=0)
+    starts = op.Reshape(cache_starts(write_indices, room, mode=mode), column, allowzero=1)
+    last = op.Concat(op.Expand(0, op.Shape(block) - 1), [1], axis=0)
+    positions = positions + starts * last
+    return op.ScatterND(past, positions % op.Max(sizes, 1) if mode == "circular" else positions, update)

@@ -8,7 +8,6 @@ from scatterfuncs.analysis.model_types import TypedPass, model_types
 from scatterfuncs.lowering.declare_subgraphs import DeclareSubgraphsPass
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.onnxruntime.round_literals import RoundLiteralsPass
-from scatterfuncs.lowering.prune_type_branches import PruneTypeBranchesPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import ConvertOpsetPass
 
@@ -24,7 +23,6 @@ class LegalizeTypesPass(ir.passes.InPlacePass):
         conversion = [] if opset is None else [ConvertOpsetPass(opset)]
         self._steps = [
             SpecialisePass(),
-            PruneTypeBranchesPass(),
             RoundLiteralsPass(),
             *conversion,
             CastForMissingKernelsPass(),

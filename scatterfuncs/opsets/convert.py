@@ -79,7 +79,7 @@ class ConvertOpsetPass(ir.passes.InPlacePass):
         for scope in scopes(model):
             scope.opset_imports.pop("ai.onnx", None)
             scope.opset_imports[""] = self.opset
-        ir_version = _fitting_ir_version(model)
+        ir_version = fitting_ir_version(model)
         modified |= ir_version != model.ir_version
         model.ir_version = ir_version
         return ir.passes.PassResult(model, modified)
@@ -237,16 +237,19 @@ def _declares_types(function: ir.Function) -> bool:
     return any(value.type for value in (*function.inputs, *(v for node in function for v in node.outputs)))
 
 
-def _fitting_ir_version(model: ir.Model) -> int:
+def fitting_ir_version(model: ir.Model) -> int:
+    """The oldest IR version that has all that the model uses."""
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in model.opset_imports.items()]
     functions = model.functions.values()
     values = [value for scope in scopes(model) for value in values_of(scope)]
     has_late_types = any(value.dtype is not None and value.dtype > ir.DataType.BFLOAT16 for value in values)
+    nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
     needs = [
         (onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), True),
         (8, bool(functions)),
         (9, any(attribute.value is not None for f in functions for attribute in f.attributes.values())),
         (10, any(f.overload or _declares_types(f) for f in functions)),
+        (10, any(part.metadata_props for part in (*scopes(model), *nodes, *values))),
         (model.ir_version, has_late_types or bool(model.device_configurations)),
     ]
     return max(version for version, needed in needs if needed)

@@ -21,7 +21,7 @@ def lint(model: onnx.ModelProto | str | os.PathLike[str], *, target: str = "onnx
 
     Args:
         model: A model or the path of one.
-        target: "onnxruntime", "native" or "portable": the kind of back end that will run it.
+        target: "onnxruntime", "plain", "native" or "portable": the kind of back end that will run it.
     """
     return list(repair(read_model(model), target=target).findings)
 
@@ -34,7 +34,7 @@ def rewrite(
     Args:
         model: A model, which is not modified, or the path of one. A file's external data is read into the
             result, unless it exceeds 1.5 GB: the result then refers to it, and belongs in the same folder.
-        target: "onnxruntime", "native" or "portable".
+        target: "onnxruntime", "plain", "native" or "portable".
     """
     result = repair(read_model(model), target=target)
     if result.left:

@@ -17,8 +17,8 @@ from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import check_call, is_operator
 from scatterfuncs.editing import describe
-from scatterfuncs.export import registry
 from scatterfuncs.export.linking import AnyFunction, Linker, called_functions, complete_imports
+from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.repair.findings import Finding, finding
 
 SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
@@ -103,24 +103,19 @@ def _spelled_options(words: list[str]) -> dict[str, Any]:
 def _candidates(model: ir.Model, call: ir.Node) -> Iterator[AnyFunction]:
     template, *words = call.op_type.split("__")
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        yield registry.template(template).function(**_spelled_options(words))
+        yield TEMPLATES[template].function(**_spelled_options(words))
     for function in list(model.functions.values()):
-        if origin := registry.origin(function):
-            family, options = origin
-            yield from called_functions(family.function(**options).function_ir)
+        name, options = marks.template_of(function), marks.options_of(function)
+        if name in TEMPLATES and options is not None and marks.BODY in function.metadata_props:
+            yield from called_functions(TEMPLATES[name].function(**options).function_ir)
 
 
 def inline_scatters(model: ir.Model) -> None:
     """Inline the user's functions that scatter: only at a call are types, shapes and attributes known."""
     holders: set[ir.OperatorIdentifier] = set()
     for function in reached(model):
-        if (
-            not registry.origin(function)
-            and marks.TEMPLATE not in function.metadata_props
-            and any(
-                is_operator(node, *SCATTERS) or node.op_identifier() in holders
-                for node in function.all_nodes()
-            )
+        if marks.TEMPLATE not in function.metadata_props and any(
+            is_operator(node, *SCATTERS) or node.op_identifier() in holders for node in function.all_nodes()
         ):
             holders.add(function.identifier())
             _adopt_opsets(function, model)

@@ -11,13 +11,14 @@ from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.linking import complete_imports
-from scatterfuncs.export.pipeline import settle
-from scatterfuncs.export.targets import check_target
+from scatterfuncs.export.pipeline import lower
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.constants import cast_constants
+from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.findings import Finding, record_places
 from scatterfuncs.repair.legacy import raise_opset
 from scatterfuncs.repair.replacing import replace_scatters
@@ -106,7 +107,8 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
     rules = {fault.finding.rule for fault in faults if fault.finding.mendable}
     calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
     if opset >= OLDEST_OPSET and (calls_library or rules - {"no-kernel"}):
-        model = settle(model, target=target, opset=min(opset, NEWEST_OPSET))
+        restore_definitions(model, target)
+        model = lower(model, target=target, opset=min(opset, NEWEST_OPSET))
         if opset <= NEWEST_OPSET:
             model.ir_version = max(model.ir_version, ir_version)
     elif rules:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import onnx_ir as ir
 
 from scatterfuncs.analysis.index_patterns import Rows
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.editing import Builder, Names, Replacement
+from scatterfuncs.editing import Names, Replacement, remove_unused
 from scatterfuncs.export.linking import Linker
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd
 from scatterfuncs.scripting import Variant
@@ -39,10 +38,7 @@ def replace_scatters(model: ir.Model, scatters: Sequence[Scatter]) -> None:
     operands = [value for writer in writers for value in writer.node.inputs]
     for writer, result in zip(writers, results, strict=True):
         writer.commit([result])
-    _remove_unused(operands)
-    for gather in dict.fromkeys(writer.gather for writer in writers):
-        if gather is not None and gather.graph is not None:
-            _measure_without(gather, names)
+    remove_unused(operands)
 
 
 class _Writer(Replacement):
@@ -135,42 +131,3 @@ class _Writer(Replacement):
 
     def _size(self, value: ir.Value, axis: int) -> ir.Value:
         return self.op("Gather", self.op("Shape", value), self.constant([axis]))
-
-
-def _measure_without(gather: ir.Node, names: Names) -> None:
-    """If only the shape of a Gather by a vector is still wanted, take it from the operands."""
-    (table, source), (messages,) = gather.inputs, gather.outputs
-    readers = messages.consumers()
-    if messages.is_graph_output() or not all(is_operator(node, "Shape") for node in readers):
-        return
-    axis = gather.attributes.get_int("axis", 0)
-    for reader in readers:
-        build = Replacement(reader, names, {})
-        shape = build.op("Shape", table)
-        after = [] if axis == -1 else [_part(build, shape, axis + 1, _TO_THE_END)]
-        shape = build.op("Concat", _part(build, shape, 0, axis), build.op("Shape", source), *after, axis=0)
-        start, end = reader.attributes.get_int("start", 0), reader.attributes.get_int("end", _TO_THE_END)
-        build.commit([_part(build, shape, start, end)])
-    _remove_unused([messages])
-
-
-def _part(build: Builder, vector: ir.Value, start: int, end: int) -> ir.Value:
-    return build.op("Slice", vector, build.constant([start]), build.constant([end]))
-
-
-def _remove_unused(values: Iterable[ir.Value | None]) -> None:
-    """Remove the nodes that served only to make `values`, if nothing reads those any more."""
-    pending = list(values)
-    while pending:
-        value = pending.pop()
-        if value is None or value.uses() or value.is_graph_output() or value.is_graph_input():
-            continue
-        node = value.producer()
-        if node is None and value.graph is not None and value.name:
-            value.graph.initializers.pop(value.name, None)
-        if node is None or node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
-            continue
-        for inner in (node, *(n for graph in subgraphs(node) for n in graph.all_nodes())):
-            pending += inner.inputs
-            inner.resize_inputs(0)
-        node.graph.remove(node, safe=True)

@@ -53,7 +53,7 @@ def node_faults(model: ir.Model, target: str) -> list[Fault]:
 
 
 def _is_ours(node: ir.Node) -> bool:
-    return marks.SAFE_SCATTER in node.metadata_props
+    return marks.scatter_kind(node) is not None
 
 
 def _reduction(node: ir.Node) -> str:
@@ -77,7 +77,7 @@ def _kernel_faults(node: ir.Node, types: Types, opset: int) -> Iterator[Finding]
 
 
 def _target_faults(node: ir.Node, target: str) -> Iterator[Finding]:
-    is_native = node.metadata_props.get(marks.SAFE_SCATTER) == "native"
+    is_native = marks.scatter_kind(node) == marks.NATIVE_SCATTER
     if target != "native" and is_native and is_operator(node, "ScatterND"):
         reason = "it was exported for the native target, and can lose updates on onnxruntime's threads"
         yield finding("lost-updates", node, reason)

@@ -18,9 +18,8 @@ from onnxscript.values import Opset
 from scatterfuncs import marks
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.linking import ORIGINAL, link, original
-from scatterfuncs.export.pipeline import guard_against_onnxruntime
-from scatterfuncs.lowering.onnxruntime.separate_levels import nodes_by_level
+from scatterfuncs.export.linking import ORIGINAL, complete_imports, link, original
+from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass, nodes_by_level
 from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 
@@ -101,7 +100,11 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         """onnxscript's model, with every called function present and defined before its callers."""
         model: onnx.ModelProto = super().to_model_proto(**kwargs)
         guarded = link(self)
-        guard_against_onnxruntime(guarded)
+        for function in guarded.functions.values():
+            if function.domain == marks.DOMAIN:
+                shield_captures(function.graph)
+        SeparateLevelsPass()(guarded)
+        complete_imports(guarded)
         linked = ir.to_proto(guarded)
         for ours, theirs in (
             (linked.graph.node, model.graph.node),

@@ -23,7 +23,7 @@ def function_name(template: str, options: Mapping[str, Any], defaults: Mapping[s
     words = [template]
     for name, value in options.items():
         if option_key(value) != option_key(defaults[name]):
-            words.append(_word(name.lstrip("_"), value))
+            words.append(_word(name, value))
     return "__".join(words)
 
 
@@ -33,7 +33,7 @@ def _word(name: str, value: Any) -> str:
     if isinstance(value, int) or value is None:
         return f"{name}_{value}".replace("-", "m")
     if isinstance(value, str) and re.fullmatch(r"[a-z0-9 ]+", value):
-        return value.replace(" ", "_") if name in ("reduction", "target", "that") else f"{name}_{value}"
+        return value.replace(" ", "_") if name in ("reduction", "that") else f"{name}_{value}"
     if isinstance(value, onnxscript.OnnxFunction):
         content = ir.to_proto(link(value)).SerializeToString(deterministic=True)
     else:

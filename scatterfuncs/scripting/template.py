@@ -18,7 +18,6 @@ from onnxscript import opset18
 from onnxscript.values import Opset
 
 from scatterfuncs import marks
-from scatterfuncs.export import registry
 from scatterfuncs.scripting.expressions import load
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal
@@ -49,7 +48,6 @@ class Template:
             p.name: p.default is p.empty for p in parameters if p.kind is not p.KEYWORD_ONLY
         }
         self._functions: dict[Any, ScriptFunction] = {}
-        registry.register_template(self.name, self)
 
     def __repr__(self) -> str:
         return f"<template {self.name}>"
@@ -118,7 +116,7 @@ class Template:
         if key not in self._functions:
             with _SCRIPTING:
                 if key not in self._functions:
-                    self._functions[key] = self._script(layout, options)
+                    self._functions[key] = self._script(layout, options).standalone()
         return self._functions[key]
 
     def _script(self, layout: dict[str, Layout], options: dict[str, Any]) -> ScriptFunction:
@@ -140,13 +138,13 @@ class Template:
         )
         function_ir.doc_string = (inspect.getdoc(self._definition) or "").partition("\n")[0]
         function_ir.metadata_props[marks.TEMPLATE] = self.name
-        if all(isinstance(value, str | int | None) for value in options.values()):
+        function_ir.metadata_props[marks.BODY] = marks.DEFINITION
+        if all(isinstance(value, str | int | float | None) for value in options.values()):
             function_ir.metadata_props[marks.OPTIONS] = json.dumps({**layout, **options})
         for position, node in enumerate(function_ir.graph.all_nodes()):
-            node.name = f"{name}/{node.op_type}_{position}"  # a runtime's errors quote it
-            if node.op_type.startswith("Scatter"):
-                node.metadata_props[marks.SAFE_SCATTER] = options.get("target", "any")
-        return ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {}).standalone()
+            owner = f"{marks.EXACT_SCATTER}.{name}" if node.op_type.startswith("Scatter") else name
+            node.name = f"{owner}/{node.op_type}_{position}"  # a runtime's errors quote it
+        return ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {})
 
 
 class Several(tuple[Any, ...]):

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.export import registry
+from scatterfuncs import marks
+from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import run_function
 from scatterfuncs.export.specs import Spec
@@ -39,7 +40,6 @@ class Rules:
         sequences: Parameters that may be a tuple of tensors.
         check: Called with a `Spec` for each tensor and with the options, by the names in its signature,
             as soon as anything is known of them. Raises `ValueError` for shapes that do not fit.
-        rows: How export may share this variant's sort and fuse its Gather.
     """
 
     options: Mapping[str, OptionParser] = dataclasses.field(default_factory=dict)
@@ -47,7 +47,6 @@ class Rules:
     integers: tuple[str, ...] = ()
     sequences: tuple[str, ...] = ()
     check: Callable[..., None] | None = None
-    rows: registry.RowAccess | None = None
 
 
 class Variant(Template):
@@ -60,10 +59,6 @@ class Variant(Template):
         super().__init__(definition, rules.sequences)
         self._rules = rules
         self._checked = tuple(inspect.signature(rules.check).parameters) if rules.check else ()
-        # Parameters with a leading underscore are for export to fill.
-        public = [p for p in self._signature.parameters.values() if not p.name.startswith("_")]
-        self.__signature__ = self._signature.replace(parameters=public)
-        self._most_positional = sum(p.kind is not p.KEYWORD_ONLY for p in public)
         self._usual_calls: dict[Hashable, ScriptFunction] = {}
 
     def __repr__(self) -> str:
@@ -85,8 +80,8 @@ class Variant(Template):
         return tuple(outputs) if several or len(outputs) > 1 else outputs[0]
 
     def _bind(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        if len(args) > self._most_positional:
-            tensors = ", ".join(list(self._default_layout)[: self._most_positional])
+        if len(args) > len(self._default_layout):
+            tensors = ", ".join(self._default_layout)
             raise TypeError(
                 f"{self.name} takes the tensors ({tensors}) by position and its options by keyword "
                 f"({', '.join(self._options) or 'it has none'}); got {len(args)} positional arguments"
@@ -121,14 +116,11 @@ class Variant(Template):
     def _script(self, layout: dict[str, Layout], options: dict[str, Any]) -> ScriptFunction:
         function = super()._script(layout, options)
 
-        def check(specs: Sequence[Spec]) -> None:
-            remaining = iter(specs)
+        def check(facts: Sequence[Fact]) -> None:
+            remaining = map(Spec.of_fact, facts)
             self._check(arrange(layout, lambda name: next(remaining)), options)
 
-        if not any(present for name, present in layout.items() if name.startswith("_")):
-            names = tuple(str(value.name) for value in function.function_ir.inputs)
-            instance = registry.Instance(self, {**layout, **options}, names, check, self._rules.rows)
-            registry.register_instance(function.name, instance)
+        function.function_ir.meta[marks.CHECK] = check
         return function
 
     def _check(self, specs: dict[str, Any], options: dict[str, Any]) -> None:

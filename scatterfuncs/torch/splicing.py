@@ -1,31 +1,40 @@
 """Put a library function into the graph that torch's exporter is building.
 
-The exporter drops the functions that a function calls, and knows nothing of mending types. So each function is
-exported on its own, for the types at hand, and its nodes are copied in.
+The exporter drops the functions that a function calls, and knows nothing of lowering. So each function is exported
+on its own, for the types and shapes at hand, and its nodes are copied in.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import onnxscript.evaluator
-from onnx_ir.passes.common import InlinePass, NameFixPass, RemoveUnusedNodesPass
 from onnxscript import opset18
 
-from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.export.linking import AnyFunction, link, start_loops
-from scatterfuncs.export.pipeline import settle
-from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
+from scatterfuncs import marks
+from scatterfuncs.analysis.evaluation import VIEWS
+from scatterfuncs.analysis.facts import constant_tensor
+from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.editing import remove_unused
+from scatterfuncs.export.linking import AnyFunction, link_call
+from scatterfuncs.export.pipeline import lower
+from scatterfuncs.literals.constants import constant_node
+from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.scripting.template import Template
 
 op: Any = opset18
 """Records single operators, on values that onnxscript's annotations do not describe."""
 
-_OPSET = 18  # the exporter translates into this one, and converts afterwards
 _CACHED_GRAPHS = 256
+_SORTS = "scatterfuncs.sorts"
+
+_Type = tuple[ir.DataType, tuple[int | str | None, ...] | None, int | None]
+"""An element type, a shape, and the one element of a constant such as a slice's bound."""
 
 
 class Splicer:
@@ -35,22 +44,19 @@ class Splicer:
         self._target = target
         self._calls = itertools.count()
 
-    def __call__(self, template: Template, *tensors: Any, shielded: bool = True, **options: Any) -> Any:
-        """The result of the call.
-
-        The exporter's optimizer deletes checks of shapes, makes an assignment of some accumulating ScatterND
-        nodes, and folds dead branches into constants on which onnxruntime aborts. Only a function that has none
-        of these to lose may go without being `shielded` from it.
-        """
+    def __call__(self, template: Template, *tensors: Any, index: Any = None, **options: Any) -> Any:
+        """The result of the call. Calls that name the same `index` share its sort."""
         function, inputs = template.resolve_call(list(tensors), options)
-        graph = _typed_graph(function, tuple(value.dtype for value in inputs), self._target, shielded).clone()
+        graph = _lowered(function, tuple(map(_type_of, inputs)), self._target).clone()
         prefix = f"{template.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
         for node in graph.all_nodes():
-            node.version, node.name = _OPSET, f"{prefix}/{node.name}"
+            node.version, node.name = marks.OPSET, f"{prefix}/{node.name}"
             values += node.outputs
         for value in values:
             value.name = f"{prefix}/{value.name}"
+        if index is not None:
+            _share_sort(graph, index)
         ir.convenience.replace_all_uses_with(list(graph.inputs), inputs)
         output, nodes = graph.outputs.pop(), list(graph)
         graph.remove(nodes)
@@ -58,39 +64,51 @@ class Splicer:
         recorder.nodes.extend(nodes)
         # The exporter's other translations expect a value of its own class.
         result = op.Identity(output)
-        result.dtype = output.dtype
+        result.dtype, result.shape = output.dtype, output.shape
         return result
 
 
+def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
+    origin, selection = _origin(index)
+    orders: dict[Hashable, ir.Value] = origin.meta.setdefault(_SORTS, {})
+    for node in [node for node in graph if ORDER in node.meta]:
+        # The order that an If gives may be empty, and only a call that was built for one can take it.
+        own = node.outputs[-1]
+        shared = orders.setdefault((selection, node.op_type), own)
+        if shared is not own:
+            own.replace_all_uses_with(shared)
+            remove_unused([own])
+
+
+def _origin(index: Any) -> tuple[ir.Value, Hashable]:
+    """The tensor whose elements `index` holds, and which part: each layer takes `edge_index[1]` anew."""
+    while is_operator(index.producer(), *VIEWS):
+        index = index.producer().inputs[0]
+    gather = index.producer()
+    if is_operator(gather, "Gather"):
+        part = ir.convenience.get_const_tensor(gather.inputs[1])
+        if part is not None and part.size == 1:
+            return gather.inputs[0], (gather.attributes.get_int("axis", 0), part.numpy().item())
+    return index, None
+
+
+def _type_of(value: ir.Value) -> _Type:
+    assert value.dtype is not None
+    shape = None if value.shape is None else tuple(s if isinstance(s, int) else s.value for s in value.shape)
+    bound = constant_tensor(value) if value.dtype == ir.DataType.INT64 and shape == (1,) else None
+    return value.dtype, shape, None if bound is None else bound.numpy().item()
+
+
 @functools.lru_cache(_CACHED_GRAPHS)
-def _typed_graph(
-    function: AnyFunction, dtypes: tuple[ir.DataType, ...], target: str, shielded: bool
-) -> ir.Graph:
-    """The function as one graph without calls, for inputs of these types and any shape."""
-    model = link(function)
-    for value, dtype in zip(model.graph.inputs, dtypes, strict=True):
-        value.type = ir.TensorType(dtype)
-    for graph in (model.graph, *(callee.graph for callee in model.functions.values())):
-        start_loops(graph)
-    model = settle(model, target=target, opset=_OPSET)
-    if shielded:
-        _veil_inputs(model.graph)
-    for step in (InlinePass(), FoldCastLikePass(), RemoveUnusedNodesPass(), NameFixPass()):
-        step(model)
-    types = infer_element_types(model.graph, opset_imports=model.opset_imports, functions={})
-    model.graph.outputs[0].dtype = types[model.graph.outputs[0]]
-    return model.graph
-
-
-def _veil_inputs(graph: ir.Graph) -> None:
-    """Hide the inputs' shapes and contents by a Squeeze whose axes a runtime folds, but the optimizer does not."""
-    one, zero = (ir.node("Constant", [], {"value_ints": [number]}) for number in (1, 0))
-    hidden_zero = ir.node("ConstantOfShape", one.outputs, {"value": ir.tensor([0], ir.DataType.INT64)})
-    nodes = [one, zero, hidden_zero]
-    for value in graph.inputs:
-        uses = value.uses()
-        lifted = ir.node("Unsqueeze", [value, zero.outputs[0]])
-        nodes += [lifted, ir.node("Squeeze", [lifted.outputs[0], hidden_zero.outputs[0]])]
-        for node, position in uses:
-            node.replace_input_with(position, nodes[-1].outputs[0])
-    graph.insert_before(graph[0], nodes)
+def _lowered(function: AnyFunction, types: tuple[_Type, ...], target: str) -> ir.Graph:
+    """The function as one graph without calls."""
+    model = link_call(function)
+    for value, (dtype, shape, bound) in zip(model.graph.inputs, types, strict=True):
+        if bound is not None:
+            constant = constant_node(np.array([bound], np.int64))
+            model.graph[0].prepend(constant)
+            value.replace_all_uses_with(constant.outputs[0])
+        value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
+    return lower(
+        model, target=target, opset=marks.OPSET, inline=True, declare_outputs=True, separate_sorts=True
+    ).graph

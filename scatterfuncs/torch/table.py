@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.export.targets import check_target
 from scatterfuncs.functions import torch as family
-from scatterfuncs.functions.core import combine
 from scatterfuncs.functions.options import REDUCTIONS, one_of
 from scatterfuncs.functions.torch.counting import count_bins, reduce_runs
-from scatterfuncs.functions.torch.shapes import broadcast_like
 from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
 from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
-from scatterfuncs.torch.rows import gathered, row_index, shared_plan
+from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.torch.rows import gathered, row_index, scatter_gathered
 from scatterfuncs.torch.splicing import Splicer, op
 
 _OVERLOADS = {
@@ -47,7 +45,7 @@ def translation_table(*, target: str = "onnxruntime") -> dict[Any, Callable[...,
     """The `custom_translation_table` with which `torch.onnx.export` sends its scatter operators to this library.
 
     Args:
-        target: "onnxruntime", "native" or "portable", as for `to_model`.
+        target: "onnxruntime", "plain", "native" or "portable", as for `to_model`.
     """
     check_target(target)
     import torch
@@ -78,13 +76,10 @@ class _Translations:
 
     def __init__(self, splice: Splicer) -> None:
         self._splice = splice
-        # Without index tensors there is nothing to shield, and fixed sizes fold to a few nodes.
-        self._splice_plain = functools.partial(splice, shielded=False)
 
     def scatter(self, input: Any, dim: int, index: Any, src: Any, *, reduce: str = "none") -> Any:
         if not isinstance(src, ir.Value) or len(src.shape or ()) == 0:
-            src = self._splice_plain(broadcast_like, _typed(src, input.dtype), index)
-            src.shape = index.shape
+            src = self._splice(_filled, _typed(src, input.dtype), index)
         return self.scatter_reduce(input, dim, index, src, "mul" if reduce == "multiply" else reduce)
 
     def scatter_add(self, input: Any, dim: int, index: Any, src: Any) -> Any:
@@ -107,9 +102,7 @@ class _Translations:
 
     def index_add(self, input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
         if isinstance(alpha, ir.Value):
-            shape = source.shape
-            source = self._splice_plain(combine, source, _typed(alpha, input.dtype), reduction="mul")
-            source.shape, alpha = shape, 1
+            source, alpha = self._splice(_scaled, source, _typed(alpha, input.dtype)), 1
         elif not input.dtype.is_floating_point():
             alpha = int(_converted(alpha, input.dtype))
         return self._slices(input, dim, index, source, reduction="add", alpha=alpha)
@@ -118,11 +111,11 @@ class _Translations:
         return self._slices(input, dim, index, source, reduction="none")
 
     def _slices(self, input: Any, dim: int, index: Any, source: Any, **options: Any) -> Any:
-        plan = picks = None
         if len(input.shape) > 1 and options["reduction"] != "none":
-            plan = shared_plan(self._splice, index, input, dim)
-            source, picks = gathered(source, dim)
-        return self._splice(scatter_slices, input, index, source, plan, picks, dim=dim, **options)
+            table, picks = gathered(source, dim)
+            if picks is not None:
+                return self._splice(scatter_gathered, input, index, table, picks, index=index, **options)
+        return self._splice(scatter_slices, input, index, source, index=index, dim=dim, **options)
 
     def index_fill(self, input: Any, dim: int, index: Any, value: Any) -> Any:
         return self._splice(fill_slices, input, index, _typed(value, input.dtype), dim=dim)
@@ -145,15 +138,16 @@ class _Translations:
     def slice_scatter(
         self, input: Any, src: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
     ) -> Any:
-        bounds = map(_vector, (0 if start is None else start, FAR if end is None else end, step))
-        return self._splice_plain(write_slice, input, _typed(src, input.dtype), *bounds, dim=dim)
+        bounds = [_vector(0 if start is None else start), _vector(FAR if end is None else end)]
+        bounds += [] if isinstance(step, int) and step == 1 else [_vector(step)]
+        return self._splice(write_slice, input, _typed(src, input.dtype), *bounds, dim=dim)
 
     def select_scatter(self, input: Any, src: Any, dim: int, index: Any) -> Any:
-        return self._splice_plain(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
+        return self._splice(write_position, input, _typed(src, input.dtype), _vector(index), dim=dim)
 
     def diagonal_scatter(self, input: Any, src: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
         options: dict[str, Any] = {"offset": offset, "dim1": dim1, "dim2": dim2}
-        return self._splice_plain(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
+        return self._splice(family.diagonal_scatter, input, _typed(src, input.dtype), **options)
 
     def bincount(self, input: Any, weights: Any = None, minlength: Any = 0) -> Any:
         if weights is not None and weights.dtype != ir.DataType.FLOAT:
@@ -180,6 +174,16 @@ class _Translations:
         return self._splice(reduce_runs, data, bounds, start, **options)
 
 
+@template
+def _filled(value: Tensor, like: Tensor) -> Tensor:
+    return op.Expand(value, op.Shape(like))
+
+
+@template
+def _scaled(x: Tensor, factor: Tensor) -> Tensor:
+    return x * factor
+
+
 def _reduction(word: str) -> str:
     return one_of(*REDUCTIONS)("reduce", word)
 
@@ -198,12 +202,15 @@ def _typed(value: Any, dtype: ir.DataType) -> Any:
         result = op.Cast(value, to=dtype)
     else:
         result = op.Constant(value=ir.tensor(_converted(value, dtype)))
-    result.dtype = dtype
+    result.dtype, result.shape = dtype, value.shape if isinstance(value, ir.Value) else ir.Shape([])
     return result
 
 
 def _vector(size: Any) -> Any:
     """A fixed or symbolic size as an int64 vector of one element."""
-    result = op.Reshape(_typed(size, ir.DataType.INT64), [1])
-    result.dtype = ir.DataType.INT64
+    if isinstance(size, ir.Value):
+        result = op.Reshape(_typed(size, ir.DataType.INT64), [1])
+    else:
+        result = op.Constant(value=ir.tensor(np.array([size], np.int64)))
+    result.dtype, result.shape = ir.DataType.INT64, ir.Shape([1])
     return result

@@ -14,7 +14,7 @@ import scatterfuncs as sf
 from scatterfuncs.cli import main
 from scatterfuncs.cli.command import target_option
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.export.targets import TARGETS
+from scatterfuncs.lowering.targets import TARGETS
 
 TYPES = ["-i", "float64[N]", "-i", "INT64['E', 1]", "-i", "double[?]"]
 FEEDS = {"data": np.ones(3), "indices": np.array([[0], [0]]), "updates": np.array([1.0, 2.0])}

@@ -13,7 +13,7 @@ from onnxscript import onnx_types
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.export.targets import TARGETS
+from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 
 OPSETS = range(OLDEST_OPSET, NEWEST_OPSET + 1)

@@ -21,8 +21,7 @@ DATA, INDICES = np.array([[1.0, -2], [3, 4], [5, 6]]), np.array([[2], [0], [2]])
 largest = sf.scatter_nd.function(reduction="max")
 
 
-@pytest.mark.parametrize("combination", sample(12), ids=str)
-@pytest.mark.sampled(2)
+@pytest.mark.parametrize("combination", sample(150), ids=str)
 def test_combination(combination):
     combination.check()
 
@@ -44,7 +43,6 @@ def assert_right(model):
 
 
 @pytest.mark.parametrize("opset", OPSETS)
-@pytest.mark.sampled(3)
 def test_functions_compose_into_a_plain_script_of_any_opset(opset):
     target = "native"  # the smallest graph; below opset 18 it is the portable one
     model = sf.prepare(users_script(onnxscript.script, opset).to_model_proto(), target=target)

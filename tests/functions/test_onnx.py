@@ -29,7 +29,6 @@ def nd_case(rng, dtype, shape, batch, depth):
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
-@pytest.mark.sampled(5)
 def test_every_type_and_reduction(dtype, reduction):
     rng = np.random.default_rng(0)
     data, indices, updates = nd_case(rng, dtype, (4, 5), (9,), 1)
@@ -60,7 +59,6 @@ def test_every_type_and_reduction(dtype, reduction):
     ],
 )
 @pytest.mark.parametrize("reduction", ["none", "max", "mean"])
-@pytest.mark.sampled(2)
 def test_scatter_nd_shapes(shape, batch, depth, reduction):
     arrays = nd_case(np.random.default_rng(1), np.float32, shape, batch, depth)
     expected = oracles.scatter_nd(*arrays, reduction)
@@ -128,7 +126,6 @@ def test_indices_of_any_integer_type(dtype):
         (sf.scatter_elements, (0, 4), [[0]]),
     ],
 )
-@pytest.mark.sampled(2)
 def test_an_index_out_of_range_is_an_error(target, reduction, variant, shape, indices):
     indices = np.asarray(indices)
     rows = variant is sf.scatter_nd
@@ -146,7 +143,7 @@ def test_shapes_that_do_not_fit_fail_in_the_graph_too():
         sf.scatter_nd(*arrays)
     with pytest.raises(ValueError, match="updates must have the shape"):
         sf.to_model(sf.scatter_nd.function(), *arrays)
-    with pytest.raises(Exception, match="updates_have_the_shape"):
+    with pytest.raises(Exception, match="Indices vs updates dimensions differs"):
         exported(sf.scatter_nd, arrays)(*arrays)
 
 
@@ -236,7 +233,7 @@ def test_tensor_scatter_wraps_round(axis, starts):
 
 def test_tensor_scatter_never_spills_into_the_next_entry():
     arrays = np.zeros((2, 3)), np.ones((2, 2)), np.array([2, 0])
-    with pytest.raises(Exception, match="the_update_fits"):
+    with pytest.raises(Exception, match="indices_are_in_range"):
         exported(sf.tensor_scatter, arrays, axis=1)(*arrays)
 
 

@@ -57,7 +57,6 @@ def random_cases(seed, dtype, axis, count=12):
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min", "mean"])
 @pytest.mark.parametrize("axis", [0, 1, -1])
-@pytest.mark.sampled(4)
 def test_reductions_on_any_axis(reduction, axis):
     for values, index, size in random_cases(0, np.float64, axis):
         result = sf.segment_reduce(values, index, size, reduction=reduction, axis=axis)
@@ -65,7 +64,6 @@ def test_reductions_on_any_axis(reduction, axis):
 
 
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
-@pytest.mark.sampled(3)
 def test_every_type(dtype):
     rng = np.random.default_rng(1)
     values, index = random_values(rng, dtype, (9, 2)), np.array([0, 3, 0, -1, 1, 3, 3, 9, 0])
@@ -79,7 +77,6 @@ def test_every_type(dtype):
 
 
 @pytest.mark.parametrize("axis", [0, -2])
-@pytest.mark.sampled(2)
 def test_statistics(axis):
     for values, index, size in random_cases(2, np.float64, axis):
         for reduction, options, oracle in [
@@ -129,7 +126,6 @@ def test_float16_beyond_its_highest_count():
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("reference", [False, True])
-@pytest.mark.sampled(2)
 def test_exported_with_a_size_known_at_run_time(target, reference):
     @sf.script()
     def pooled(values, index, size):
@@ -194,3 +190,9 @@ def test_several_reductions_sort_once(reduction):
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_deviation_of_values_at_both_ends_of_the_range():
+    values = np.float32([3e38, -3e38])
+    assert_same(sf.segment_reduce(values, [0, 0], 1, reduction="std", correction=0), values[:1])
+    assert_same(sf.segment_reduce(values, [0, 0], 1, reduction="var", correction=0), np.float32([np.inf]))

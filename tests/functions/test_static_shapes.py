@@ -39,7 +39,6 @@ def cases():
 
 
 @pytest.mark.parametrize(("variant", "arrays", "options"), list(cases()))
-@pytest.mark.sampled(4)
 def test_the_model_loads_and_agrees(variant, arrays, options):
     @sf.script()
     def computed(a, b, c):
@@ -53,8 +52,10 @@ def test_the_model_loads_and_agrees(variant, arrays, options):
     for ends, typed in ((plain.graph.input, fixed.graph.input), (plain.graph.output, fixed.graph.output)):
         for end, other in zip(ends, typed, strict=True):
             end.type.CopyFrom(other.type)
-    for model in (fixed, plain):
-        assert_same(runner(model)(*arrays)[0], expected)
+    assert_same(runner(fixed)(*arrays)[0], expected)
+    # A model that is not prepared never sorts, so it sums exponentials in another order.
+    rtol = 2e-6 if variant is sf.segment_softmax else 0
+    np.testing.assert_allclose(runner(plain)(*arrays)[0], expected, rtol=rtol, strict=True)
 
 
 @pytest.mark.parametrize(

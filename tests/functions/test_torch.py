@@ -32,7 +32,6 @@ def check(case, dtype, *, draws=25, reference=False, **export):
 
 
 @pytest.mark.parametrize(("number", "case"), list(enumerate(cases.ONE_OF_EACH + cases.OTHERS)), ids=str)
-@pytest.mark.sampled(2)
 def test_matches_torch(number, case):
     check(case, ["float32", "int64", "float64", "int32"][number % 4])
 
@@ -120,14 +119,14 @@ def test_layers_share_one_sort_and_fuse_their_gathers():
 
     model = sf.to_model(layers)
     operators = [node.op_type for node in model.graph.node]
-    assert "Gather" not in operators and sum(name.startswith("plan_index") for name in operators) == 1
+    assert "Gather" not in operators and sum(name.startswith("sort_rows") for name in operators) == 1
     rng = np.random.default_rng(0)
     arrays = cases.values(rng, "float32", (50, 32)), *rng.integers(40, size=(2, 6000))
     x, source, target = map(torch.from_numpy, arrays)
     hidden = x.index_add(0, target, x[source], alpha=2)
     run = runner(model)
     assert_same(run(*arrays), x.index_reduce(0, target, hidden[source], "amax", include_self=False).numpy())
-    with pytest.raises(Exception, match="negative"):
+    with pytest.raises(Exception, match="indices_are_in_range"):
         run(*arrays[:2], arrays[2] - 1)
 
 

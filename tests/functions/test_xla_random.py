@@ -16,7 +16,6 @@ def horner(old, new):
 
 
 @pytest.mark.parametrize("seed", range(14))
-@pytest.mark.sampled(2)
 def test_against_a_plain_loop(seed):
     rng = np.random.default_rng(seed)
     problem, mode = Problem.draw(rng), rng.choice(["drop", "clip"])
@@ -37,7 +36,6 @@ def test_against_a_plain_loop(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.sampled(2)
 def test_against_jax(seed):
     jax = pytest.importorskip("jax")
     rng = np.random.default_rng([seed, 1])

@@ -41,7 +41,6 @@ class Network(torch.nn.Module):
         ("softmax", False, True),
     ],
 )
-@pytest.mark.sampled(3)
 def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, tmp_path):
     torch.manual_seed(0)
     network = Network(LAYERS[pattern]).eval()
@@ -53,9 +52,9 @@ def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, t
     model = onnx.load(tmp_path / "m.onnx")
     assert set(rules(model)) == {"slow-scatter"}
     result = mended(model)
-    assert len(calls(result, "plan_index")) == 1
+    assert len(calls(result, "sort_rows")) == 1
     if pattern in ("mean", "max"):
-        assert len([node for node in calls(result, "scatter_nd") if "source" in node.op_type]) == 2
+        assert len([node for node in calls(result, "scatter_rows") if len(node.input) == 5]) == 2
         assert not [n for n in calls(result, "Gather") if any(a.i == -2 for a in n.attribute)]
     expected = network(x, edges).detach().numpy()
     np.testing.assert_allclose(runner(result, threads=2)(x.numpy(), edges.numpy()), expected, atol=1e-5)

@@ -37,7 +37,6 @@ def assert_keeps_values(model, *cases, **options):
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
-@pytest.mark.sampled(2)
 def test_rows_wrap_negative_indices_and_fail_out_of_range(reduction):
     model = expanded("N,3", "E,3", "-1,1", f'reduction="{reduction}"')
     result = assert_keeps_values(model, ((4, 3), INDEX, (6, 3)), ((4, 3), INDEX[:0], (0, 3)))

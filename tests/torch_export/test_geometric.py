@@ -1,6 +1,7 @@
 """torch_geometric's layers, exported with dynamic sizes and run on others."""
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 from tests.support import runner
@@ -38,12 +39,11 @@ def assert_runs_on_other_graphs(module, model):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-@pytest.mark.sampled(3)
 def test_layer(name):
     torch.manual_seed(0)
     layer = LAYERS[name]()
     model = export(layer, *graph(7, 20), dynamic=DYNAMIC)
-    assert any(node.name.startswith("scatter_slices") for node in model.graph.node)
+    assert any(node.name.startswith(("scatter_slices", "scatter_gathered")) for node in model.graph.node)
     assert_runs_on_other_graphs(layer, model)
 
 
@@ -51,8 +51,8 @@ def test_layers_share_one_sort_and_never_build_their_messages():
     torch.manual_seed(0)
     network = nn.GraphSAGE(WIDTH, 48, num_layers=2, aggr="sum")
     model = export(network, *graph(7, 20), dynamic=DYNAMIC)
-    calls = {node.name.partition("/")[0] for node in model.graph.node}
-    assert sum(call.startswith("plan_index") for call in calls) == 1
+    sorts = [node for node in ir.from_proto(model).graph.all_nodes() if "largest" in node.attributes]
+    assert len([node for node in sorts if node.attributes["largest"].value == 0]) == 1
     assert not any(name.startswith("index_select") for node in model.graph.node for name in node.output)
     assert_runs_on_other_graphs(network, model)
 

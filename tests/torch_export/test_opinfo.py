@@ -12,7 +12,6 @@ from scatterfuncs.torch import translation_table  # noqa: E402
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.full
 def test_a_sample_of_each_operator_is_right():
     samples = torch_opinfo.all_samples(torch.int64) + torch_opinfo.all_samples(torch.float32)
     random.Random(0).shuffle(samples)

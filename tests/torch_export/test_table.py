@@ -72,7 +72,6 @@ def test_what_the_exporter_gets_wrong_alone():
     ],
     ids=["float16", "narrow", "portable"],
 )
-@pytest.mark.sampled(3)
 def test_every_operator(dtypes, options):
     rng = np.random.default_rng(1)
     calls = [

@@ -12,7 +12,6 @@ import numpy as np
 import onnx_ir as ir
 
 FLOAT, DOUBLE, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.BOOL
-INT32 = ir.DataType.INT32
 DOMAIN = "scatterfuncs"
 OPSETS = {"": 18, DOMAIN: 1}
 TWINS = {}
@@ -114,17 +113,6 @@ def branch(condition, then, otherwise):
     """An If. Several results come in the alphabetical order of the script's variables."""
     first, second = graph(then), graph(otherwise)
     return op.If(condition, then_branch=first, else_branch=second, outputs=len(first.outputs))
-
-
-def repeat(count, body, *state):
-    """`for i in range(count)`, with `body(i, *state)` giving the next state, in alphabetical order."""
-
-    def turn(i, running, *values):
-        values = body(i, *values)
-        return op.Identity(running), *(values if isinstance(values, tuple) else (values,))
-
-    inputs = [Value(INT64), Value(BOOL), *(Value() for _ in state)]
-    return op.Loop(count, True, *state, body=graph(turn, inputs), outputs=len(state))
 
 
 def repeat_while(condition, body, *state):

@@ -3,9 +3,6 @@
 import numpy as np
 
 FLOATS = ("float32", "float64")
-COMBINING = ["add", "max", "mul", "min"]
-SELECTING = ("max", "min")
-TARGETS = ["onnxruntime", "native", "portable"]
 INDEX_ONLY = ("int64",)
 
 
@@ -23,8 +20,6 @@ def one_tensor(dtype):
 
 
 INDEX = ints(2, 0, 2, 3, 2)
-PLAN = ints(1, 0, 2, 4, 3, 0, 2, 3, 0, 1, 4)
-"""Of `INDEX`: the sorting order, the distinct values, and where each starts."""
 
 
 def rows(dtype):
@@ -32,13 +27,9 @@ def rows(dtype):
     return values(dtype, 4, 2), INDEX, values(dtype, 5, 2)
 
 
-def new_rows(dtype):
-    """A fill, the shape of a result, an index and updates."""
-    return np.zeros((), dtype), ints(3, 2), INDEX, values(dtype, 5, 2)
-
-
-def planned_rows(dtype):
-    return *rows(dtype), PLAN
+def segments(dtype):
+    """Values, an index and a size."""
+    return values(dtype, 5, 2), INDEX, ints(3)
 
 
 def cases(**choices):

@@ -1,7 +1,6 @@
 """Every library function against its twin."""
 
 import importlib
-import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,10 @@ import onnx_ir as ir
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs import functions
-from scatterfuncs.export import registry
 from scatterfuncs.export.linking import link
 from scatterfuncs.export.runtime import Session
+from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
-from scatterfuncs.scripting.template import Template
 from tests.twins.builder import TWINS
 
 FOLDER = Path(__file__).parent
@@ -23,12 +20,6 @@ for path in sorted(FOLDER.rglob("*.py")):
     if not path.name.startswith("test_"):
         importlib.import_module(".".join(["tests.twins", *path.relative_to(FOLDER).with_suffix("").parts]))
 
-LIBRARY = {
-    value.name
-    for module in pkgutil.walk_packages(functions.__path__, "scatterfuncs.functions.")
-    for value in vars(importlib.import_module(module.name)).values()
-    if isinstance(value, Template)
-}
 CASES = [
     pytest.param(name, options, id=f"{name}-{number}")
     for name, twin in sorted(TWINS.items())
@@ -46,20 +37,19 @@ def run(model, arrays):
 
 
 def test_every_function_has_a_twin():
-    assert set(TWINS) == LIBRARY
+    assert set(TWINS) == set(TEMPLATES)
 
 
 @pytest.mark.parametrize(("name", "options"), CASES)
 def test_structure_is_identical(name, options):
-    function = registry.template(name).function(**options)
+    function = TEMPLATES[name].function(**options)
     sf.assert_equivalent(function, TWINS[name].model(**options), require="identical")
 
 
 @pytest.mark.parametrize("name", sorted(TWINS))
-@pytest.mark.sampled(5)
 def test_execution_agrees(name):
     twin = TWINS[name]
-    function, expanded = registry.template(name).function(**twin.cases[0]), twin.model(**twin.cases[0])
+    function, expanded = TEMPLATES[name].function(**twin.cases[0]), twin.model(**twin.cases[0])
     for dtype in twin.types:
         arrays = [np.asarray(array) for array in twin.example(np.dtype(dtype))]
         for ours, theirs in zip(

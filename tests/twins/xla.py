@@ -1,15 +1,12 @@
 """Twins of XLA's scatter. They share with the library only `Axes`, which holds no tensor."""
 
-import numpy as np
-
 import scatterfuncs as sf
 from scatterfuncs.functions.xla.axes import Axes
-from tests.twins.builder import INT64, Twin, branch, op, repeat, repeat_while, twin
-from tests.twins.core.guards import as_index, holds, require, same_shape
-from tests.twins.core.layout import around_axis, element_count, positions_where, to_rows, write_rows
-from tests.twins.core.plan import plan_rows, sorted_runs
-from tests.twins.core.rows import scatter_rows
+from tests.twins.builder import Twin, branch, op, repeat_while, twin
+from tests.twins.guards import as_index, require, same_shape
+from tests.twins.primitives import scatter_rows
 from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, values
+from tests.twins.shapes import around_axis, concat, count_to, element_count, numbering, reshape, strides_of
 
 ROWS = sf.ScatterDims((1,), (0,), (0,), 1)
 COLUMNS = sf.ScatterDims((0,), (1,), (1,), -1)
@@ -49,16 +46,9 @@ def append_one(shape):
     return op.Concat(shape, op.CastLike([1], shape), axis=0)
 
 
-@twin(lambda dtype: (ints(2, 3, 4),), types=INDEX_ONLY)
-def strides_of(sizes):
-    numbers = op.Range(0, op.Size(sizes), 1)
-    later = op.Where(op.Unsqueeze(numbers, [1]) < numbers, sizes, op.CastLike(1, sizes))
-    return op.ReduceProd(later, [1], keepdims=0)
-
-
-@twin(lambda dtype: (ints(2, 3, 4), ints(2, 1, 4)), types=INDEX_ONLY)
-def fold_filled(sizes, window):
-    filled = op.CumSum(op.Cast(sizes != window, to=INT64), 0, reverse=1) == 0
+@twin(lambda dtype: (ints(2, 3, 4), ints(2, 1, 4), ints(1, 0, 1) == 1), types=INDEX_ONLY)
+def fold_filled(sizes, window, fills):
+    filled = op.CumSum(op.Where(fills, 0, 1), 0, reverse=1) == 0
     return (
         op.Where(filled, op.CastLike(1, sizes), sizes),
         op.Where(filled, op.CastLike(1, window), window),
@@ -66,56 +56,16 @@ def fold_filled(sizes, window):
     )
 
 
-@twin(lambda dtype: (ints(0, 42, -18), ints(24)), types=INDEX_ONLY)
-def common_divisor(numbers, divisor):
-    def any_left(rests):
-        largest = op.ReduceMax(rests, keepdims=0)
-        return largest > op.CastLike(0, largest)
-
-    def step(divisor, rests):
-        rests = op.Concat(op.Gather(rests, positions_where(rests > op.CastLike(0, rests))), divisor, axis=0)
-        divisor = op.ReduceMin(rests)
-        rests = rests % divisor
-        return any_left(rests), divisor, rests
-
-    rests = numbers % divisor
-    rests = op.Concat(rests, op.CastLike([0], rests), axis=0)
-    return repeat_while(any_left(rests), step, divisor, rests)[0]
-
-
-@twin(lambda dtype: (ints(3, 8), ints(2, 4), ints(1, 2)), types=INDEX_ONLY)
-def window_offsets(sizes, window, steps):
-    strides = strides_of(sizes)
-
-    def step(dimension, offsets):
+@twin(lambda dtype: (ints(0, 10), ints(3, 8), ints(2, 4)), *cases(along=[(0, 1), (1,)]), types=INDEX_ONLY)
+def window_rows(corners, sizes, window, *, along):
+    rows, strides = corners, strides_of(sizes)
+    for dimension in along:
         length = op.Gather(window, dimension)
-        along = op.Range(op.CastLike(0, length), length, op.Gather(steps, dimension))
-        return op.Reshape(op.Unsqueeze(offsets, [1]) + along * op.Gather(strides, dimension), [-1])
-
-    return repeat(op.Size(sizes), step, op.Expand(op.CastLike(0, sizes), [1]))
-
-
-@twin(lambda dtype: (ints(0, 10), ints(3, 8), ints(2, 4), ints(5), 80), types=INDEX_ONLY)
-def window_rows(corners, sizes, window, width, count):
-    window = window * op.Min(count, op.CastLike(1, count))
-
-    def whole():
-        index = op.Identity(corners)
-        return index, op.CastLike([1], index)
-
-    def partial():
-        last = op.CumSum(op.Cast(sizes != window, to=INT64), 0, exclusive=1, reverse=1) == 0
-        line = op.ReduceProd(op.Where(last, sizes, op.CastLike(1, sizes)))
-        run = op.ReduceProd(op.Where(last, window, op.CastLike(1, window)))
-        joined = common_divisor(op.Concat(corners, line, axis=0), op.Max(run, op.CastLike(1, run)))
-        offsets = window_offsets(sizes, window, op.Where(last, joined, op.CastLike(1, joined)))
-        return op.Reshape(op.Unsqueeze(corners / joined, [1]) + offsets / joined, [-1]), joined
-
-    rows = op.ReduceProd(window, keepdims=0)
-    index, joined = branch(rows == op.CastLike(1, rows), whole, partial)
-    width = width * joined
-    shape = op.Concat(op.ReduceProd(sizes) / joined, width, axis=0)
-    return index, shape, op.Concat(op.Shape(index), width, axis=0)
+        offsets = op.Range(op.CastLike(0, length), length, op.CastLike(1, length)) * op.Gather(
+            strides, dimension
+        )
+        rows = op.Reshape(op.Unsqueeze(rows, [1]) + offsets, [-1])
+    return op.Identity(rows)
 
 
 @twin(lambda dtype: (ints(4, 2), ints(5), ints(5, 2)), *cases(dims=EVERY_DIMS), types=INDEX_ONLY)
@@ -138,14 +88,13 @@ def measure_scatter(operand, indices, updates, *, dims):
         *[op.Gather(counts, [place]) == op.Gather(sizes, [d]) for place, d in axes.batching],
         axis=0,
     )
-    return sizes, require(window, fits, that="shapes fit"), counts
+    return sizes, window, counts, fits
 
 
 @twin(lambda dtype: (ints(2, 3, 2), 5), {"axis": 1}, types=INDEX_ONLY)
 def batch_positions(counts, stride, *, axis):
     before, length, after = around_axis(counts, axis=axis)
-    count = op.Squeeze(length, [0])
-    positions = op.Unsqueeze(op.Range(op.CastLike(0, count), count, op.CastLike(1, count)) * stride, [1])
+    positions = op.Unsqueeze(count_to(length) * stride, [1])
     return op.Reshape(op.Expand(positions, op.Concat(before, length, after, axis=0)), [-1])
 
 
@@ -161,8 +110,11 @@ def window_corners(indices, sizes, window, counts, *, dims, mode):
     if len(axes.indexed) == 1:
         starts = [op.Reshape(as_index(indices), [-1])]
     elif axes.indexed:
-        entries = to_rows(as_index(indices), axis=dims.index_vector_dim)
-        starts = [op.Gather(entries, entry) for entry in range(len(axes.indexed))]
+        entries = as_index(indices)
+        starts = [
+            op.Reshape(op.Gather(entries, entry, axis=dims.index_vector_dim), [-1])
+            for entry in range(len(axes.indexed))
+        ]
     if mode == "drop" and axes.indexed == [1] and not axes.may_overlap and not axes.batching:
         return op.Clip(starts[0], -1, op.Gather(sizes, 1)) * op.Gather(strides, 1)
     clipped = [op.Clip(x, 0, op.Gather(limits, d)) for x, d in zip(starts, axes.indexed, strict=True)]
@@ -178,31 +130,27 @@ def window_corners(indices, sizes, window, counts, *, dims, mode):
     return op.Where(inside, corners, op.Gather(strides, 0))
 
 
-@twin(lambda dtype: (values(dtype, 2, 3, 2, 2), ints(8, 3)), {"perm": (0, 2, 1)})
-def transpose_named(updates, shape, *, perm):
-    named = len(perm) - 1
-    sizes = op.Concat(op.Shape(updates, end=named), element_count(op.Shape(updates, start=named)), axis=0)
-    return op.Reshape(op.Transpose(op.Reshape(updates, sizes, allowzero=1), perm=perm), shape, allowzero=1)
-
-
 @twin(
     lambda dtype: (values(dtype, 2, 3, 2), ints(4, 3)),
     *cases(dims=[ROWS, sf.ScatterDims((0, 2), (2,), (2,), 1), SCALAR]),
 )
 def update_rows(updates, shape, *, dims):
     axes = Axes(dims)
+    if axes.windows:
+        rest = element_count(op.Shape(updates, start=axes.named))
+        named = reshape(updates, concat(op.Shape(updates, end=axes.named), rest))
+        updates = op.Transpose(named, perm=[*axes.counting, axes.named, *axes.window_order])
+    return reshape(updates, shape)
 
-    def as_they_lie():
-        return op.Reshape(updates, shape, allowzero=1)
 
-    def transposed():
-        return transpose_named(updates, shape, perm=(*axes.counting, axes.named, *axes.window_order))
+@twin(lambda dtype: (INDEX == 2,), types=INDEX_ONLY)
+def positions_where(conditions):
+    return op.Squeeze(op.NonZero(conditions), [0])
 
-    if not axes.windows:
-        return as_they_lie()
-    if [*axes.counting, *axes.window_order] != list(range(axes.named)):
-        return transposed()
-    return branch(op.Shape(op.Shape(updates)) == axes.named, as_they_lie, transposed)
+
+@twin(lambda dtype: (values(dtype, 4, 2), ints(3, 0), values(dtype, 2, 2)))
+def write_rows(data, index, rows):
+    return op.ScatterND(data, op.Unsqueeze(index, [1]), rows)
 
 
 def combiners(*names, **more):
@@ -265,22 +213,13 @@ def scatter_in_order(data, index, updates, *, combiner, unique_indices):
         return combine_round(data, index, updates, kept, combiner=combiner)
 
     def in_rounds():
-        order, keys, starts = sorted_runs(index)
-        ends = op.Concat(starts[1:], op.Shape(kept), axis=0)
+        ids, order = op.TopK(index, op.Shape(index), largest=0, outputs=2)
+        edges = positions_where(concat(op.CastLike([-1], ids), ids) != concat(ids, op.CastLike([-1], ids)))
+        starts, ends = op.Slice(edges, [0], [-1]), op.Slice(edges, [1], op.Shape(edges))
+        keys = op.Gather(ids, starts)
         return combine_runs(data, keys, updates, op.Gather(kept, order), starts, ends, combiner=combiner)
 
     return branch(op.Size(kept) > 0, in_rounds, lambda: data)
-
-
-@twin(lambda dtype: (np.arange(2**14), ints(8)), *cases(sorted_indices=[True, False]), types=INDEX_ONLY)
-def plan_windows(index, width, *, sorted_indices):
-    if not sorted_indices:
-        return plan_rows(index, width)
-    return branch(
-        holds(index[:-1] <= index[1:]),
-        lambda: plan_rows(index, width, sorted_indices=True),
-        lambda: plan_rows(index, width),
-    )
 
 
 @twin(
@@ -294,21 +233,23 @@ def xla_scatter(
 ):
     axes, operands, news = Axes(dims), several(operand), several(updates)
     shape, given = op.Shape(operands[0]), op.Shape(news[0])
-    sizes, window, counts = measure_scatter(shape, op.Shape(indices), given, dims=dims)
+    sizes, window, counts, fits = measure_scatter(shape, op.Shape(indices), given, dims=dims)
+    spans = [source != -1 for source in axes.window_sources]
+    sizes, window, width = fold_filled(sizes, window, (sizes == window) & spans)
+    corners = require(
+        window_corners(indices, sizes, window, counts, dims=dims, mode=mode), fits, that="shapes fit"
+    )
     for other, new in zip(operands[1:], news[1:], strict=True):
-        fits = op.Concat(same_shape(op.Shape(other), shape), same_shape(op.Shape(new), given), axis=0)
-        window = require(window, fits, that="shapes fit")
-    sizes, window, width = fold_filled(sizes, window)
-    corners = window_corners(indices, sizes, window, counts, dims=dims, mode=mode)
-    index, data_shape, rows_shape = window_rows(corners, sizes, window, width, op.Size(news[0]))
+        fits = concat(same_shape(op.Shape(other), shape), same_shape(op.Shape(new), given))
+        corners = require(corners, fits, that="shapes fit")
+    index = window_rows(corners, sizes, window, along=tuple(d for d, span in enumerate(spans) if span))
+    data_shape, rows_shape = concat(op.ReduceProd(sizes), width), concat(op.Shape(index), width)
     if axes.transposes:
         operands = [op.Transpose(x, perm=axes.order) for x in operands]
     data = tuple(op.Reshape(x, data_shape, allowzero=1) for x in operands)
     rows = tuple(update_rows(x, rows_shape, dims=dims) for x in news)
     if isinstance(reduction, str):
-        plan = plan_windows(index, data_shape[1:], sorted_indices=True) if sorted_indices else None
-        options = {"reduction": reduction, "drop": True, "unique_indices": unique_indices}
-        merged = scatter_rows(data[0], index, rows[0], plan, **options)
+        merged = scatter_rows(data[0], index, rows[0], axis=0, reduction=reduction, drop=True)
     else:
         merged = scatter_in_order(data, index, rows, combiner=reduction, unique_indices=False)
     results = tuple(op.Reshape(x, op.Shape(operands[0]), allowzero=1) for x in several(merged))
@@ -319,12 +260,13 @@ def xla_scatter(
 def dynamic_update_slice(operand, update, starts):
     shape = op.Shape(operand)
     ranks = op.Concat(op.Shape(op.Shape(update)), op.Shape(starts), axis=0)
-    fits = same_shape(ranks, op.Concat(op.Shape(shape), op.Shape(shape), axis=0))
-    sizes = require(op.Concat([1], shape, axis=0), fits, that="ranks fit")
-    window = op.Concat([1], op.Shape(update), axis=0)
-    sizes, window, width = fold_filled(sizes, require(window, window <= sizes, that="sizes fit"))
-    clamped = op.Min(op.Max(op.Concat([0], as_index(starts), axis=0), 0), sizes - window)
-    corner = op.ReduceSum(clamped * strides_of(sizes))
-    index, data_shape, rows_shape = window_rows(corner, sizes, window, width, op.Size(update))
-    data, rows = op.Reshape(operand, data_shape, allowzero=1), op.Reshape(update, rows_shape, allowzero=1)
-    return op.Reshape(write_rows(data, index, rows), shape, allowzero=1)
+    fits = same_shape(ranks, op.Expand(op.Shape(shape), [2]))
+    sizes, window = concat([1], shape), concat([1], op.Shape(update))
+    corner = require(op.Constant(value_ints=[0]), fits, that="ranks fit")
+    corner = require(corner, window <= sizes, that="sizes fit")
+    sizes, window, width = fold_filled(sizes, window, sizes == window)
+    clamped = op.Min(op.Max(concat(corner, as_index(starts)), 0), sizes - window)
+    corner = op.ReduceSum(clamped * strides_of(sizes)) + corner
+    rows = op.Reshape(op.Slice(numbering(sizes), window - window, window), [-1, 1]) + corner
+    data = reshape(operand, concat(op.ReduceProd(sizes), width))
+    return reshape(op.ScatterND(data, rows, reshape(update, concat(op.ReduceProd(window), width))), shape)

@@ -9,16 +9,18 @@ from onnxscript import opset18 as op
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_shape, shape_text
-from scatterfuncs.functions.core import (
-    around_axis,
-    as_index,
-    element_count,
-    require,
-    same_shape,
-    scatter_rows,
-)
 from scatterfuncs.functions.element_types import widened
+from scatterfuncs.functions.guards import as_index, refuse_negative, require
+from scatterfuncs.functions.primitives import drop_spare, scatter_rows
 from scatterfuncs.functions.promotion import identity_like
+from scatterfuncs.functions.shapes import (
+    around_axis,
+    count_to,
+    element_count,
+    shape_with,
+    size_along,
+)
+from scatterfuncs.functions.steps import count_at, merge_at
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
 
@@ -42,15 +44,14 @@ def _check_bins(input: Spec, weights: Spec | None) -> None:
 def count_bins(input: Tensor, minlength: Tensor, weights: Tensor = None) -> Tensor:
     """`bincount` with `minlength` as an int64 vector of one element."""
     ids = as_index(input)
-    ids = require(ids, ids >= 0, that="input is not negative")
-    if weights is None:
-        amounts = op.Expand(1, op.Shape(ids))
-    else:
-        fits = same_shape(op.Shape(weights), op.Shape(ids))
-        amounts, ids = widened(weights), require(ids, fits, that="weights have the shape of input")
     size = op.ReduceMax(op.Concat(ids + 1, minlength, axis=0))
-    zeros = op.Expand(op.CastLike(0, amounts), op.Concat(size, [1], axis=0))
-    return op.Reshape(scatter_rows(zeros, ids, op.Unsqueeze(amounts, [1]), reduction="add"), [-1])
+    ids = refuse_negative(ids, size)
+    if weights is None:
+        return count_at(ids, size, axis=0)
+    amounts = widened(weights)
+    return merge_at(
+        op.Expand(op.CastLike(0, amounts), size), ids, amounts, axis=0, reduction="add", broadcast=False
+    )
 
 
 @variant(options={"minlength": _length}, same_type=("weights",), integers=("input",), check=_check_bins)
@@ -73,13 +74,16 @@ def reduce_runs(
     offsets = op.Reshape(as_index(bounds), shape, allowzero=1)
     if lengths:
         offsets = op.CumSum(op.Pad(offsets, [0, 1, 0, 0]), 1)
+        offsets = require(
+            offsets, op.Gather(offsets, -1, axis=1) == length, that="lengths sum to the size of data"
+        )
     # The lanes are laid end to end. The gap after each is one more run, which is cut off afterwards.
-    starts = op.Unsqueeze(op.Range(0, op.Squeeze(lanes, [0]), 1), [1]) * length
+    starts = op.Unsqueeze(count_to(lanes), [1]) * length
     pointers = op.Concat(op.Reshape(offsets + starts, [-1]), lanes * length, axis=0)
-    rising = op.Concat([0], pointers[:-1], axis=0) <= pointers
+    rising = op.Concat([0], drop_spare(pointers, axis=0), axis=0) <= pointers
     pointers = require(pointers, rising, that="the runs follow each other within data")
     # A row's run is the number of pointers at or before it, less one.
-    ids = op.CumSum(count_bins(pointers, [0]), 0)[:-1] - 1
+    ids = op.CumSum(drop_spare(count_at(pointers, lanes * length + 1, axis=0), axis=0), 0) - 1
     rows = op.Reshape(widened(data), op.Concat(lanes * length, width, axis=0), allowzero=1)
     first = identity_like(rows, reduction=reduction) if initial is None else widened(initial)
     start = op.Expand(first, op.Concat(op.Shape(pointers) - 1, width, axis=0))
@@ -88,14 +92,15 @@ def reduce_runs(
         ids,
         rows,
         reduction="add" if reduction == "mean" else reduction,
+        axis=0,
         drop=True,
         sorted_indices=True,
     )
     if reduction == "mean":
         # An empty run gives NaN, or else the initial value.
-        counts = op.Unsqueeze(pointers[1:] - pointers[:-1], [1])
+        counts = op.Unsqueeze(op.Slice(pointers, [1], op.Shape(pointers)) - drop_spare(pointers, axis=0), [1])
         result = result / op.CastLike(counts if initial is None else op.Max(counts, 1), result)
     result = op.Reshape(result, op.Concat(op.Shape(offsets), width, axis=0), allowzero=1)
-    result = op.Slice(result, [0], [-1], [1])
-    shape = op.ScatterElements(op.Shape(data), [axis], op.Shape(result, start=1, end=2))
+    result = drop_spare(result, axis=1)
+    shape = shape_with(data, size_along(result, axis=1), axis=axis)
     return op.CastLike(op.Reshape(result, shape, allowzero=1), data)

@@ -6,15 +6,19 @@ import math
 
 import numpy as np
 import onnx_ir as ir
-from onnxscript import opset18 as op
+from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
-from scatterfuncs.functions.core import as_index, positions_where, require, scatter_along, write_rows
+from scatterfuncs.functions.guards import as_index, refuse_negative
 from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.shapes import (
+    count_to,
+    size_along,
+)
+from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.functions.torch.shapes import (
     at_least_vector,
-    broadcast_like,
     broadcast_shapes,
     check_dim,
     vector_shape,
@@ -44,12 +48,10 @@ def _check_scatter(input: Spec, index: Spec, src: Spec, dim: int) -> None:
 
 @template
 def index_extent(index: Tensor, x: Tensor) -> Tensor:
-    """The shape of `index`, which must have the rank of `x`; for an empty index of any rank, that many zeros."""
-    rank, shape = op.Shape(op.Shape(x)), op.Shape(index)
-    empty = op.Size(index) == 0
-    padded = op.Slice(op.Concat(shape, op.Shape(x), axis=0), [0], rank)
-    fits = (op.Shape(shape) == rank) | empty
-    return op.Where(empty, 0, require(padded, fits, that="index has the rank of input and src"))
+    """The shape of `index`, or a zero for each dimension of `x` if it is empty or of another rank."""
+    rank = op.Shape(op.Shape(x))
+    padded = op.Slice(op.Concat(op.Shape(index), op.Shape(x), axis=0), [0], rank)
+    return padded * op.Where(op.Shape(op.Shape(index)) == rank, op.Min(op.Size(index), 1), 0)
 
 
 @variant(
@@ -84,17 +86,12 @@ def scatter_reduce(
         sorted_indices: Accepted for symmetry; no graph is cheaper for it.
     """
     data, ids, updates = at_least_vector(input), at_least_vector(as_index(index)), at_least_vector(src)
-    shape, ends = index_extent(ids, data), index_extent(ids, updates)
-    shape = require(shape, ids >= 0, that="index is not negative")
-    result = scatter_along(
-        data,
-        op.Reshape(ids, shape, allowzero=1),
-        op.Reshape(op.Slice(updates, ends - ends, ends), shape, allowzero=1),
-        axis=dim,
-        reduction=reduction,
-        include_self=include_self or reduction == "none",
-        unique_indices=unique_indices,
-    )
+    shape = index_extent(ids, data)
+    ids = refuse_negative(op.Reshape(ids, shape, allowzero=1), size_along(data, axis=dim))
+    ends = index_extent(ids, updates)
+    updates = op.Reshape(op.Slice(updates, ends - ends, ends), shape, allowzero=1)
+    options = {"reduction": reduction, "include_self": include_self, "unique_indices": unique_indices}
+    result = merge_at(data, ids, updates, axis=dim, broadcast=False, **options)
     return op.Reshape(result, op.Shape(input), allowzero=1)
 
 
@@ -118,9 +115,10 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     `masked_scatter([10, 20, 30], [True, False, True], [2, 6, 4])` is `[2, 20, 6]`. `input` and `mask` broadcast
     together. `source` may have any shape, and more elements than are needed.
     """
-    data = broadcast_like(input, mask)
-    positions = positions_where(op.Reshape(broadcast_like(mask, data), [-1]))
-    enough = op.Size(source) >= op.Size(positions)
-    positions = require(positions, enough, that="source has an element for each that mask selects")
-    updates = op.Slice(op.Reshape(source, [-1]), [0], op.Shape(positions))
-    return op.Reshape(write_rows(op.Reshape(data, [-1]), positions, updates), op.Shape(data), allowzero=1)
+    data = op.Expand(input, op.Shape(mask))
+    chosen = op.Reshape(op.Expand(mask, op.Shape(data)), [-1])
+    # Each element is picked from the data followed by the source, so a source that is too short fails the run.
+    taken = op.CumSum(op.Cast(chosen, to=INT64.dtype), 0, exclusive=1)
+    picks = op.Where(chosen, taken + op.Shape(chosen), count_to(op.Shape(chosen)))
+    both = op.Concat(op.Reshape(data, [-1]), op.Reshape(source, [-1]), axis=0)
+    return op.Reshape(op.GatherElements(both, picks), op.Shape(data), allowzero=1)

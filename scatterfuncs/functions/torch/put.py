@@ -1,7 +1,7 @@
 """`index_put`: assignment by integer tensors, masks and whole dimensions in any mix.
 
-A mask is an integer index into the dimensions that it covers, taken as one. Every entry of `indices` so gives
-one digit of a row number, and whatever follows the last entry is the row.
+A mask is an integer index into the dimensions that it covers, taken as one. The entries of `indices` together
+name a row, along the axis at which they start.
 """
 
 from __future__ import annotations
@@ -15,16 +15,15 @@ from onnxscript import BOOL, INT64, opset18 as op
 
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, differ, shape_text
-from scatterfuncs.functions.core import (
-    as_index,
+from scatterfuncs.functions.guards import as_index, require, same_shape
+from scatterfuncs.functions.onnx import row_numbers
+from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.shapes import (
+    count_to,
     element_count,
-    positions_where,
-    require,
-    same_shape,
-    scatter_rows,
 )
 from scatterfuncs.functions.torch.shapes import broadcast_shapes
-from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.scripting import Tensor, template, template_of_sequences
 from scatterfuncs.scripting.variant import Rules, Variant
 
 
@@ -47,7 +46,6 @@ def _adjacent(entries: Sequence[Any]) -> bool:
 def _selection(name: str, index: Spec, covered: Shape) -> Shape | None:
     """The shape of the positions that `index` names in the dimensions that it covers."""
     if index.dtype != ir.DataType.BOOL:
-        check_bounds(name, index, covered[0])
         return index.shape
     check_shape(name, index, covered, "the shape of the dimensions that it masks")
     return [None if index.value is None else int(np.count_nonzero(index.value))]
@@ -64,14 +62,17 @@ def _check_put(input: Spec, indices: Any, values: Spec) -> None:
     spans = [index.rank if index and index.dtype == ir.DataType.BOOL else 1 for index in entries]
     if sum(spans) > len(input.shape):
         raise ValueError(f"indices must cover at most the {input.rank} dimensions of input; got {sum(spans)}")
-    rest, whole, selections = input.shape, [], []
+    rest, whole, selections, bounds = input.shape, [], [], []
     for position, (index, span) in enumerate(zip(entries, spans, strict=True)):
         covered, rest = rest[:span], rest[span:]
         if index is None:
             whole += covered
         else:
             selections.append(_selection(f"indices[{position}]", index, covered))
+            bounds += [(f"indices[{position}]", index, covered[0])] if index.dtype != ir.DataType.BOOL else []
     selected = broadcast_shapes("indices", *selections)
+    for name, index, size in bounds if 0 not in selected and None not in selected else []:
+        check_bounds(name, index, size)
     target = [*whole, *selected, *rest] if _adjacent(entries) else [*selected, *whole, *rest]
     if values.shape is not None:
         padded = [1] * (len(values.shape) - len(target)) + target
@@ -85,19 +86,26 @@ def _check_put(input: Spec, indices: Any, values: Spec) -> None:
 @template
 def read_index(index: Tensor, sizes: Tensor) -> Tensor:
     """For an index or a mask on the first of `sizes`: its flat positions, their limit, and the sizes left over."""
-    shape, flat = op.Shape(index), op.Reshape(as_index(index), [-1])
+    shape, index64 = op.Shape(index), as_index(index)
     # Only bool turns 2 into 1. A runtime settles this when it loads.
     if op.Cast(op.CastLike(2, index), to=INT64.dtype) == 1:
-        span = op.Shape(shape)
+        span, limit = op.Shape(shape), element_count(shape)
+        positions = op.Squeeze(op.NonZero(op.Reshape(op.Cast(index, to=BOOL.dtype), [-1])), [0])
         fits = same_shape(shape, op.Slice(sizes, [0], span))
-        positions = positions_where(op.Cast(flat, to=BOOL.dtype))
         positions = require(positions, fits, that="a mask has the shape of the dimensions that it covers")
-        limit, shape = element_count(shape), op.Shape(positions)
+        shape = op.Shape(positions)
     else:
-        span, limit = [1], op.Gather(sizes, [0])
-        positions = require(flat, (flat >= -limit) & (flat < limit), that="indices are in range")
-        positions = op.Where(positions < 0, positions + limit, positions)
+        span, limit, positions = [1], op.Gather(sizes, [0]), op.Reshape(index64, [-1])
     return op.Reshape(positions, shape, allowzero=1), limit, op.Slice(sizes, span, op.Shape(sizes))
+
+
+@template_of_sequences("parts")
+def stack_indices(parts: Tensor) -> Tensor:
+    """The int64 tensors `parts`, broadcast together and stacked along a new last dimension."""
+    total = parts[0]
+    for part in parts[1:]:
+        total = total + part
+    return op.Concat(*[op.Unsqueeze(op.Expand(part, op.Shape(total)), [-1]) for part in parts], axis=-1)
 
 
 class _IndexPut(Variant):
@@ -134,33 +142,28 @@ def index_put(
         unique_indices: A promise that no position is named twice.
     """
     entries = _entries([indices])
-    # A row's number is the sum of a part that the tensors select and a part that runs over the whole dimensions.
-    selected, lanes = op.Constant(value_int=0), op.Constant(value_ints=[0])
-    rest, height = op.Shape(input), op.Constant(value_ints=[1])
-    whole = rest[:0]
-    for index in entries:
+    present = [index is not None for index in entries]
+    axis = present.index(True) if _adjacent(entries) else 0
+    # A whole dimension among the tensors is an index too, which runs along a new dimension after theirs.
+    whole = present[axis:].count(False)
+    before, rest = op.Shape(input, end=axis), op.Shape(input, start=axis)
+    parts, sizes = [], []
+    for position, index in enumerate(entries[axis:]):
         if index is None:
-            size, rest = op.Gather(rest, [0]), rest[1:]
-            lanes = op.Reshape(op.Unsqueeze(lanes * size, [1]) + op.Range(0, op.Squeeze(size, [0]), 1), [-1])
-            selected, whole = selected * op.Squeeze(size, [0]), op.Concat(whole, size, axis=0)
+            size, rest = op.Gather(rest, [0]), op.Slice(rest, [1], op.Shape(rest))
+            part = op.Reshape(count_to(size), [-1, *[1] * present[position + 1 :].count(False)])
         else:
-            positions, size, rest = read_index(index, rest)
-            selected, lanes = selected * op.Squeeze(size, [0]) + positions, lanes * size
-        height = height * size
-    if _adjacent(entries):
-        numbers = op.Unsqueeze(lanes, [1]) + op.Reshape(selected, [-1])
-        shape = op.Concat(whole, op.Shape(selected), rest, axis=0)
-    else:
-        numbers = op.Reshape(selected, [-1, 1]) + lanes
-        shape = op.Concat(op.Shape(selected), whole, rest, axis=0)
-    numbers, width = op.Reshape(numbers, [-1]), element_count(rest)
-    updates = op.Expand(values, op.Concat([1], shape, axis=0))  # a higher rank, as in broadcast_like
-    fits = op.Size(updates) == element_count(shape)
-    numbers = require(numbers, fits, that="values broadcast to the shape that indices select")
+            part, size, rest = read_index(index, rest)
+            part = op.Unsqueeze(part, list(range(-whole, 0))) if whole else part
+        parts, sizes = [*parts, part], [*sizes, size]
+    tuples, covered = stack_indices(parts), op.Concat(*sizes, axis=0)
+    rows = row_numbers(tuples, covered)
+    updates = op.Expand(values, op.Concat(before, op.Shape(tuples, end=-1), rest, axis=0))
     result = scatter_rows(
-        op.Reshape(input, op.Concat(height, width, axis=0), allowzero=1),
-        numbers,
-        op.Reshape(updates, op.Concat(op.Shape(numbers), width, axis=0), allowzero=1),
+        op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1),
+        rows,
+        op.Reshape(updates, op.Concat(before, op.Shape(rows), rest, axis=0), allowzero=1),
+        axis=axis,
         reduction="add" if accumulate else "none",
         unique_indices=unique_indices,
     )

@@ -19,16 +19,6 @@ def at_least_vector(x: Tensor) -> Tensor:
     return op.Reshape(x, padded, allowzero=1)
 
 
-@template
-def broadcast_like(value: Tensor, x: Tensor) -> Tensor:
-    """`value` and the shape of `x`, broadcast together."""
-    # By way of a higher rank, since onnxruntime deletes an Expand that only takes a size from 1 to 0.
-    own, other = op.Shape(value), op.Shape(x)
-    wide = op.Expand(value, op.Concat([1], op.Expand(1, op.Shape(own)), other, axis=0))
-    shape, added = op.Shape(wide), op.Min(op.Shape(own), op.Shape(other)) + 1
-    return op.Reshape(wide, op.Slice(shape, added, op.Shape(shape)), allowzero=1)
-
-
 def vector_shape(spec: Spec) -> Shape | None:
     """The shape that `at_least_vector` gives."""
     return (1,) if spec.rank == 0 else spec.shape

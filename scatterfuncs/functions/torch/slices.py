@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import onnx_ir as ir
-from onnxscript import INT64, opset18 as op
+from onnxscript import opset18 as op
 
 from scatterfuncs.errors import LiteralError
-from scatterfuncs.export.registry import RowAccess
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, check_shape, shape_text
-from scatterfuncs.functions.core import as_index, from_rows, require, same_shape, scatter_rows, to_rows
 from scatterfuncs.functions.element_types import widened
+from scatterfuncs.functions.guards import as_index, refuse_negative
 from scatterfuncs.functions.options import REDUCTIONS, number, one_of
+from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.promotion import scalar_like
+from scatterfuncs.functions.shapes import (
+    shape_with,
+    size_along,
+)
 from scatterfuncs.functions.torch.shapes import at_least_vector, check_dim, vector_shape
 from scatterfuncs.scripting import Tensor, template, variant
 
@@ -43,12 +46,7 @@ def _check_add(input: Spec, index: Spec, source: Spec, dim: int, alpha: float) -
         raise LiteralError(f"alpha must be 0 or 1, as input has the type bool; got {alpha}")
 
 
-def _whole_rows(specs: Mapping[str, Spec], options: Mapping[str, Any]) -> int | None:
-    return options["dim"] if specs["index"].rank == 1 and specs["source"].rank != 0 else None
-
-
 _RULES: dict[str, Any] = {"same_type": ("input", "source"), "integers": ("index",)}
-_ROWS = RowAccess("index", "source", _whole_rows)
 
 
 @template
@@ -56,8 +54,6 @@ def scatter_slices(
     input: Tensor,
     index: Tensor,
     source: Tensor,
-    plan: Tensor = None,
-    picks: Tensor = None,
     *,
     dim: int,
     reduction: str,
@@ -66,40 +62,24 @@ def scatter_slices(
     unique_indices: bool = False,
     sorted_indices: bool = False,
 ) -> Tensor:
-    """`scatter_rows` along `dim`, of `alpha * source[picks]`, by the flattened `index`, which must not be negative."""
-    data, slices = at_least_vector(input), at_least_vector(source)
-    ids, given = op.Reshape(as_index(index), [-1]), op.Shape(slices)
-    if picks is not None:
-        given = op.Concat(op.Shape(picks), given[1:], axis=0)
-    fits = same_shape(given, op.ScatterElements(op.Shape(data), [dim], op.Shape(ids)))
-    ids = require(ids, ids >= 0, that="index is not negative")
-    ids = require(ids, fits, that="source has the shape that input and index call for")
-    rows, updates = to_rows(data, axis=dim), to_rows(slices, axis=dim)
+    """`scatter_rows` along `dim`, of `alpha * source`, by the flattened `index`, which must not be negative."""
+    data, updates = at_least_vector(input), at_least_vector(source)
+    ids = refuse_negative(op.Reshape(as_index(index), [-1]), size_along(data, axis=dim))
     if alpha != 1:
         # As a vector, since onnxscript's optimizer deletes a product with a scalar that is close to 1.
-        rows, updates = widened(rows), widened(updates) * [alpha]
+        data, updates = widened(data), widened(updates) * [alpha]
+    promises = {"unique_indices": unique_indices, "sorted_indices": sorted_indices}
     result = scatter_rows(
-        rows,
-        ids,
-        updates,
-        plan,
-        None if picks is None else op.Cast(picks, to=INT64.dtype),
-        reduction=reduction,
-        include_self=include_self or reduction == "none",
-        unique_indices=unique_indices,
-        sorted_indices=sorted_indices,
+        data, ids, updates, axis=dim, reduction=reduction, include_self=include_self, **promises
     )
-    result = from_rows(op.CastLike(result, input), op.Shape(data), axis=dim)
-    return op.Reshape(result, op.Shape(input), allowzero=1)
+    return op.Reshape(op.CastLike(result, input), op.Shape(input), allowzero=1)
 
 
-@variant(**_RULES, options={"reduction": one_of(*REDUCTIONS)}, check=_check_slices, rows=_ROWS)
+@variant(**_RULES, options={"reduction": one_of(*REDUCTIONS)}, check=_check_slices)
 def index_reduce(
     input: Tensor,
     index: Tensor,
     source: Tensor,
-    _plan: Tensor = None,
-    _source: Tensor = None,
     *,
     dim: int,
     reduction: str,
@@ -122,18 +102,14 @@ def index_reduce(
         sorted_indices: A promise that `index` never falls.
     """
     options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
-    return scatter_slices(
-        input, index, source, _plan, _source, reduction=reduction, include_self=include_self, **options
-    )
+    return scatter_slices(input, index, source, reduction=reduction, include_self=include_self, **options)
 
 
-@variant(**_RULES, options={"alpha": number}, check=_check_add, rows=_ROWS)
+@variant(**_RULES, options={"alpha": number}, check=_check_add)
 def index_add(
     input: Tensor,
     index: Tensor,
     source: Tensor,
-    _plan: Tensor = None,
-    _source: Tensor = None,
     *,
     dim: int,
     alpha: float = 1,
@@ -146,7 +122,7 @@ def index_add(
     those of `index_reduce`.
     """
     options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
-    return scatter_slices(input, index, source, _plan, _source, reduction="add", alpha=alpha, **options)
+    return scatter_slices(input, index, source, reduction="add", alpha=alpha, **options)
 
 
 @variant(**_RULES, check=_check_slices)
@@ -172,9 +148,8 @@ def index_copy(
 def fill_slices(input: Tensor, index: Tensor, value: Tensor, *, dim: int) -> Tensor:
     """`index_fill` with a scalar tensor."""
     data, ids = at_least_vector(input), op.Reshape(as_index(index), [-1])
-    rows = to_rows(data, axis=dim)
-    updates = op.Expand(value, op.Concat(op.Shape(ids), op.Shape(rows, start=1), axis=0))
-    result = from_rows(scatter_rows(rows, ids, updates, reduction="none"), op.Shape(data), axis=dim)
+    updates = op.Expand(value, shape_with(data, op.Shape(ids), axis=dim))
+    result = scatter_rows(data, ids, updates, axis=dim, reduction="none")
     return op.Reshape(result, op.Shape(input), allowzero=1)
 
 

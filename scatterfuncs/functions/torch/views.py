@@ -9,7 +9,14 @@ from onnxscript import opset18 as op
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_axis, check_shape
-from scatterfuncs.functions.core import around_axis, positions_where, require, same_shape, write_rows
+from scatterfuncs.functions.guards import require, same_shape
+from scatterfuncs.functions.shapes import (
+    around_axis,
+    count_to,
+    numbering,
+    shape_with,
+    size_along,
+)
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
 
@@ -32,30 +39,31 @@ def _step(name: str, value: Any) -> int:
 
 
 @template
-def write_along(input: Tensor, positions: Tensor, src: Tensor, *, dim: int) -> Tensor:
-    """`input` with the slices of `src` at `positions` along `dim`, which must not repeat."""
-    shape = op.Shape(input)
-    fits = same_shape(op.Shape(src), op.ScatterElements(shape, [dim], op.Shape(positions)))
-    positions = require(positions, fits, that="src has the shape of the view")
-    # Choosing slices from the two joined takes no transposition, whatever the dimension.
-    length = op.Gather(shape, dim)
-    choices = write_rows(op.Range(0, length, 1), positions, op.Range(0, op.Size(positions), 1) + length)
-    return op.Reshape(op.Gather(op.Concat(input, src, axis=dim), choices, axis=dim), shape, allowzero=1)
-
-
-@template
-def write_slice(input: Tensor, src: Tensor, start: Tensor, end: Tensor, step: Tensor, *, dim: int) -> Tensor:
-    """`slice_scatter` with its bounds as int64 vectors of one element."""
-    everywhere = op.Range(0, op.Gather(op.Shape(input), dim), 1)
-    return write_along(input, op.Slice(everywhere, start, end, [0], step), src, dim=dim)
+def write_slice(
+    input: Tensor, src: Tensor, start: Tensor, end: Tensor, step: Tensor = None, *, dim: int
+) -> Tensor:
+    """`slice_scatter` with its bounds as int64 vectors of one element. It needs no scatter operator."""
+    length = size_along(input, axis=dim)
+    positions = count_to(length)
+    count = op.Shape(op.Slice(positions, start, end, [0], [1] if step is None else step))
+    fits = same_shape(op.Shape(src), shape_with(input, count, axis=dim))
+    first = require(op.Shape(op.Slice(positions, [0], start)), fits, that="src has the shape of the view")
+    if step is None:
+        head, tail = op.Slice(input, [0], first, [dim]), op.Slice(input, first + count, length, [dim])
+        result = op.Concat(head, src, tail, axis=dim)
+    else:
+        turns = (positions - first) / step
+        chosen = (first + turns * step == positions) & (turns >= 0) & (turns < count)
+        picks = op.Where(chosen, turns + length, positions)
+        result = op.Gather(op.Concat(input, src, axis=dim), picks, axis=dim)
+    return op.Reshape(result, op.Shape(input), allowzero=1)
 
 
 @template
 def write_position(input: Tensor, src: Tensor, index: Tensor, *, dim: int) -> Tensor:
     """`select_scatter` with its index as an int64 vector of one element."""
-    length = op.Gather(op.Shape(input), [dim])
-    index = require(index, (index >= -length) & (index < length), that="index is in range")
-    return write_along(input, index, op.Unsqueeze(src, [dim]), dim=dim)
+    start = op.GatherElements(count_to(size_along(input, axis=dim)), index)  # which checks and wraps it
+    return write_slice(input, op.Unsqueeze(src, [dim]), start, start + 1, dim=dim)
 
 
 def _check_slice(input: Spec, src: Spec, dim: int, start: int | None, end: int | None, step: int) -> None:
@@ -82,7 +90,9 @@ def slice_scatter(
 
     `slice_scatter([10, 20, 30], [1, 2], step=2)` is `[1, 20, 2]`. The bounds are read as Python reads them.
     """
-    return write_slice(input, src, [start or 0], [FAR if end is None else end], [step], dim=dim)
+    return write_slice(
+        input, src, [start or 0], [FAR if end is None else end], None if step == 1 else [step], dim=dim
+    )
 
 
 def _check_select(input: Spec, src: Spec, dim: int, index: int) -> None:
@@ -129,13 +139,11 @@ def diagonal_scatter(input: Tensor, src: Tensor, *, offset: int = 0, dim1: int =
     _, columns, column_stride = around_axis(shape, axis=dim2)
     down, across = max(-offset, 0), max(offset, 0)
     length = op.Max(op.Min(rows - down, columns - across), 0)
-    steps = op.Range(0, op.Squeeze(length, [0]), 1)
-    numbering = op.Reshape(op.Range(0, op.Size(input), 1), shape, allowzero=1)
-    corners = op.Reshape(op.Slice(numbering, [0, 0], [1, 1], [dim1, dim2]), [-1, 1])
+    steps = count_to(length)
+    corners = op.Reshape(op.Slice(numbering(shape), [0, 0], [1, 1], [dim1, dim2]), [-1, 1])
     positions = op.Reshape(corners + (steps + down) * row_stride + (steps + across) * column_stride, [-1])
-    others = op.Gather(shape, positions_where(op.ScatterElements(shape, [dim1, dim2], [-1, -1]) >= 0))
+    others = op.Shape(op.Squeeze(op.Expand(0, op.ScatterElements(shape, [dim1, dim2], [1, 1])), [dim1, dim2]))
     fits = same_shape(op.Shape(src), op.Concat(others, length, axis=0))
     positions = require(positions, fits, that="src has the shape of the diagonal")
-    return op.Reshape(
-        write_rows(op.Reshape(input, [-1]), positions, op.Reshape(src, [-1])), shape, allowzero=1
-    )
+    result = op.ScatterElements(op.Reshape(input, [-1]), positions, op.Reshape(src, [-1]))
+    return op.Reshape(result, shape, allowzero=1)

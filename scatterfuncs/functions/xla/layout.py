@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.core import around_axis, as_index, element_count, require, same_shape, to_rows
+from scatterfuncs.functions.guards import as_index, same_shape
+from scatterfuncs.functions.shapes import (
+    around_axis,
+    count_to,
+    element_count,
+    strides_of,
+)
 from scatterfuncs.functions.xla.axes import UNIT, Axes, vector
 from scatterfuncs.functions.xla.dims import LAST, ScatterDims
-from scatterfuncs.functions.xla.windows import strides_of
 from scatterfuncs.scripting import Tensor, template
 
 
 @template
 def measure_scatter(operand: Tensor, indices: Tensor, updates: Tensor, *, dims: ScatterDims) -> Tensor:
-    """From the three shapes: the grid, a window in it, and the sizes of the dimensions that count windows."""
+    """From the three shapes: the grid, a window in it, the sizes that count windows, and whether all fit."""
     axes, axis = Axes(dims), dims.index_vector_dim
     sizes = op.Gather(op.Concat(operand, [1], axis=0), [UNIT, *axes.order])
     window = op.Gather(op.Concat(updates, [1], axis=0), axes.window_sources)
@@ -32,7 +37,7 @@ def measure_scatter(operand: Tensor, indices: Tensor, updates: Tensor, *, dims: 
         *[op.Gather(counts, [place]) == op.Gather(sizes, [d]) for place, d in axes.batching],
         axis=0,
     )
-    return sizes, require(window, fits, that="operand indices and updates have shapes that fit dims"), counts
+    return sizes, window, counts, fits
 
 
 @template
@@ -45,8 +50,10 @@ def window_corners(
     if len(axes.indexed) == 1:
         starts = [op.Reshape(as_index(indices), [-1])]
     elif axes.indexed:
-        entries = to_rows(as_index(indices), axis=dims.index_vector_dim)
-        starts = [op.Gather(entries, entry) for entry in range(len(axes.indexed))]
+        entries, axis = as_index(indices), dims.index_vector_dim
+        starts = [
+            op.Reshape(op.Gather(entries, entry, axis=axis), [-1]) for entry in range(len(axes.indexed))
+        ]
     else:
         starts = []
     # Starts are clipped before any arithmetic, so none can overflow.
@@ -71,31 +78,17 @@ def window_corners(
 def batch_positions(counts: Tensor, stride: Tensor, *, axis: int) -> Tensor:
     """For each element of a tensor of the shape `counts`, its position along `axis` times `stride`."""
     before, length, after = around_axis(counts, axis=axis)
-    positions = op.Unsqueeze(op.Range(0, op.Squeeze(length, [0]), 1) * stride, [1])
+    positions = op.Unsqueeze(count_to(length) * stride, [1])
     return op.Reshape(op.Expand(positions, op.Concat(before, length, after, axis=0)), [-1])
-
-
-@template
-def transpose_named(updates: Tensor, shape: Tensor, *, perm: tuple[int, ...]) -> Tensor:
-    """`updates` in `shape`, after a transposition whose last dimension stands for all that are left."""
-    named = len(perm) - 1
-    sizes = op.Concat(op.Shape(updates, end=named), element_count(op.Shape(updates, start=named)), axis=0)
-    moved = op.Transpose(op.Reshape(updates, sizes, allowzero=1), perm=list(perm))
-    return op.Reshape(moved, shape, allowzero=1)
 
 
 @template
 def update_rows(updates: Tensor, shape: Tensor, *, dims: ScatterDims) -> Tensor:
     """`updates` as rows of `shape`, window by window."""
     axes = Axes(dims)
-    if not axes.windows:
-        return op.Reshape(updates, shape, allowzero=1)
-    perm = (*axes.counting, axes.named, *axes.window_order)
-    if [*axes.counting, *axes.window_order] != list(range(axes.named)):
-        return transpose_named(updates, shape, perm=perm)
-    # Unlike its size, the shape of a shape is known at load. So the If goes, and with it a copy of the updates.
-    if op.Shape(op.Shape(updates)) == axes.named:
-        rows = op.Reshape(updates, shape, allowzero=1)
-    else:
-        rows = transpose_named(updates, shape, perm=perm)
-    return rows
+    if axes.windows:
+        # The last dimension of the transposition stands for all that `dims` does not name.
+        rest = element_count(op.Shape(updates, start=axes.named))
+        updates = op.Reshape(updates, op.Concat(op.Shape(updates, end=axes.named), rest, axis=0), allowzero=1)
+        updates = op.Transpose(updates, perm=[*axes.counting, axes.named, *axes.window_order])
+    return op.Reshape(updates, shape, allowzero=1)

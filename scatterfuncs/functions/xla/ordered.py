@@ -9,15 +9,26 @@ from __future__ import annotations
 from onnxscript import opset18 as op
 
 from scatterfuncs.export.linking import AnyFunction
-from scatterfuncs.functions.core import positions_where, sorted_runs, write_rows
 from scatterfuncs.functions.xla.checks import listed
-from scatterfuncs.scripting import Tensor
+from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.scripting.template import template_of_sequences
 
 
 def _defaults(function: AnyFunction) -> dict[str, object]:
     """To be passed in a call, since ONNX's reference evaluator does not fill them in."""
     return {name: attribute.value for name, attribute in function.function_ir.attributes.items()}
+
+
+@template
+def positions_where(conditions: Tensor) -> Tensor:
+    """The positions at which the vector `conditions` is true."""
+    return op.Squeeze(op.NonZero(conditions), [0])
+
+
+@template
+def write_rows(data: Tensor, index: Tensor, rows: Tensor) -> Tensor:
+    """`data` with `rows` at `index`, which must not repeat."""
+    return op.ScatterND(data, op.Unsqueeze(index, [1]), rows)
 
 
 @template_of_sequences("rows", "updates")
@@ -68,8 +79,12 @@ def scatter_in_order(
     if unique_indices:
         return combine_round(data, index, updates, kept, combiner=combiner)
     if op.Size(kept) > 0:
-        order, keys, starts = sorted_runs(index)
-        ends = op.Concat(starts[1:], op.Shape(kept), axis=0)
-        merged = combine_runs(data, keys, updates, op.Gather(kept, order), starts, ends, combiner=combiner)
+        ids, order = op.TopK(index, op.Shape(index), largest=0)
+        # No id is -1, so a run starts at the first of them, and a last boundary follows the last.
+        edges = positions_where(op.Concat([-1], ids, axis=0) != op.Concat(ids, [-1], axis=0))
+        starts, ends = op.Slice(edges, [0], [-1]), op.Slice(edges, [1], op.Shape(edges))
+        merged = combine_runs(
+            data, op.Gather(ids, starts), updates, op.Gather(kept, order), starts, ends, combiner=combiner
+        )
         data = listed([merged])
     return data

@@ -8,17 +8,14 @@ from typing import Any
 from onnxscript import opset18 as op
 
 from scatterfuncs.export.linking import AnyFunction
-from scatterfuncs.functions.core import (
-    as_index,
-    holds,
-    plan_rows,
-    require,
-    same_shape,
-    scatter_rows,
-    write_rows,
-)
+from scatterfuncs.functions.guards import as_index, require, same_shape
 from scatterfuncs.functions.options import one_of
-from scatterfuncs.functions.xla.axes import Axes
+from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.shapes import (
+    numbering,
+    strides_of,
+)
+from scatterfuncs.functions.xla.axes import UNIT, Axes
 from scatterfuncs.functions.xla.checks import (
     check_counts,
     check_scatter,
@@ -30,8 +27,8 @@ from scatterfuncs.functions.xla.checks import (
 from scatterfuncs.functions.xla.dims import ScatterDims
 from scatterfuncs.functions.xla.layout import measure_scatter, update_rows, window_corners
 from scatterfuncs.functions.xla.ordered import scatter_in_order
-from scatterfuncs.functions.xla.windows import fold_filled, strides_of, window_rows
-from scatterfuncs.scripting import Tensor, Variant, template, variant
+from scatterfuncs.functions.xla.windows import fold_filled, window_rows
+from scatterfuncs.scripting import Tensor, Variant, variant
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.template import Layout
 from scatterfuncs.scripting.variant import Rules
@@ -59,16 +56,6 @@ class _GeneralScatter(Variant):
     def _script(self, layout: dict[str, Layout], options: dict[str, Any]) -> ScriptFunction:
         check_counts(layout["operand"], layout["updates"], options["reduction"])
         return super()._script(layout, options)
-
-
-@template
-def plan_windows(index: Tensor, width: Tensor, *, sorted_indices: bool) -> Tensor:
-    """The core's plan for the rows of windows. That their starts are sorted does not mean that the rows are."""
-    if sorted_indices and holds(index[:-1] <= index[1:]):
-        plan = plan_rows(index, width, sorted_indices=True)
-    else:
-        plan = plan_rows(index, width)
-    return plan
 
 
 @_GeneralScatter
@@ -103,13 +90,18 @@ def xla_scatter(
     axes = Axes(dims)
     operands, news = listed([operand]), listed([updates])
     shape, given = op.Shape(operands[0]), op.Shape(news[0])
-    sizes, window, counts = measure_scatter(shape, op.Shape(indices), given, dims=dims)
+    sizes, window, counts, fits = measure_scatter(shape, op.Shape(indices), given, dims=dims)
+    spans = [source != UNIT for source in axes.window_sources]
+    sizes, window, width = fold_filled(sizes, window, (sizes == window) & spans)
+    corners = window_corners(indices, sizes, window, counts, dims=dims, mode=mode)
+    corners = require(corners, fits, that="operand indices and updates have shapes that fit dims")
     for other, new in zip(operands[1:], news[1:], strict=True):
         fits = op.Concat(same_shape(op.Shape(other), shape), same_shape(op.Shape(new), given), axis=0)
-        window = require(window, fits, that="operands have one shape and updates have one shape")
-    sizes, window, width = fold_filled(sizes, window)
-    corners = window_corners(indices, sizes, window, counts, dims=dims, mode=mode)
-    index, data_shape, rows_shape = window_rows(corners, sizes, window, width, op.Size(news[0]))
+        corners = require(corners, fits, that="operands have one shape and updates have one shape")
+    index = window_rows(corners, sizes, window, along=tuple(d for d, span in enumerate(spans) if span))
+    data_shape, rows_shape = [
+        op.Concat(count, width, axis=0) for count in (op.ReduceProd(sizes), op.Shape(index))
+    ]
 
     if axes.transposes:
         operands = [op.Transpose(x, perm=axes.order) for x in operands]
@@ -118,10 +110,11 @@ def xla_scatter(
     # Distinct starts may still be clipped to one, or lie closer than a window is long.
     unique = unique_indices and mode == "drop" and not axes.may_overlap
     if isinstance(reduction, str):
-        planned = (sorted_indices or len(data) > 1) and reduction != "none" and not unique
-        plan = plan_windows(index, data_shape[1:], sorted_indices=sorted_indices) if planned else None
-        options = {"reduction": reduction, "drop": True, "unique_indices": unique}
-        merged = [scatter_rows(x, index, new, plan, **options) for x, new in zip(data, rows, strict=True)]
+        options = {"reduction": reduction, "unique_indices": unique, "sorted_indices": sorted_indices}
+        merged = [
+            scatter_rows(x, index, new, axis=0, drop=True, **options)
+            for x, new in zip(data, rows, strict=True)
+        ]
     else:
         merged = scatter_in_order(data, index, rows, combiner=reduction, unique_indices=unique)
     results = [op.Reshape(x, op.Shape(operands[0]), allowzero=1) for x in listed([merged])]
@@ -141,14 +134,18 @@ def dynamic_update_slice(operand: Tensor, update: Tensor, starts: Tensor) -> Ten
             `[0, operand.shape[d] - update.shape[d]]`, so a negative one means 0.
     """
     shape = op.Shape(operand)
+    sizes, window = op.Concat([1], shape, axis=0), op.Concat([1], op.Shape(update), axis=0)
     ranks = op.Concat(op.Shape(op.Shape(update)), op.Shape(starts), axis=0)
-    fits = same_shape(ranks, op.Concat(op.Shape(shape), op.Shape(shape), axis=0))
-    sizes = require(op.Concat([1], shape, axis=0), fits, that="update and starts fit the rank of operand")
-    window = op.Concat([1], op.Shape(update), axis=0)
-    window = require(window, window <= sizes, that="update is no larger than operand")
-    sizes, window, width = fold_filled(sizes, window)
-    clamped = op.Min(op.Max(op.Concat([0], as_index(starts), axis=0), 0), sizes - window)
-    corner = op.ReduceSum(clamped * strides_of(sizes))
-    index, data_shape, rows_shape = window_rows(corner, sizes, window, width, op.Size(update))
-    data, rows = op.Reshape(operand, data_shape, allowzero=1), op.Reshape(update, rows_shape, allowzero=1)
-    return op.Reshape(write_rows(data, index, rows), shape, allowzero=1)
+    corner = require(
+        op.Constant(value_ints=[0]),
+        same_shape(ranks, op.Expand(op.Shape(shape), [2])),
+        that="update and starts fit the rank of operand",
+    )
+    corner = require(corner, window <= sizes, that="update is no larger than operand")
+    sizes, window, width = fold_filled(sizes, window, sizes == window)
+    clamped = op.Min(op.Max(op.Concat(corner, as_index(starts), axis=0), 0), sizes - window)
+    corner = op.ReduceSum(clamped * strides_of(sizes)) + corner
+    rows = op.Reshape(op.Slice(numbering(sizes), window - window, window), [-1, 1]) + corner
+    data = op.Reshape(operand, op.Concat(op.ReduceProd(sizes), width, axis=0), allowzero=1)
+    updates = op.Reshape(update, op.Concat(op.ReduceProd(window), width, axis=0), allowzero=1)
+    return op.Reshape(op.ScatterND(data, rows, updates), shape, allowzero=1)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from scatterfuncs import marks
 from scatterfuncs.analysis.operator_types import subgraphs
 
 
@@ -50,8 +51,11 @@ class SeparateLevelsPass(ir.passes.InPlacePass):
 
 def _add_copy(model: ir.Model, function: ir.Function, level: int) -> ir.Function:
     copy = function.clone()
-    for number in itertools.count(level):
-        copy.name = f"{function.name}__level_{number}"
+    # A lowered function is numbered like its other copies, by which names a kernel may stand in for it.
+    lowered = function.metadata_props.get(marks.BODY, marks.DEFINITION) != marks.DEFINITION
+    stem = (lowered and marks.template_of(function)) or f"{function.name}__level"
+    for number in itertools.count(level + lowered):
+        copy.name = f"{stem}_{number}"
         if copy.identifier() not in model.functions:
             break
     model.functions[copy.identifier()] = copy

@@ -12,8 +12,6 @@ import onnx_ir as ir
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.editing import Builder, Names
 
-_VIEW = "scatterfuncs.view"
-
 
 def shield_captures(scope: ir.Graph) -> None:
     """Put the views into a function's graph."""
@@ -29,16 +27,6 @@ def shield_captures(scope: ir.Graph) -> None:
             not node.domain and node.op_type != "Loop" and sizes.issuperset(node.inputs)
         ):
             sizes.update(node.outputs)
-
-
-def unshield_captures(scope: ir.Graph) -> None:
-    """Take the views out again."""
-    for view in [node for node in scope.all_nodes() if _VIEW in node.metadata_props]:
-        (value, _), shape = view.inputs, view.predecessors()[-1]
-        assert value is not None and view.graph is not None
-        if not view.outputs[0].is_graph_output() and len(shape.outputs[0].uses()) == 1:
-            view.outputs[0].replace_all_uses_with(value)
-            view.graph.remove([view, shape], safe=True)
 
 
 def _operands(condition: ir.Value | None) -> set[ir.Value]:
@@ -73,7 +61,6 @@ def _captures(branching: ir.Node) -> dict[ir.Value, list[tuple[ir.Node, int]]]:
 def _shield(branching: ir.Node, value: ir.Value, readers: list[tuple[ir.Node, int]], names: Names) -> None:
     build = Builder(names, value.name)
     view = build.op("Reshape", value, build.op("Shape", value))
-    build.nodes[-1].metadata_props[_VIEW] = ""
     branching.prepend(build.nodes)
     for node, position in readers:
         node.replace_input_with(position, view)

@@ -1,0 +1,1 @@
+"""What models stored by earlier releases need, and nothing else."""

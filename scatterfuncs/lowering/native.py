@@ -1,0 +1,37 @@
+"""The target `native`: ScatterND with its own reduction wherever whole rows are scattered."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from scatterfuncs import marks
+from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
+from scatterfuncs.lowering.rows import row_index
+
+
+def _scatter_nd(build: FoldingBuilder, *inputs: ir.Value, reduction: str) -> ir.Value:
+    attributes = {} if reduction == "none" else {"reduction": reduction}
+    return build.node("ScatterND", inputs, attributes, name=marks.NATIVE_SCATTER)[0]
+
+
+def _scatter_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    data, _, updates = call.inputs
+    if (rows := row_index(build, call)) is None or rows[1] != 0 or build[data].rank == 1:
+        return None
+    return _scatter_nd(
+        build, data, build.Unsqueeze(rows[0], [1]), updates, reduction=call.options["reduction"]
+    )
+
+
+def _whole_variant(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """`scatter_nd` is the operator itself, where that needs no help with NaN, a mean or its indices."""
+    data, indices, updates = call.inputs
+    depth = (build[indices].shape or (0,))[-1]
+    fits = isinstance(depth, int) and depth > 0 and build[indices].dtype not in (None, ir.DataType.UINT64)
+    if not fits or call.options["reduction"] not in ("none", "add", "mul"):
+        return None
+    indices = build.Cast(indices, to=int(ir.DataType.INT64))
+    return _scatter_nd(build, data, indices, updates, reduction=call.options["reduction"])
+
+
+RULES: dict[str, Rule] = {"scatter_at": _scatter_rows, "scatter_nd": _whole_variant}

@@ -1,0 +1,77 @@
+"""What the lowerings share: telling whole rows from single elements, and arithmetic that definitions also do."""
+
+from __future__ import annotations
+
+import math
+
+import onnx_ir as ir
+
+from scatterfuncs.lowering.builder import Call, FoldingBuilder
+
+COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+
+
+def row_index(build: FoldingBuilder, call: Call) -> tuple[ir.Value, int] | None:
+    """For a step that addresses whole rows: its index as a vector, and its axis, which is not negative."""
+    data, index = (build[value] for value in call.inputs[:2])
+    if not index.shape or any(build[value].rank != index.rank for value in call.inputs):
+        return None
+    axis = call.options["axis"] % len(index.shape)
+    if data.rank != 1 and not call.options["broadcast"]:
+        return None
+    if any(size != 1 for position, size in enumerate(index.shape) if position != axis):
+        return None
+    return build.Reshape(call.inputs[1], [-1]), axis
+
+
+def count_to(build: FoldingBuilder, size: ir.Value) -> ir.Value:
+    """0, 1, ... up to `size`, a vector of one element."""
+    return build.Range(0, build.Squeeze(size, [0]), 1)
+
+
+def shape_with(build: FoldingBuilder, x: ir.Value, size: ir.Value | list[int], axis: int) -> ir.Value:
+    after = [] if axis == -1 else [build.Shape(x, start=axis + 1)]
+    return build.Concat(build.Shape(x, end=axis), size, *after, axis=0)
+
+
+def product(build: FoldingBuilder, sizes: ir.Value) -> ir.Value:
+    return build.ReduceProd(build.Concat(sizes, [1], axis=0))
+
+
+def failures(build: FoldingBuilder, conditions: ir.Value) -> ir.Value:
+    """How many of `conditions` are false."""
+    return build.ReduceSum(build.Where(conditions, 0, 1), keepdims=0)
+
+
+def identity(build: FoldingBuilder, reduction: str, dtype: ir.DataType) -> ir.Value:
+    """The scalar that leaves every value as it is, -0.0 included."""
+    floats = dtype.is_floating_point()
+    lowest, highest = (
+        (-math.inf, math.inf) if floats else (0, 1) if dtype == ir.DataType.BOOL else (dtype.min, dtype.max)
+    )
+    return build.constant(
+        {"add": -0.0 if floats else 0, "mul": 1, "max": lowest, "min": highest}[reduction], dtype
+    )
+
+
+def gather_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """`gather_at` for whole rows is a Gather."""
+    if (rows := row_index(build, call)) is None or build[call.inputs[0]].rank == 1:
+        return None
+    return build.Gather(call.inputs[0], rows[0], axis=rows[1])
+
+
+def row_numbers_by_strides(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """`row_numbers` without the definition's table, which has an entry for every row of the data."""
+    indices, sizes = call.inputs
+    if not isinstance(depth := build[sizes].size, int) or depth < 2:
+        return None
+    total = product(build, sizes)
+    strides = build.Concat(
+        *(product(build, build.Slice(sizes, [d + 1], [depth])) for d in range(depth)), axis=0
+    )
+    wrapped = build.Where(build.Less(indices, 0), build.Add(indices, sizes), indices)
+    inside = build.And(build.Greater(wrapped, -1), build.Less(wrapped, sizes))
+    # An entry that is out of range makes a row number that is.
+    terms = build.Where(inside, build.Mul(wrapped, strides), total)
+    return build.Reshape(build.ReduceSum(terms, [-1], keepdims=0), [-1])

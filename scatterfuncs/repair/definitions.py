@@ -1,0 +1,87 @@
+"""Put the library's definitions back in place of whatever a stored model holds, so that it can be lowered anew."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedFunctionsPass
+
+from scatterfuncs import marks
+from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.compat import format_1
+from scatterfuncs.editing import Builder, Names, remove_unused
+from scatterfuncs.export.linking import AnyFunction, Linker, complete_imports
+from scatterfuncs.functions.catalogue import TEMPLATES
+from scatterfuncs.functions.onnx import scatter_nd
+from scatterfuncs.functions.steps import merge_at
+from scatterfuncs.lowering.calls import PRIMITIVES
+
+
+def restore_definitions(model: ir.Model, target: str) -> None:
+    """Calls of lowered or older functions, and inlined scatters that `target` cannot run, call definitions again."""
+    stored = dict(model.functions)
+    calls: list[tuple[ir.Node, AnyFunction]] = []
+    pending, seen = [model.graph], set()
+    while pending:
+        graph = pending.pop()
+        names = Names(graph)
+        for node in list(graph.all_nodes()):
+            if (callee := stored.get(node.op_identifier())) is None:
+                function = _raised(node, target, names)
+            elif (function := _redirected(node, callee, names)) is None and callee not in seen:
+                seen.add(callee)
+                pending.append(callee.graph)
+            calls += [] if function is None else [(node, function)]
+    # The stored functions go first, so that the definitions can have their names.
+    for node, _ in calls:
+        node.domain, node.op_type, node.overload = marks.DOMAIN, "", ""
+        node.attributes.clear()
+    RemoveUnusedFunctionsPass()(model)
+    linker = Linker(model)
+    for node, function in calls:
+        node.op_type = linker.add(function).name
+    complete_imports(model)
+
+
+def _raised(node: ir.Node, target: str, names: Names) -> AnyFunction | None:
+    kind = marks.scatter_kind(node) if is_operator(node, "ScatterND", "ScatterElements") else None
+    races = kind == marks.NATIVE_SCATTER and target != "native"
+    if not races and not (kind and target == "portable" and "reduction" in node.attributes):
+        return None
+    reduction = node.attributes.get_string("reduction", "none")
+    if node.op_type == "ScatterND":
+        return scatter_nd.function(reduction=reduction)
+    build = Builder(names, "index")
+    node.replace_input_with(1, build.op("Cast", node.inputs[1], to=int(ir.DataType.INT64)))
+    node.prepend(build.nodes)
+    return merge_at.function(broadcast=False, axis=node.attributes.get_int("axis", 0), reduction=reduction)
+
+
+def _redirected(node: ir.Node, stored: ir.Function, names: Names) -> AnyFunction | None:
+    """The definition for a call, if there is one. The call is then given that function's inputs."""
+    name, options = marks.template_of(stored) or "", marks.options_of(stored)
+    given = {str(formal.name): value for formal, value in zip(stored.inputs, node.inputs, strict=False)}
+    if marks.BODY not in stored.metadata_props:
+        if (found := format_1.successor(stored)) is None:
+            return None
+        function, wanted = found
+        source = next((name for name in format_1.SOURCES if name in given.keys() - wanted), None)
+        rows = source and next(name for name in format_1.SOURCES[source] if name in wanted)
+    elif name in TEMPLATES and options is not None:
+        function = TEMPLATES[name].function(**options)
+        wanted = [str(value.name) for value in function.function_ir.inputs]
+        source = "source" if name in PRIMITIVES and "source" in given else None
+        rows = source and wanted[PRIMITIVES[name]]
+    else:
+        return None
+    if source and rows:
+        build = Builder(names, "messages")
+        given[rows] = build.op("Gather", given[rows], given[source])
+        if "weights" in given:
+            given[rows] = build.op("Mul", given[rows], given["weights"])
+        node.prepend(build.nodes)
+    before = list(node.inputs)
+    node.resize_inputs(len(wanted))
+    for position, parameter in enumerate(wanted):
+        node.replace_input_with(position, given[parameter])
+    remove_unused(before)
+    return function

@@ -1,0 +1,31 @@
+"""`prepare`."""
+
+from __future__ import annotations
+
+import onnx
+import onnx_ir as ir
+
+from scatterfuncs.export import interface
+from scatterfuncs.export.api import finish
+from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.repair.definitions import restore_definitions
+
+
+def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool = False) -> onnx.ModelProto:
+    """Do for a model from `to_model_proto()` what `to_model` does after building one, in the model's own opset.
+
+    The result is a new model: its functions suit its element types, its shapes and `target`, and it has been
+    checked. A model that was exported before, by any release, can be prepared again for another target.
+
+    Args:
+        model: Not modified.
+        target: "onnxruntime", "plain", "native" or "portable".
+        inline: Whether to replace the calls by the functions' bodies.
+    """
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"model must be an onnx.ModelProto; got {type(model).__name__}")
+    check_target(target)
+    copy = ir.from_proto(model)
+    interface.require_typed_inputs(copy.graph)
+    restore_definitions(copy, target)
+    return finish(copy, target=target, opset=copy.opset_imports.get("", 18), inline=inline)
