@@ -44,8 +44,8 @@ class Variant
 add_scalar(x, *, value)
 assert_equivalent(a, b, *, require='agrees', **options)
 bincount(input, weights=None, *, minlength=0)
-compare(a, b, *, inputs=None, sizes=None, rtol=None, atol=None, signed_zeros=False, seed=0, trials=None,
-    timeout=None, progress=None)
+compare(a, b, *, inputs=None, match='auto', ranges=None, sizes=None, rtol=None, atol=None, signed_zeros=False,
+    seed=0, trials=None, timeout=None, progress=None)
 diagonal_scatter(input, src, *, offset=0, dim1=0, dim2=1)
 div_scalar(x, *, value)
 dynamic_update_slice(operand, update, starts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "An .npz archive of arrays by input name, in place of generated inputs.",
     },
     "size": {"multiple": True, "metavar": "NAME=N", "help": "The size to try for a symbolic dimension."},
+    "range": {
+        "multiple": True,
+        "metavar": "NAME=LOW,HIGH",
+        "help": "The lowest and highest value to generate for an input.",
+    },
     "rtol": {"type": float, "help": "Relative tolerance. By default it follows the element type."},
     "atol": {"type": float, "help": "Absolute tolerance. By default it follows the element type."},
     "seed": {"type": int, "default": 0, "help": "Decides the generated inputs."},
@@ -50,10 +55,22 @@ def run_comparison(a: Any, b: Any, comparison: dict[str, Any]) -> Report:
         if not name or not size.strip().isdecimal():
             raise ValueError(f"--size must be a dimension's name and a size, as in N=100; got {text!r}")
         sizes.setdefault(name.strip(), []).append(int(size))
+    ranges = dict(map(_range, options.pop("range")))
     with progress("Comparing") as update:
         from scatterfuncs import equivalence
 
-        return equivalence.compare(a, b, sizes=sizes, progress=update, **options)
+        return equivalence.compare(a, b, sizes=sizes, ranges=ranges, progress=update, **options)
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, bounds = text.rpartition("=")
+    try:
+        low, high = (int(n) if n.strip().lstrip("-").isdecimal() else float(n) for n in bounds.split(","))
+    except ValueError:
+        name = ""
+    if not name:
+        raise ValueError(f"--range must be an input's name and two numbers, as in x=-1,1; got {text!r}")
+    return name.strip(), (low, high)
 
 
 @click.command()
@@ -66,25 +83,57 @@ def run_comparison(a: Any, b: Any, comparison: dict[str, Any]) -> Report:
     help="The weakest verdict that passes.",
 )
 @click.option("--counterexample", type=FILE, help="Save inputs that tell the two apart, as an .npz archive.")
+@click.option("--html", type=FILE, help="Save the report as a page, with a plot of the error.")
+@click.option(
+    "--match",
+    type=click.Choice(["auto", "name", "position"]),
+    default="auto",
+    help="How inputs and outputs are paired. auto: by name where both sides have the same names.",
+)
 @comparison_options
 @reported
-def compare(a: str, b: str, require: str, counterexample: Path | None, comparison: dict[str, Any]) -> Outcome:
-    """Say whether two models compute the same, and where they part.
+def compare(
+    a: str,
+    b: str,
+    require: str,
+    counterexample: Path | None,
+    html: Path | None,
+    match: str,
+    comparison: dict[str, Any],
+) -> Outcome:
+    """Say whether two models compute the same, and where they first differ.
 
     A and B are model files, or script functions as FILE.py:FUNCTION. Exits with 1 if the verdict is
     "different" or weaker than required, and with 2 if it is "unknown".
     """
-    if counterexample:
-        sources = [script_path(side) or Path(side) for side in (a, b)]
-        sources += filter(None, [comparison["inputs"]])
-        check_destination(counterexample, filter(Path.exists, sources))
-    report = run_comparison(_side(a), _side(b), comparison)
+    sources = [script_path(side) or Path(side) for side in (a, b)]
+    sources += filter(None, [comparison["inputs"]])
+    for destination in filter(None, (counterexample, html)):
+        check_destination(destination, filter(Path.exists, sources))
+        if destination.exists():
+            check_destination(destination, _data_files(side for side in (a, b) if script_path(side) is None))
+    if counterexample and html and counterexample.resolve() == html.resolve():
+        raise ValueError(f"--counterexample and --html must be two files; got {html} for both")
+    report = run_comparison(_side(a), _side(b), comparison | {"match": match})
     if counterexample and report.counterexample is not None:
-        with tempfile.TemporaryDirectory(dir=counterexample.parent, prefix=".scatterfuncs-") as folder:
-            report.counterexample.save(Path(folder, "staged"))
-            Path(folder, "staged").replace(counterexample)
+        _replace(counterexample, report.counterexample.save)
+    if html:
+        _replace(html, lambda path: path.write_text(report.to_html(), encoding="utf-8"))
     code = FINE if report.meets(require) else COULD_NOT_RUN if report.verdict == "unknown" else FINDING
     return Outcome(str(report).splitlines(), report.to_dict(), code)
+
+
+def _data_files(models: Iterable[str]) -> set[Path]:
+    from scatterfuncs.export.files import external_tensors, load_model
+
+    return {Path(tensor.path) for path in models for tensor in external_tensors(load_model(path))}
+
+
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    """A failure leaves the old file whole."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".scatterfuncs-") as folder:
+        write(Path(folder, "staged"))
+        Path(folder, "staged").replace(path)
 
 
 def _side(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""Decide whether two ONNX graphs compute the same, and say where they part."""
+"""Decide whether two ONNX graphs compute the same, and say where they first differ."""
 
 from scatterfuncs.equivalence.comparison import assert_equivalent, compare
 from scatterfuncs.equivalence.report.counterexample import Counterexample

@@ -17,6 +17,7 @@ from scatterfuncs.equivalence.model.inlining import inline
 from scatterfuncs.equivalence.model.loading import Source
 from scatterfuncs.equivalence.model.serialization import common_opsets
 from scatterfuncs.equivalence.model.signatures import element_type, is_open
+from scatterfuncs.equivalence.proof.ambiguities import name_clashes, stale_shapes
 from scatterfuncs.equivalence.proof.normal_form import NormalForm, is_random
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.errors import LiteralError
@@ -41,6 +42,8 @@ class Side:
         """The values of a function's own attributes."""
         with blaming(name):
             self.program = read_program(source.model, source.folder, source.entry)
+        if source.order:
+            self.program.main.body.inputs, self.program.main.body.outputs = source.order
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -75,6 +78,12 @@ class Side:
         """The number of elements in its constants."""
         return sum(self.terms.tensors[term].size for term in self.form.names if term in self.terms.tensors)
 
+    @functools.cached_property
+    def ambiguities(self) -> list[str]:
+        """Where onnxruntime may read it otherwise than ONNX defines."""
+        stale = stale_shapes(self.graph, self.opsets) if self.has_hints else ()
+        return [*name_clashes(self.program), *stale]
+
     @property
     def has_hints(self) -> bool:
         """Whether it declares the type of any value but its inputs and outputs."""
@@ -93,6 +102,12 @@ class Side:
             node for node in self.graph.walk() if not node.domain.startswith(("ai.onnx", "com.microsoft"))
         )
         return next((f"{node.domain}::{node.op}" for node in foreign if node.domain), None)
+
+    def ordered(self, inputs: list[str], outputs: list[str]) -> Side:
+        body = self.program.main.body
+        if (inputs, outputs) == (body.inputs, body.outputs):
+            return self
+        return self._with(dataclasses.replace(self.source, order=(inputs, outputs)), self.bindings)
 
     def bound(self, bindings: Mapping[str, Attribute]) -> Side:
         return self._with(self.source, bindings) if bindings else self

@@ -11,17 +11,21 @@ import onnx
 
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.layouts import joint_axes
+from scatterfuncs.equivalence.inputs.ranges import check_ranges
 from scatterfuncs.equivalence.inputs.user_inputs import read_inputs
 from scatterfuncs.equivalence.model.attributes import Attribute
 from scatterfuncs.equivalence.model.formatting import attribute_text, listed
 from scatterfuncs.equivalence.model.inlining import references
 from scatterfuncs.equivalence.model.loading import Comparable, lend_opsets, read_source
+from scatterfuncs.equivalence.model.matching import match_interfaces
 from scatterfuncs.equivalence.model.signatures import input_mismatch, output_mismatch, signature_key
 from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
+from scatterfuncs.equivalence.proof.ambiguities import skipped_roundings
 from scatterfuncs.equivalence.proof.isomorphism import identical
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.equivalence.report.report import Report, rank
+from scatterfuncs.equivalence.run.correspondence import differ_in_precision
 from scatterfuncs.equivalence.run.execution import execute
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
@@ -33,6 +37,8 @@ def compare(
     b: Comparable,
     *,
     inputs: Any = None,
+    match: str = "auto",
+    ranges: Mapping[str, tuple[float, float]] | None = None,
     sizes: Mapping[str, int | Sequence[int]] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -42,15 +48,19 @@ def compare(
     timeout: float | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Report:
-    """Decide whether two graphs compute the same, and if not, say where they part.
+    """Decide whether two graphs compute the same, and if not, say where they first differ.
 
-    Inputs and outputs are matched by position. Nothing is run if the structure proves the two alike.
+    If the structure proves the two alike, they are run only on `inputs`, or where a runtime may read them
+    otherwise than ONNX defines. A difference in such a run outranks the proof.
 
     Args:
         a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an
             onnx-ir object. Neither is modified.
         inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the
             path of a saved counterexample, or a list of such sets.
+        match: How inputs and outputs are paired: by "name", by "position", or with "auto" by name where both
+            sides have the same names.
+        ranges: The lowest and highest value to generate for an input, by its name in `a`.
         sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`.
         rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the
             graphs accounts for. By default they follow the element type; 0 for both asks for equal values.
@@ -64,7 +74,8 @@ def compare(
         ValueError: if a graph is malformed, recursive or past a limit, or an option does not fit.
     """
     tolerance = Tolerance(rtol, atol, signed_zeros)
-    options = Options(tolerance, seed, trials, timeout, {} if sizes is None else sizes, progress)
+    sizes, ranges = {} if sizes is None else sizes, {} if ranges is None else ranges
+    options = Options(tolerance, seed, trials, timeout, sizes, progress, match, ranges)
     if progress:
         progress("comparing structure")
     with contextlib.ExitStack() as stack:
@@ -91,11 +102,19 @@ def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", 
 
 
 def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
-    if identical(a.program, b.program) and not _differ_in_false_hints(a, b):
-        return Report("identical", "the same graph, up to names and node order")
-    if a.graph.required != b.graph.required and sorted(a.graph.required) == sorted(b.graph.required):
-        notes.append("the inputs have the same names in another order; they are matched by position")
-    if mismatch := input_mismatch(a.graph, b.graph):
+    check_ranges(options.ranges, a.program.main.body)
+    matching = match_interfaces(a.program.main.body, b.program.main.body, options.match)
+    notes += matching.notes
+    b = b.ordered(matching.inputs, matching.outputs)
+    if not matching.mismatch and identical(a.program, b.program) and not _differ_in_false_hints(a, b):
+        proof = Report("identical", "the same graph, up to names and node order")
+        doubts = _ambiguities(a, b)
+        return _checked(proof, (a, b), doubts, inputs, options, notes)
+    if mismatch := matching.mismatch or input_mismatch(a.graph, b.graph):
+        if differ_in_precision(a, b):
+            notes.append(
+                "to measure the error of another precision, convert the model with keep_io_types=True"
+            )
         return Report("different", mismatch, first_difference=interface_difference(a.form, b.form, mismatch))
 
     typed = a.typed(b.input_types), b.typed(a.input_types)
@@ -106,16 +125,47 @@ def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) 
     if not (a.source.entry and b.source.entry):  # to a model, a function is what its defaults make it
         a, b = (side.bound(side.default_attributes) for side in (a, b))
     mismatch = output_mismatch(a.graph, b.graph)
+    doubts = _ambiguities(a, b)
     if not mismatch and _are_equivalent(a, b):
-        return Report("equivalent", "the same graph, after rewrites that keep every value")
+        for side, other in ((a, b), (b, a)):
+            doubts += [f"{side.name} {doubt}" for doubt in skipped_roundings(side.form, other.form)]
+        proof = Report("equivalent", "the same graph, after rewrites that keep every value")
+        return _checked(proof, (a, b), doubts, inputs, options, notes)
 
-    difference = Alignment(a.form, b.form).first_difference() or interface_difference(
-        a.form, b.form, mismatch
-    )
+    notes += doubts
     report = _run(a, b, inputs, options, notes) if len(a.graph.outputs) == len(b.graph.outputs) else None
-    if report is None or (mismatch and report.verdict != "different"):
+    if report is None:
         report = Report("different", mismatch or "")
+    elif mismatch and report.verdict != "different":
+        report = dataclasses.replace(report, verdict="different", reason=mismatch)
+    difference = (
+        report.first_difference
+        or Alignment(a.form, b.form).first_difference()
+        or interface_difference(a.form, b.form, mismatch)
+    )
     return dataclasses.replace(report, first_difference=difference)
+
+
+def _ambiguities(a: Side, b: Side) -> list[str]:
+    return [f"{side.name} {doubt}" for side in (a, b) for doubt in side.ambiguities[:3]]
+
+
+def _checked(
+    proof: Report, sides: Sequence[Side], doubts: list[str], inputs: Any, options: Options, notes: list[str]
+) -> Report:
+    """The proof, unless a run on the caller's inputs, or one that `doubts` call for, shows a difference."""
+    if inputs is None and not doubts:
+        return proof
+    notes += doubts
+    report = _run(sides[0], sides[1], inputs, options, notes)
+    if report.verdict == "different":
+        notes.append(
+            f"by ONNX's definitions the two are {proof.verdict}, but onnxruntime computes them differently"
+        )
+        return report
+    if report.verdict == "unknown":
+        notes.append(f"no run confirms the proof: {report.reason}")
+    return dataclasses.replace(report, verdict=proof.verdict, reason=proof.reason)
 
 
 def _differ_in_false_hints(a: Side, b: Side) -> bool:

@@ -19,8 +19,17 @@ class Options:
     timeout: float | None
     sizes: Mapping[str, Any]
     progress: Callable[[str], object] | None
+    match: str
+    ranges: Mapping[str, Any]
 
     def __post_init__(self) -> None:
+        if self.match not in ("auto", "name", "position"):
+            raise ValueError(f'match must be "auto", "name" or "position"; got {self.match!r}')
+        if not isinstance(self.ranges, Mapping):
+            raise TypeError(
+                f"ranges must be a dict from an input's name to its lowest and highest value; got {self.ranges!r}"
+            )
+        self.ranges = {name: _bounds(name, bounds) for name, bounds in self.ranges.items()}
         for name, value in (("rtol", self.tolerance.rtol), ("atol", self.tolerance.atol)):
             if value is not None and not (_is_number(value) and value >= 0):
                 raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}")
@@ -43,6 +52,14 @@ class Options:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _bounds(name: str, bounds: Any) -> tuple[float, float]:
+    pair = list(bounds) if isinstance(bounds, Iterable) else []
+    if len(pair) != 2 or not all(map(_is_number, pair)) or pair[0] > pair[1]:
+        raise ValueError(f"ranges[{name!r}] must be two finite numbers, the lower first; got {bounds!r}")
+    low, high = (int(n) if isinstance(n, numbers.Integral) else float(n) for n in pair)
+    return low, high
 
 
 def _whole(name: str, value: Any, least: int) -> int:

@@ -120,6 +120,20 @@ def test_compare_exit_codes(run):
     run("compare", "a.onnx", "other.onnx", "--inputs", "c.npz", code=1)
 
 
+def test_compare_takes_ranges_and_a_matching_and_writes_a_page(run, refused):
+    write("a.onnx", "y = Abs(x)")
+    write("b.onnx", "y = Identity(x)")
+    write("renamed.onnx", "y = Abs(v)", signature="(double[600] v) => (double[600] y)")
+    run("compare", "a.onnx", "b.onnx", "--range", "x=0,1e3", "--trials", "4")
+    run("compare", "a.onnx", "b.onnx", "--range", "x=-2, 1", "--html", "page.html", code=1)
+    assert ">different</h1>" in Path("page.html").read_text(encoding="utf-8")
+    run("compare", "a.onnx", "renamed.onnx")
+    run("compare", "a.onnx", "renamed.onnx", "--match", "name", code=1)
+    assert "as in x=-1,1; got 'x=1'" in refused("compare", "a.onnx", "b.onnx", "--range", "x=1")
+    for own in ("a.onnx", "b.onnx.data"):
+        assert "one of the input's files" in refused("compare", "a.onnx", "b.onnx", "--html", own)
+
+
 def test_names_cannot_drive_the_terminal(refused):
     assert refused("promote", "\x1b[2Jm.onnx", "out.onnx") == r"error: \x1b[2Jm.onnx: no such file"
 

@@ -133,7 +133,9 @@ UNPROVEN = {
         model("t = Neg(x) y = Sum(x, z, t)", BINARY),
         model("t = Neg(x) y = Sum(x, t, z)", BINARY),
     ),
-    "output order": (*(model("p = Neg(x) q = Abs(x)", f"(float[N] x) => ({o})") for o in ("p, q", "q, p")),),
+    "output order": (
+        *(model("p = Neg(x) q = Abs(x) r = Neg(x)", f"(float[N] x) => ({o})") for o in ("p, q", "q, r")),
+    ),
     "which output": (
         *(model(f"{o} = Split<num_outputs = 2>(x)", "(float[4] x) => (y)") for o in ("y, t", "t, y")),
     ),

@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import onnx
-
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.model.attributes import constant_tensor
 from scatterfuncs.equivalence.model.graphs import INITIALIZER, Graph, Node
-from scatterfuncs.equivalence.model.serialization import write_model
+from scatterfuncs.equivalence.model.shape_inference import inferred_shapes
 from scatterfuncs.equivalence.model.signatures import Dimension, dimensions
+from scatterfuncs.equivalence.proof.terms import Terms
 
 Role = Literal[
     "index", "element", "tuple", "length", "axes", "shape", "split", "size", "offset", "step", "scale"
@@ -100,21 +99,14 @@ class Uses:
 
     @functools.cached_property
     def _inferred(self) -> dict[str, list[Dimension] | None]:
-        graph = self.side.graph
-        weights = {
-            node.outputs[0]: onnx.helper.make_tensor_type_proto(tensor.proto.data_type, tensor.proto.dims)
-            for node in graph.nodes
-            if node.op == INITIALIZER and (tensor := constant_tensor(node.attributes)) and tensor.size > 64
-        }
-        nodes = [node for node in graph.nodes if not weights.keys() & set(node.outputs)]
-        light = Graph([*graph.inputs, *weights], graph.outputs, nodes, graph.declared | weights)
-        try:
-            model = onnx.shape_inference.infer_shapes(write_model(light, self.side.opsets), data_prop=True)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            return {}
-        return {
-            value.name: dimensions(value.type) for value in (*model.graph.value_info, *model.graph.output)
-        }
+        return inferred_shapes(self.side.graph, self.side.opsets)
+
+
+def input_behind(terms: Terms, number: int) -> int:
+    """The term whose elements reach this one unchanged, by way of casts and rearrangements."""
+    while terms[number].op in _MOVES and terms[number].operands:
+        number = terms[number].operands[0]
+    return number
 
 
 def _trace(graph: Graph, found: dict[str, dict[Use, None]]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.inputs.layouts import Layout
+from scatterfuncs.equivalence.inputs.ranges import Ranges
 from scatterfuncs.equivalence.inputs.roles import INDICES, Use, Uses
 from scatterfuncs.equivalence.inputs.values import CONSTANTS, ORDINARY, POSITIVE, STYLES, Constants, Values
 from scatterfuncs.equivalence.model.signatures import element_type, inner_type, leaf_type
@@ -32,15 +33,16 @@ class Trials:
         types: Sequence[onnx.TypeProto],
         uses: Sequence[Uses],
         constants: Constants,
+        ranges: Ranges,
         rng: np.random.Generator,
     ) -> None:
-        self._types, self._rng = types, rng
+        self._types, self._ranges, self._rng = types, ranges, rng
         self._uses = [[(side, use) for side in uses for use in side.by_input[i]] for i in range(len(types))]
         self.uses = [[use for _, use in pairs] for pairs in self._uses]
         divides = any(node.op in ("Div", "Mod") for side in uses for node in side.side.graph.walk())
         self._values = Values(constants, rng, divides=divides)
         whole = [int(n) + step for n in constants.numbers for step in (0, 1, -1) if 1 <= n < _LARGEST_SIZE]
-        self._counts = [*whole, 0, 9]
+        self._counts = [*whole, *constants.overflows, 0, 9]
 
     def make(self, layout: Layout, style: str, *, mixed: bool = False, like: Trial | None = None) -> Trial:
         """With `mixed`, inputs differ in style. With `like`, its indices and sizes, which ran, are kept."""
@@ -58,7 +60,7 @@ class Trials:
                 values[i] = self._value(self._types[i], i, own, shapes, counts)
             if self._is_count(i, shapes[i]) and isinstance(values[i], np.ndarray) and values[i].size:
                 counts += [int(n) for n in values[i].astype(np.float64).flat[:1] if 0 < n < _LARGEST_SIZE]
-        return Trial([values[i] for i in range(len(shapes))], layout, style)
+        return Trial(self._ranges.applied([values[i] for i in range(len(shapes))]), layout, style)
 
     def _is_count(self, i: int, shape: tuple[int, ...]) -> bool:
         indexes = any(use.direct and use.role in INDICES for use in self.uses[i])

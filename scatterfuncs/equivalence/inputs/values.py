@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
+from scatterfuncs.equivalence.inputs.roles import input_behind
 from scatterfuncs.equivalence.model.floats import float_info
 from scatterfuncs.equivalence.proof.normal_form import NormalForm
 
@@ -21,6 +22,7 @@ ORDINARY, POSITIVE, CONSTANTS, UNIFORM, SINGLE = (
     "uniform",
     "one-hot",
 )
+COMPARED = "compared constants together"
 STYLES = (
     ORDINARY,
     CONSTANTS,
@@ -39,6 +41,15 @@ STYLES = (
 _WORDS = ("", "a", "A", "b", "a b", " a  b ", "a,b", "monday", "The", "1", "-2.5", "é")
 _SMALL_CONSTANT = 32
 _MOST_CONSTANTS = 64
+_T = onnx.TensorProto
+_FIRST_LOST: dict[int, int] = {
+    _T.INT8: 2**7,
+    _T.UINT8: 2**8,
+    _T.INT16: 2**15,
+    _T.UINT16: 2**16,
+    _T.FLOAT16: 2**11 + 1,
+    _T.BFLOAT16: 2**8 + 1,
+}
 
 
 class Constants:
@@ -64,10 +75,21 @@ class Constants:
                     item: None for item in items if isinstance(item, int | float) and math.isfinite(item)
                 }
                 words |= {item.decode(errors="replace"): None for item in items if isinstance(item, bytes)}
-        self.unshared = list(numbers[True])[:_MOST_CONSTANTS]
+        self.overflows = list(dict.fromkeys([*_overflows(a, b), *_overflows(b, a)]))
+        """The least whole numbers that the casts of one side alone do not keep."""
+        self.unshared = [*self.overflows, *numbers[True]][:_MOST_CONSTANTS]
+        self.tested: dict[int, list[float]] = {}
+        """For an input's position, the numbers with which its own elements are compared."""
+        for form in (a, b):
+            positions = {form.values[name]: i for i, name in enumerate(form.graph.required)}
+            for operand, number in _compared(form):
+                if (position := positions.get(input_behind(form.terms, operand))) is not None:
+                    self.tested.setdefault(position, []).append(number)
         # Exporters write the limits of a type for "no bound"; sums of those overflow in one order only.
         shared = [n for n in numbers[False] if n not in numbers[True] and abs(n) < 2**62]
-        self.compared = [number for form in (a, b) for number in _compared(form)][:_MOST_CONSTANTS]
+        self.compared = list(dict.fromkeys(n for form in (a, b) for _, n in _compared(form)))[
+            :_MOST_CONSTANTS
+        ]
         self.numbers = list(dict.fromkeys(self.unshared + self.compared + shared))[:_MOST_CONSTANTS]
         self.words = [*list(words)[:_MOST_CONSTANTS], *_WORDS]
 
@@ -80,13 +102,25 @@ class Constants:
             yield from (number for number in derived if abs(number) < 1e9)
 
 
-def _compared(form: NormalForm) -> Iterator[float]:
-    """The single numbers with which the graph compares something."""
+def _compared(form: NormalForm) -> Iterator[tuple[int, float]]:
+    """The terms that the graph compares with a single number, and that number."""
     terms = form.terms
-    tests = (terms[n] for n in form.nodes if terms[n].op.startswith(("Less", "Greater", "Equal")))
-    tensors = (terms.tensors.get(operand) for test in tests for operand in test.operands)
-    items = (tensor.array().item() for tensor in tensors if tensor and tensor.size == 1)
-    yield from dict.fromkeys(item for item in items if isinstance(item, int | float) and math.isfinite(item))
+    for test in (terms[n] for n in form.nodes if terms[n].op.startswith(("Less", "Greater", "Equal"))):
+        for operand, other in zip(test.operands, test.operands[::-1], strict=True):
+            item = (
+                tensor.array().item() if (tensor := terms.tensors.get(other)) and tensor.size == 1 else None
+            )
+            if isinstance(item, int | float) and math.isfinite(item):
+                yield operand, item
+
+
+def _overflows(form: NormalForm, other: NormalForm) -> Iterator[int]:
+    terms = form.terms
+    for number in form.nodes:
+        is_own_cast = terms[number].op == "Cast" and number not in other.names and terms[number].operands
+        is_whole = is_own_cast and terms.types[terms[number].operands[0]] in (_T.INT32, _T.INT64)
+        if is_whole and terms.types[number] in _FIRST_LOST:
+            yield _FIRST_LOST[terms.types[number]]
 
 
 class Values:
@@ -107,6 +141,11 @@ class Values:
             elif dtype.kind == "b":
                 share = self._next([1.0, 0.0], 1, owner)[0] if style == UNIFORM else 0.5
                 flat = self._rng.random(count) < {SINGLE: 1 / max(count, 2), POSITIVE: 0.9}.get(style, share)
+            elif style == COMPARED and owner in self._constants.tested:
+                steps = self._rng.choice([0, 1, -1], count, p=[0.7, 0.15, 0.15])
+                flat = self._rng.choice(self._constants.tested[owner], count) + steps
+            elif style == COMPARED:
+                return self.make(ORDINARY, dtype, shape, owner)
             elif style in (CONSTANTS, UNIFORM, SINGLE):
                 flat = self._near_constants(style, dtype, count, owner)
             elif float_info(dtype):

@@ -38,6 +38,8 @@ class Source:
     """A lone graph or function, which comes without the functions that it calls."""
     generic: bool = False
     """Whether its input types were chosen for it."""
+    order: tuple[list[str], list[str]] | None = None
+    """Its inputs and outputs, in the order in which they stand for those of the other side."""
 
 
 def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> Source:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scatterfuncs.equivalence.model.attributes import Attribute, Tensor
 from scatterfuncs.equivalence.model.formatting import attribute_text, element_text, listed, node_text
-from scatterfuncs.equivalence.model.graphs import INITIALIZER
+from scatterfuncs.equivalence.model.graphs import INITIALIZER, Node
 from scatterfuncs.equivalence.model.signatures import type_name, type_text
 from scatterfuncs.equivalence.proof.normal_form import NormalForm
 from scatterfuncs.equivalence.proof.terms import (
@@ -20,6 +20,7 @@ from scatterfuncs.equivalence.proof.terms import (
     OUTPUT,
     schema_defaults,
 )
+from scatterfuncs.equivalence.report.excerpts import excerpt
 from scatterfuncs.equivalence.report.report import Difference, Place
 
 Pair = tuple[int, int]
@@ -230,7 +231,12 @@ def place(form: NormalForm, number: int, user: int = ABSENT) -> Place:
         text=line(number) if name or node else "absent",
         before=tuple(line(operand) for operand in list(feeding)[:3] if operand != number),
         after=(line(user),) if user in form.nodes else (),
+        excerpt=excerpt(form.graph, name) if name else (),
     )
+
+
+def node_place(form: NormalForm, node: Node, name: str) -> Place:
+    return Place(node.op, node.name, name, node.scope, node_text(node), excerpt=excerpt(form.graph, name))
 
 
 def _constant_change(a: Tensor, b: Tensor) -> str:

@@ -1,4 +1,4 @@
-"""Inputs on which two graphs part, and their file."""
+"""Inputs on which two graphs give different outputs, and their file."""
 
 from __future__ import annotations
 

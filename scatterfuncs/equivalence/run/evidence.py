@@ -12,7 +12,8 @@ from scatterfuncs.equivalence.inputs.layouts import Layout
 from scatterfuncs.equivalence.model.floats import float_info
 from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.report.report import Tried
-from scatterfuncs.equivalence.run.pairing import Pairing, Result
+from scatterfuncs.equivalence.run.error_statistics import ErrorStatistics
+from scatterfuncs.equivalence.run.pairing import Pairing, Result, is_vacuous
 
 _SLOWDOWN = 100
 """A side that is out of time has failed only if the other was at least this many times faster."""
@@ -47,6 +48,12 @@ class Evidence:
         """A failure of one side that counts only if the two never run together."""
         self.layouts: list[Layout] = []
         """For each element type tried, the first shapes on which both sides ran."""
+        self.statistics: dict[str, ErrorStatistics] = {}
+        self.informative: set[str] = set()
+        """The outputs that have held more than NaN."""
+        self.worst: Finding | None = None
+        """The run with the largest error so far."""
+        self._largest = -1.0
         self._arms: tuple[set[int], set[int]] = set(), set()
 
     def record(
@@ -60,7 +67,9 @@ class Evidence:
             differs = not (doubtful or slow or failed.out_of_memory)
             if not differs and not slow:
                 self.suspicion = self.suspicion or Finding(pairing, values, result)
-        if result.ran == 2 or differs:
+        if result.vacuous:
+            self.tried.vacuous += 1
+        elif result.ran == 2 or differs:
             self.tried.compared += 1
         else:
             self.tried.failed += 1
@@ -71,9 +80,27 @@ class Evidence:
         if result.ran == 2:
             self.random |= result.random
             self._note_results(pairing, values, result.outcomes[0].outputs or [])
+            self.measure(pairing, values, result)
         if self.options.progress:
-            self.options.progress(f"tried {self.tried.compared + self.tried.failed} sets of inputs")
+            self.options.progress(
+                f"tried {self.tried.compared + self.tried.vacuous + self.tried.failed} sets of inputs"
+            )
         return differs
+
+    def measure(self, pairing: Pairing, values: Sequence[Any], result: Result) -> None:
+        a, b = (outcome.outputs or [] for outcome in result.outcomes)
+        outputs = {name: i for i, name in enumerate(pairing.sides[0].graph.outputs)} | {
+            pairing.sides[0].graph.outputs[i]: i for i in result.mismatches
+        }
+        for name, i in outputs.items():
+            if name not in self.statistics:
+                self.statistics[name] = ErrorStatistics(pairing.tolerance)
+            self.statistics[name].add(a[i], b[i], result.rounding.get(i))
+            if name not in self.informative and not (is_vacuous(a[i]) and is_vacuous(b[i])):
+                self.informative.add(name)
+        largest = max((each.passing for each in self.statistics.values()), default=0.0)
+        if result.is_evidence and largest > self._largest:
+            self.worst, self._largest = Finding(pairing, values, result), largest
 
     def _note_results(self, pairing: Pairing, values: Sequence[Any], outputs: list[Any]) -> None:
         for output in outputs:

@@ -45,8 +45,17 @@ class Executable:
             for name, element in zip(graph.outputs, self._types, strict=True)
         ]
         inputs = [self._carried.get(name, name) for name in graph.inputs]
-        model = write_model(Graph(inputs, outputs, builder.nodes, declared, graph.defaults), side.opsets)
-        self._runner = Runner(model.SerializeToString(), side.source.folder)
+        source = side.source
+        casts = self._carried or outputs != graph.outputs
+        if graph is side.graph and side.ambiguities and not (casts or source.entry or source.partial):
+            # Inlining would settle what is ambiguous, and it is the optimiser that relies on declared shapes.
+            written = [value.name for value in source.model.graph.output]
+            self._positions = list(map(written.index, outputs))
+            self._runner = Runner(source.model.SerializeToString(), source.folder, optimised=True)
+        else:
+            model = write_model(Graph(inputs, outputs, builder.nodes, declared, graph.defaults), side.opsets)
+            self._positions = list(range(len(outputs)))
+            self._runner = Runner(model.SerializeToString(), source.folder)
         stack.callback(self._runner.close)
 
     def run(
@@ -61,6 +70,6 @@ class Executable:
             return outcome
         outputs = [
             value.astype(onnx.helper.tensor_dtype_to_np_dtype(element)) if _carrier(element) else value
-            for value, element in zip(outcome.outputs, self._types, strict=True)
+            for value, element in zip((outcome.outputs[i] for i in self._positions), self._types, strict=True)
         ]
         return dataclasses.replace(outcome, outputs=outputs)

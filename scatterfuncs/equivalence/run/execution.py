@@ -14,11 +14,14 @@ from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.element_types import type_choices
 from scatterfuncs.equivalence.inputs.roles import Uses
 from scatterfuncs.equivalence.inputs.user_inputs import input_names, type_of
+from scatterfuncs.equivalence.model.formatting import listed
 from scatterfuncs.equivalence.model.signatures import element_type, is_open, type_name
 from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.report.counterexample import Counterexample
 from scatterfuncs.equivalence.report.report import Report
+from scatterfuncs.equivalence.run.correspondence import differ_in_precision
 from scatterfuncs.equivalence.run.divergence import first_divergence
+from scatterfuncs.equivalence.run.error_profile import error_profile
 from scatterfuncs.equivalence.run.evidence import Evidence, Finding
 from scatterfuncs.equivalence.run.pairing import Limits, Pairing
 from scatterfuncs.equivalence.run.search import Search
@@ -32,7 +35,9 @@ def execute(sides: Sequence[Side], given: list[list[Any]] | None, options: Optio
     with execution.stack:
         finding = execution.generated() if given is None else execution.given(given)
         report = execution.report(finding)
-    return dataclasses.replace(report, tried=execution.evidence.tried, notes=tuple(execution.evidence.notes))
+    evidence = execution.evidence
+    errors = {name: statistics.summary() for name, statistics in evidence.statistics.items()}
+    return dataclasses.replace(report, errors=errors, tried=evidence.tried, notes=tuple(evidence.notes))
 
 
 class _Execution:
@@ -53,6 +58,7 @@ class _Execution:
 
     def given(self, sets: list[list[Any]]) -> Finding | None:
         pairings: dict[tuple[int, ...], Pairing] = {}
+        first = None
         for values in sets:
             arrays = values[: len(self._sides[0].input_types)]
             elements = tuple(element_type(type_of(v)) if isinstance(v, np.ndarray) else 0 for v in arrays)
@@ -62,8 +68,8 @@ class _Execution:
             result = pairings[elements].judge(values)
             self.evidence.describe("as given", {})
             if self.evidence.record(pairings[elements], values, result):
-                return Finding(pairings[elements], values, result)
-        return None
+                first = first or Finding(pairings[elements], values, result)
+        return first
 
     def generated(self) -> Finding | None:
         choices: Sequence[Types] = [self._sides[0].input_types]
@@ -108,6 +114,12 @@ class _Execution:
                 finding = evidence.suspicion
         if finding:
             return self._different(finding)
+        if not evidence.tried.compared and evidence.tried.vacuous:
+            return Report(
+                "unknown",
+                "on every input tried, the outputs in question are NaN or empty on both sides;"
+                " pass inputs or ranges on which they are not",
+            )
         if not evidence.tried.compared:
             advice = "" if evidence.unloadable else "; pass inputs on which they run"
             return Report("unknown", self._obstacle or f"neither could be run{advice} ({evidence.error})")
@@ -115,15 +127,37 @@ class _Execution:
             return Report(
                 "unknown", "both draw random numbers without a seed, so their values cannot be compared"
             )
-        return Report("agrees", "the structure differs, and no input tried tells them apart")
+        if blank := [name for name in evidence.statistics if name not in evidence.informative]:
+            evidence.notes.append(
+                f"these outputs were NaN or empty in every run, so are untested: {listed(blank)}"
+            )
+        report = Report("agrees", "the structure differs, and no input tried tells them apart")
+        if evidence.worst and differ_in_precision(*evidence.worst.pairing.sides):
+            return self._profiled(report, evidence.worst)
+        return report
+
+    def _profiled(self, report: Report, finding: Finding) -> Report:
+        if self._options.progress:
+            self._options.progress("measuring the error of inner values")
+        profile, jump = error_profile(finding.pairing, finding.values, list(finding.result.mismatches))
+        return dataclasses.replace(report, profile=profile, error_jump=jump)
 
     def _different(self, finding: Finding) -> Report:
         graph = finding.pairing.sides[0].graph
         feeds = zip(input_names(graph), finding.values, strict=False)
         counterexample = Counterexample((n, v) for n, v in feeds if v is not None or n not in graph.defaults)
-        divergence = None
-        if finding.result.mismatches:
-            if self._options.progress:
-                self._options.progress("finding the first value to diverge")
-            divergence = first_divergence(finding.pairing, finding.values, list(finding.result.mismatches))
-        return Report("different", finding.reason, counterexample=counterexample, first_divergence=divergence)
+        report = Report("different", finding.reason, counterexample=counterexample)
+        if not finding.result.mismatches:
+            return report
+        report = self._profiled(report, finding)
+        if (jump := report.error_jump) and differ_in_precision(*finding.pairing.sides):
+            # Nearly every value differs a little, and the first to do so is merely the first to be rounded.
+            if self.evidence.tried.values[-1:] in (["large"], ["tiny"], ["NaN and infinities"]):
+                self.evidence.notes.append(
+                    "these inputs are extreme; pass ranges or inputs to measure usual ones"
+                )
+            how = f"a has {jump.a.op_type} where b has {jump.b.op_type}"
+            changed = dataclasses.replace(jump, how=how) if jump.a.op_type != jump.b.op_type else None
+            return dataclasses.replace(report, first_difference=changed, first_divergence=jump)
+        divergence = first_divergence(finding.pairing, finding.values, list(finding.result.mismatches))
+        return dataclasses.replace(report, first_divergence=divergence)

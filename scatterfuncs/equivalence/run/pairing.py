@@ -21,6 +21,7 @@ from scatterfuncs.equivalence.run.runner import Outcome
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 _DRAWS = 48
+_MOST_STEPS = 8192
 _WIDEST_SHAKEN = 128
 _LARGEST_SHAKEN = 2000
 """The most operands of inexact nodes for which rounding is measured. Beyond that it is bounded by their number."""
@@ -41,6 +42,14 @@ class Result:
     """How outputs differ, by their position."""
     random: bool = False
     """Whether some output is random on both sides, and so could not be compared."""
+    rounding: Mapping[int, Any] = dataclasses.field(default_factory=dict)
+    """The allowance for rounding, for the outputs that the tolerance alone did not cover."""
+    vacuous: bool = False
+    """Whether the outputs that could have differed are all NaN or empty, on both sides."""
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.ran == 2 and not self.vacuous
 
     @property
     def ran(self) -> int:
@@ -94,7 +103,19 @@ class Pairing:
         if found and all(side.is_random for side in self.sides):
             random = self._random(0, values, a) & self._random(1, values, b) & found.keys()
             found = {i: how for i, how in found.items() if i not in random}
-        return Result(tuple(outcomes), found and self._beyond_rounding(found, values, (a, b)), bool(random))
+        allowances: dict[int, Any] = {}
+        found = found and self._beyond_rounding(found, values, (a, b), allowances)
+        vacuous = bool(a) and not found and all(is_vacuous(a[i]) for i in self.unproved)
+        return Result(tuple(outcomes), found, bool(random), allowances, vacuous)
+
+    @functools.cached_property
+    def unproved(self) -> list[int]:
+        """The outputs that are not proved the same or, if there are none, all."""
+        a, b = (
+            [side.form.values.get(n) for n in g.outputs]
+            for side, g in zip(self.sides, self._graphs, strict=True)
+        )
+        return [i for i, (p, q) in enumerate(zip(a, b, strict=True)) if p != q] or list(range(len(a)))
 
     def _random(self, i: int, values: Sequence[Any], outputs: list[Any]) -> set[int]:
         """The outputs that change with the runtime's seed."""
@@ -113,7 +134,7 @@ class Pairing:
     @functools.cached_property
     def _steps(self) -> int:
         """Where rounding cannot be measured: how many units in the last place it may come to."""
-        return 16 if rounding.is_one_edit(self.sides) else self._roundings + 64
+        return 16 if rounding.is_one_edit(self.sides) else min(self._roundings + 64, _MOST_STEPS)
 
     @functools.cached_property
     def _shaken(self) -> list[Executable]:
@@ -125,8 +146,13 @@ class Pairing:
         return [Executable(side, rounding.shaken(side, graph, error), self.stack) for side, graph in pairs]
 
     def _beyond_rounding(
-        self, found: dict[int, str], values: Sequence[Any], outputs: tuple[list[Any], list[Any]]
+        self,
+        found: dict[int, str],
+        values: Sequence[Any],
+        outputs: tuple[list[Any], list[Any]],
+        allowances: dict[int, Any],
     ) -> dict[int, str]:
+        """The mismatches that rounding does not account for. What it allows goes into `allowances`."""
         a, b = outputs
         mismatch = self.tolerance.mismatch
         well_scaled = all(map(_is_well_scaled, values))
@@ -139,11 +165,13 @@ class Pairing:
             seconds = 20 * self.limits.seconds
             runs = [self._run(self._shaken, i, values, seconds, **controls) for i in range(len(self._shaken))]
             if number == 0 and not any(run.outputs for run in runs):
-                bounded = {i: mismatch(a[i], b[i], _bound(a[i], self._steps)) for i in doubtful}
+                allowances |= {i: _bound(a[i], self._steps) for i in doubtful}
+                bounded = {i: mismatch(a[i], b[i], allowances[i]) for i in doubtful}
                 return real | {i: how for i, how in bounded.items() if how}
             for plain, run in zip(outputs, runs, strict=True):
                 if run.outputs:
                     doubtful = {i: rounding.movement(plain[i], run.outputs[i], doubtful[i]) for i in doubtful}
+            allowances |= doubtful
             # The more draws there have been, the less the allowance can still grow.
             margin = 1 if number == _DRAWS - 1 else 4 if number >= 12 else 1000 if number >= 3 else None
             for i, allowance in list(doubtful.items()):
@@ -153,6 +181,12 @@ class Pairing:
                     real[i] = how
                     del doubtful[i]
         return dict(sorted(real.items()))
+
+    def outputs_of(self, i: int, graph: Graph, values: Sequence[Any]) -> list[Any] | None:
+        """One run of a graph that was made from side `i`."""
+        with contextlib.ExitStack() as stack:
+            executable = Executable(self.sides[i], graph, stack)
+            return self._run([executable] * 2, i, values, 4 * self.limits.seconds).outputs
 
     @functools.cached_property
     def branches(self) -> list[Branches]:
@@ -170,6 +204,15 @@ class Pairing:
             self._run(self._traced, i, values, self.limits.seconds).outputs if self.branches[i].arms else None
         )
         return set(outputs[0].tolist()) if outputs else set()
+
+
+def is_vacuous(output: Any) -> bool:
+    """Whether an output holds nothing but NaN."""
+    if isinstance(output, list):
+        return all(map(is_vacuous, output))
+    if not isinstance(output, np.ndarray):
+        return False
+    return not output.size or bool(float_info(output.dtype) and np.isnan(output).all())
 
 
 def _scaled(allowance: Any, factor: float) -> Any:

@@ -32,6 +32,8 @@ _ERRORS: dict[int, float] = {
 }
 """The relative error allowed to one operation: a few units in the last place."""
 _LARGE_CONSTANT = 2**16
+_LARGEST_GAIN = 2400
+"""However long a float32 sum is, it is allowed less than 0.1%."""
 SPREAD, BIAS, RATE = _CONTROLS = "scatterfuncs:spread", "scatterfuncs:bias", "scatterfuncs:rate"
 
 
@@ -179,6 +181,7 @@ class _Shaker:
         scaled = builder.op(
             "Mul", builder.op("ReduceMax", counts, keepdims=0), builder.constant(1 / 16, np.float32)
         )
+        scaled = builder.op("Min", scaled, builder.constant(_LARGEST_GAIN, np.float32))
         return builder.op("Add", scaled, builder.constant(1, np.float32))
 
     def _disturb(

@@ -1,4 +1,4 @@
-"""Runs a model in the worker process, on one thread and with the optimiser off."""
+"""Runs a model in the worker process, on one thread and by default with the optimiser off."""
 
 from __future__ import annotations
 
@@ -94,8 +94,9 @@ def stop_worker() -> None:
 
 
 class Runner:
-    def __init__(self, model: bytes, folder: str) -> None:
+    def __init__(self, model: bytes, folder: str, *, optimised: bool = False) -> None:
         self._model = model
+        self._optimised = optimised
         self._folder = os.path.abspath(folder)
         self._key = next(_KEYS)
         self._refusal: Outcome | None = None
@@ -107,7 +108,9 @@ class Runner:
         process = _worker()
         with process.lock:
             if not self._refusal and (seed is not None or not process.holds(self._key)):
-                kind, text = process.request("load", self._key, self._model, self._folder, seed or 0)
+                kind, text = process.request(
+                    "load", self._key, self._model, self._folder, seed or 0, self._optimised
+                )
                 if kind:
                     self._refusal = dataclasses.replace(_failure(kind, text), unloadable=True)
                 else:

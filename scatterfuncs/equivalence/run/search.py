@@ -9,11 +9,12 @@ import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.inputs.layouts import MAX_ELEMENTS, Layouts, joint_axes
+from scatterfuncs.equivalence.inputs.ranges import Ranges
 from scatterfuncs.equivalence.inputs.roles import Uses
 from scatterfuncs.equivalence.inputs.shrinking import shrink
 from scatterfuncs.equivalence.inputs.trials import Trial, Trials
 from scatterfuncs.equivalence.inputs.user_inputs import input_names
-from scatterfuncs.equivalence.inputs.values import ORDINARY, POSITIVE, STYLES, Constants
+from scatterfuncs.equivalence.inputs.values import COMPARED, ORDINARY, POSITIVE, STYLES, Constants
 from scatterfuncs.equivalence.model.signatures import dimensions, kind_text
 from scatterfuncs.equivalence.run.evidence import Evidence, Finding
 from scatterfuncs.equivalence.run.pairing import Pairing, Result
@@ -36,7 +37,9 @@ class Search:
         self._rng = np.random.default_rng(self._options.seed)
         self._types = [t for t in a.input_types if t is not None]
         self._constants = Constants(a.form, b.form)
-        self._trials = Trials(self._types, [Uses(a), Uses(b)], self._constants, self._rng)
+        self._ranges = Ranges(a, self._options.ranges, self._rng)
+        evidence.tried.ranges |= self._ranges.bounds
+        self._trials = Trials(self._types, [Uses(a), Uses(b)], self._constants, self._ranges, self._rng)
         self._layouts = self._layouts_for(a.input_types, b.input_types)
         self._elements = self._layouts.smallest().elements
         self._weights = max(side.weights for side in self._sides)
@@ -83,7 +86,7 @@ class Search:
                 break
             if self._is_difference(trial, result):
                 return self._shrunk(trial, result)
-            if result.ran == 2 and len(self._working) * (self._elements + 2**14) < 2**22:
+            if result.is_evidence and len(self._working) * (self._elements + 2**14) < 2**22:
                 if not self._working:
                     self._evidence.layouts.append(trial.layout)
                 self._working.append(trial)
@@ -118,6 +121,7 @@ class Search:
             yield from self._first()
         if self._working and self._types:
             yield from self._styled(range(1, self._budget))
+            yield from self._compared()
             yield from self._resized()
             for step in range(self._budget, 2 * self._budget):
                 if not (self._options.trials or self._evidence.has_reached_all()):
@@ -126,7 +130,7 @@ class Search:
         yield from self._overriding()
 
     def _first(self) -> Iterator[Trial]:
-        """Tame values, until some run."""
+        """Tame values, until some run and give numbers."""
         known = list(self._evidence.layouts)  # those that ran in another element type
         first_look = self._layouts.invents_ranks and not self._evidence.tried.failed
         for step in range(self._budget * (8 if first_look else 2)):
@@ -136,6 +140,9 @@ class Search:
                     known[step // 5] if step < 5 * len(known) else self._layouts.fresh(step, searching=True)
                 )
                 yield self._trials.make(layout, style, mixed=step > 15 and step % 2 == 0)
+        if not self._working and self._evidence.tried.vacuous:  # perhaps only rarer values give numbers
+            for step, style in enumerate(STYLES * 2):
+                yield self._trials.make(self._layouts.fresh(step, searching=True), style)
 
     def _styled(self, steps: Iterable[int]) -> Iterator[Trial]:
         trials, rng = self._trials, self._rng
@@ -149,6 +156,12 @@ class Search:
                 yield trials.make(layout, style, mixed=mixed)
             if not self._ran and style not in self._hanging:
                 yield trials.make(like.layout, style, mixed=mixed, like=like if step % 5 else None)
+
+    def _compared(self) -> Iterator[Trial]:
+        """All inputs at once on numbers with which they are compared, for conditions that must all hold."""
+        if sum(len(set(numbers)) for numbers in self._constants.tested.values()) > 1:
+            for step in range(self._budget // 4):
+                yield self._trials.make(self._working[step % len(self._working)].layout, COMPARED)
 
     def _resized(self) -> Iterator[Trial]:
         """Each symbol in turn, and then all together, at each notable size."""
@@ -188,8 +201,19 @@ class Search:
             else None
             for array in defaults
         ]
+        # Others one at a time, since some may be shapes or axes that allow no other value.
+        changes = [
+            [
+                np.asarray(~array if array.dtype == bool else array + step) if j == i else None
+                for j in range(len(a))
+            ]
+            for step in (1, 2)
+            for i, array in enumerate(defaults)
+            if array is not None and array.dtype.kind in "iub"
+        ]
         trial = self._working[0]
-        yield Trial([*trial.values, *fed], trial.layout, "overridden defaults")
+        for values in [fed, *changes[: max(16, self._budget // 4)]]:
+            yield Trial(self._ranges.applied([*trial.values, *values]), trial.layout, "overridden defaults")
 
     def _stretched(self) -> Iterator[Trial]:
         """Shapes that only one side declares, where the other fixes a size."""
@@ -211,6 +235,8 @@ class Search:
 
         def differs(candidate: Trial) -> bool:
             nonlocal found
+            if not self._ranges.admit(candidate.values):
+                return False
             new = self._pairing.judge(candidate.values)
             if same := kind(new) == kind(result) and not any(outcome.out_of_time for outcome in new.outcomes):
                 found = Finding(self._pairing, candidate.values, new)

@@ -29,6 +29,15 @@ class Tolerance:
         rtol, atol = _default(dtype)
         return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
 
+    def allowed(self, dtype: np.dtype, sizes: np.ndarray) -> np.ndarray:
+        rtol, atol = self.of(dtype)
+        return np.asarray(atol + rtol * sizes)
+
+    def granted(self, dtype: np.dtype, rounding: Any) -> Any:
+        """A tighter rtol shrinks the allowance for rounding too, so that 0 means exact."""
+        rtol, usual = self.of(dtype)[0], _default(dtype)[0]
+        return rounding * min(1.0, rtol / usual) if rounding is not None and usual and rtol else 0.0
+
     def mismatch(self, a: Any, b: Any, rounding: Any = None) -> str | None:
         """How two outputs differ, or None. `rounding` is a further allowance, laid out like the outputs."""
         if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():  # maps hold float32
@@ -55,13 +64,9 @@ class Tolerance:
     def _wrong(self, a: np.ndarray, b: np.ndarray, rounding: np.ndarray | None) -> np.ndarray:
         if float_info(a.dtype) is None:
             return np.asarray(a != b)
-        rtol, atol = self.of(a.dtype)
         x, y = widened(a), widened(b)
         with np.errstate(all="ignore"):
-            allowed = atol + rtol * np.maximum(abs(x), abs(y))
-            if rounding is not None:  # a tighter rtol shrinks this allowance too, so that 0 means exact
-                usual = _default(a.dtype)[0]
-                allowed = allowed + (rounding * min(1.0, rtol / usual) if usual and rtol else 0.0)
+            allowed = self.allowed(a.dtype, np.maximum(abs(x), abs(y))) + self.granted(a.dtype, rounding)
             close = np.isfinite(x) & np.isfinite(y) & (abs(x - y) <= allowed)
         wrong = ~(close | (x == y) | (np.isnan(x) & np.isnan(y)))
         if self.signed_zeros:

@@ -43,9 +43,10 @@ class _Server:
                     options.terminate = True
         os._exit(OUT_OF_TIME)
 
-    def load(self, key: int, model: bytes, folder: str, seed: int) -> None:
+    def load(self, key: int, model: bytes, folder: str, seed: int, optimised: bool) -> None:
         options = self._runtime.SessionOptions()
-        options.graph_optimization_level = self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        levels = self._runtime.GraphOptimizationLevel
+        options.graph_optimization_level = levels.ORT_ENABLE_BASIC if optimised else levels.ORT_DISABLE_ALL
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.log_severity_level = 4
