@@ -121,9 +121,9 @@ def test_compare_exit_codes(run):
 
 
 def test_compare_takes_ranges_and_a_matching_and_writes_a_page(run, refused):
-    write("a.onnx", "y = Abs(x)")
-    write("b.onnx", "y = Identity(x)")
-    write("renamed.onnx", "y = Abs(v)", signature="(double[600] v) => (double[600] y)")
+    write("a.onnx", "n = Neg(w) y = Abs(x)")
+    write("b.onnx", "n = Neg(w) y = Identity(x)")
+    write("renamed.onnx", "n = Neg(w) y = Abs(v)", signature="(double[600] v) => (double[600] y)")
     run("compare", "a.onnx", "b.onnx", "--range", "x=0,1e3", "--trials", "4")
     run("compare", "a.onnx", "b.onnx", "--range", "x=-2, 1", "--html", "page.html", code=1)
     assert ">different</h1>" in Path("page.html").read_text(encoding="utf-8")

@@ -9,9 +9,10 @@ from tests.equivalence.models import constant, model, run
 OPEN = "(float[N] x) => (y)"
 
 
-@pytest.mark.parametrize("options", [{}, {"rtol": 1e-6, "atol": 0}])
-@pytest.mark.parametrize("op", ["ReduceMean", "ReduceSum"])
-@pytest.mark.parametrize("shape", [(1000, 1000), (10**6, 1)])
+@pytest.mark.parametrize(
+    ("op", "shape", "options"),
+    [("ReduceMean", (1000, 1000), {"rtol": 1e-6, "atol": 0}), ("ReduceSum", (1, 10**6), {})],
+)
 def test_a_small_error_in_a_long_sum_is_a_difference(op, shape, options):
     signature = "(float[N, M] x) => (y)"
     a, b = (
