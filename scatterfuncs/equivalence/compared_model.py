@@ -11,13 +11,16 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import TopologicalSortPass
 
+from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.equivalence.model.attributes import Attribute
 from scatterfuncs.equivalence.model.graphs import Graph, read_program
 from scatterfuncs.equivalence.model.inlining import inline
 from scatterfuncs.equivalence.model.loading import Source
 from scatterfuncs.equivalence.model.serialization import common_opsets
+from scatterfuncs.equivalence.model.shape_inference import infer_facts
 from scatterfuncs.equivalence.model.signatures import element_type, is_open
 from scatterfuncs.equivalence.proof.ambiguities import name_clashes, stale_shapes
+from scatterfuncs.equivalence.proof.folded_form import FoldedForm, can_fold
 from scatterfuncs.equivalence.proof.normal_form import NormalForm, is_random
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.errors import LiteralError
@@ -57,6 +60,18 @@ class Side:
             return NormalForm(graph, self.terms)
 
     @functools.cached_property
+    def facts(self) -> dict[str, Fact]:
+        return infer_facts(self.graph, self.opsets)
+
+    @functools.cached_property
+    def folded(self) -> NormalForm:
+        """The normal form with constants and shapes folded, which costs more."""
+        if not can_fold(self.form):
+            return self.form
+        with blaming(self.name):
+            return FoldedForm(self.graph, self.terms, self.facts)
+
+    @functools.cached_property
     def opsets(self) -> dict[str, int]:
         return common_opsets(self.graph, self.program)
 
@@ -81,7 +96,7 @@ class Side:
     @functools.cached_property
     def ambiguities(self) -> list[str]:
         """Where onnxruntime may read it otherwise than ONNX defines."""
-        stale = stale_shapes(self.graph, self.opsets) if self.has_hints else ()
+        stale = stale_shapes(self.graph, lambda: self.facts) if self.has_hints else ()
         return [*name_clashes(self.program), *stale]
 
     @property

@@ -23,6 +23,7 @@ from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
 from scatterfuncs.equivalence.proof.ambiguities import skipped_roundings
 from scatterfuncs.equivalence.proof.isomorphism import identical
+from scatterfuncs.equivalence.proof.normal_form import NormalForm
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.equivalence.report.report import Report, rank
 from scatterfuncs.equivalence.run.correspondence import differ_in_precision
@@ -128,7 +129,7 @@ def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) 
     doubts = _ambiguities(a, b)
     if not mismatch and _are_equivalent(a, b):
         for side, other in ((a, b), (b, a)):
-            doubts += [f"{side.name} {doubt}" for doubt in skipped_roundings(side.form, other.form)]
+            doubts += [f"{side.name} {doubt}" for doubt in skipped_roundings(*_proving_forms(side, other))]
         proof = Report("equivalent", "the same graph, after rewrites that keep every value")
         return _checked(proof, (a, b), doubts, inputs, options, notes)
 
@@ -184,7 +185,14 @@ def _are_equivalent(a: Side, b: Side) -> bool:
         }
         return signature_key(graph, graph.required), defaults, unbound
 
-    return a.form.outputs == b.form.outputs and interface(a) == interface(b)
+    if interface(a) != interface(b):
+        return False
+    first, second = _proving_forms(a, b)
+    return first.outputs == second.outputs
+
+
+def _proving_forms(a: Side, b: Side) -> tuple[NormalForm, NormalForm]:
+    return (a.form, b.form) if a.form.outputs == b.form.outputs else (a.folded, b.folded)
 
 
 def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:

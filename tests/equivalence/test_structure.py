@@ -75,7 +75,28 @@ IDENTICAL = {
     "unknown operators": (model("y = local.Mystery<k = 1>(x)"), model("y = local.Mystery<k = 1>(x)")),
 }
 
+SPLIT = """s = Shape<end = 1>(x) k = Constant<value_ints = [2, 3]>() t = Concat<axis = 0>(s, k) y = Reshape(x, t)"""
+ROWS = "(float[N, 6] x) => (y)"
+
+
+def reshaped(target):
+    return model(f"t = Constant<value_ints = [{target}]>() y = Reshape(x, t)", ROWS)
+
+
+def product(kind, p, q, result):
+    stored = constant("p", p, kind) + constant("q", q, kind)
+    return model(stored + "y = Mul(p, q)", OPEN), model(constant("y", result, kind), OPEN)
+
+
 EQUIVALENT = {
+    "a product of floats": product("float", 2, 3, 6),
+    "a product of integers": product("int64", 2, 3, 6),
+    "a fixed shape": (model("y = Shape(x)", CUBE), model("y = Constant<value_ints = [2, 3, 4]>()", CUBE)),
+    "a computed shape": (model(SPLIT, ROWS), reshaped("0, 2, 3")),
+    "merged Unsqueezes": (
+        model("k = Constant<value_ints = [0]>() t = Unsqueeze(x, k) y = Unsqueeze(t, k)", OPEN),
+        model("k = Constant<value_ints = [0, 1]>() y = Unsqueeze(x, k)", OPEN),
+    ),
     "inlining": (calling("r = Relu(v)"), model("y = Relu(x)")),
     "a function's default": (leaky(0.5), model("y = LeakyRelu<alpha = 0.5>(x)")),
     "an overridden default": (leaky(0.5, "<a = 0.25>"), leaky(0.25)),
@@ -127,6 +148,13 @@ EQUIVALENT = {
 }
 
 UNPROVEN = {
+    "another product": product("float", 2, 3, 6.000001),
+    "another computed shape": (model(SPLIT, ROWS), reshaped("0, 3, 2")),
+    "another axis": (model("y = Shape<end = 1>(x)", MATRIX), model("y = Shape<start = 1>(x)", MATRIX)),
+    "the shape of a default": (
+        model("y = ConstantOfShape(k)", "(int64[1] k = {2}) => (y)"),
+        model("y = Constant<value_floats = [0.0, 0.0]>()", "(int64[1] k = {2}) => (y)"),
+    ),
     "operand order": (model("y = Sub(x, z)", BINARY), model("y = Sub(z, x)", BINARY)),
     "float Max": (model("y = Max(x, z)", BINARY), model("y = Max(z, x)", BINARY)),
     "three summands": (

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.model.attributes import constant_tensor
 from scatterfuncs.equivalence.model.graphs import INITIALIZER, Graph, Node
-from scatterfuncs.equivalence.model.shape_inference import inferred_shapes
-from scatterfuncs.equivalence.model.signatures import Dimension, dimensions
 from scatterfuncs.equivalence.proof.terms import Terms
 
 Role = Literal[
@@ -90,16 +90,13 @@ class Uses:
             return list(given[graph.required.index(name)])
         if node and node.op in ("Constant", INITIALIZER) and (tensor := constant_tensor(node.attributes)):
             return list(tensor.proto.dims)
-        if (inferred := self._inferred.get(name)) is None:
+        facts = self.side.facts
+        if (inferred := facts.get(name, Fact()).shape) is None:
             return None
-        sizes: dict[Dimension, int] = {}
+        sizes: dict[Size, int] = {}
         for required, shape in zip(graph.required, given, strict=True):
-            sizes |= zip(dimensions(graph.declared.get(required)) or (), shape, strict=False)
-        return [sizes.get(size) if isinstance(size, str) else size for size in inferred]
-
-    @functools.cached_property
-    def _inferred(self) -> dict[str, list[Dimension] | None]:
-        return inferred_shapes(self.side.graph, self.side.opsets)
+            sizes |= zip(facts.get(required, Fact()).shape or (), shape, strict=False)
+        return [size if isinstance(size, int) else sizes.get(size) for size in inferred]
 
 
 def input_behind(terms: Terms, number: int) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
+from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.equivalence.model.graphs import INITIALIZER, Graph, Program
-from scatterfuncs.equivalence.model.shape_inference import inferred_shapes
 from scatterfuncs.equivalence.model.signatures import dimensions, type_text
 from scatterfuncs.equivalence.proof.normal_form import NormalForm
 
@@ -31,7 +31,7 @@ def _shadowing(graph: Graph, outer: tuple[Graph, ...]) -> Iterator[str]:
             yield from _shadowing(subgraph, (*outer, graph))
 
 
-def stale_shapes(graph: Graph, opsets: dict[str, int]) -> Iterator[str]:
+def stale_shapes(graph: Graph, infer: Callable[[], Mapping[str, Fact]]) -> Iterator[str]:
     """Declared inner shapes that inference contradicts, or cannot confirm although Shape or Size reads them."""
     nodes = list(graph.walk())
     used = {name for node in nodes for name in node.inputs}
@@ -45,12 +45,10 @@ def stale_shapes(graph: Graph, opsets: dict[str, int]) -> Iterator[str]:
     hints = {name: shape for name, type_ in declared.items() if (shape := dimensions(type_)) is not None}
     if not hints:
         return
-    inferred = inferred_shapes(graph, opsets)
-    free = {
-        n for name in graph.inputs for n in dimensions(graph.declared.get(name)) or () if isinstance(n, str)
-    }
+    facts = infer()
+    free = {size for name in graph.inputs for size in facts.get(name, Fact()).shape or ()}
     for name, hint in hints.items():
-        actual = inferred.get(name)
+        actual = facts.get(name, Fact()).shape
         wrong = actual is not None and (
             len(actual) != len(hint)
             or any(
@@ -58,7 +56,9 @@ def stale_shapes(graph: Graph, opsets: dict[str, int]) -> Iterator[str]:
                 for m, n in zip(hint, actual, strict=True)
             )
         )
-        if wrong or (name in measured and actual != hint and all(isinstance(size, int) for size in hint)):
+        if wrong or (
+            name in measured and actual != tuple(hint) and all(isinstance(size, int) for size in hint)
+        ):
             yield (
                 f"declares {name} as {type_text(declared[name])}, which does not follow from its inputs,"
                 " and an optimiser may rely on that"
