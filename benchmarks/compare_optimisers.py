@@ -49,11 +49,6 @@ def resnet(path):
     torch.onnx.export(ResNet().eval(), example, optimize=False, verbose=False).save(path)
 
 
-def resnet_as_exported(path):
-    """With the exporter's optimiser on, as by default: each BatchNormalization is part of its Conv."""
-    by_onnxscript(prepared(path.parent, "resnet"), path)
-
-
 def by_onnxruntime(source, path):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -71,7 +66,7 @@ def by_onnxslim(source, path):
     onnx.save(onnxslim.slim(onnx.load(source)), path)
 
 
-MODELS = {"minilm": minilm, "resnet": resnet, "resnet_as_exported": resnet_as_exported}
+MODELS = {"minilm": minilm, "resnet": resnet}
 OPTIMISERS = {"onnxruntime": by_onnxruntime, "onnxscript": by_onnxscript, "onnxslim": by_onnxslim}
 
 

@@ -28,6 +28,9 @@ def main():
     report = sf.compare(model, optimised)
     print(report, end="\n\n")
 
+    # The two agree as long as no row is near zero.
+    print("From 1 to 9:", sf.compare(model, optimised, ranges={"x": (1, 9)}).verdict)
+
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "counterexample.npz")
         report.counterexample.save(path)

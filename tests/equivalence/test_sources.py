@@ -101,6 +101,16 @@ def test_external_data_counts_by_its_content(tmp_path):
     assert "1 of 4,096 elements: at [1, 6]" in report.first_difference.how
 
 
+def test_heavy_models_run_side_by_side(tmp_path):
+    weights = np.ones((64, 2**16 + 1), np.float32)
+    for name, factor in (("a", 1), ("b", 3)):
+        proto = model("y = MatMul(x, w)", "(float[N, 64] x) => (y)")
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(weights * factor, "w"))
+        onnx.save(proto, tmp_path / f"{name}.onnx")
+    report = compare(tmp_path / "a.onnx", tmp_path / "b.onnx", inputs=[np.ones((1, 64), np.float32)])
+    assert report.reason.startswith("output y at [0, 0] is 64.0 in a and 192.0 in b")
+
+
 def test_a_proto_whose_external_data_is_elsewhere_is_refused(tmp_path):
     proto = onnx.load(weighted(WEIGHTS, tmp_path / "a/m.onnx"), load_external_data=False)
     with pytest.raises(ValueError, match="pass the model's path"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -24,6 +25,8 @@ Comparable: TypeAlias = (
 
 DEFAULT_OPSET = 18
 _EMBEDDED_BYTES = 2**30
+_COPIED_BYTES = 2**24
+"""More weights than this are written to a file once, which costs less than copying them from proto to proto."""
 
 
 @dataclasses.dataclass
@@ -128,7 +131,11 @@ def _from_model(model: ir.Model, label: str, stack: contextlib.ExitStack) -> Sou
         t.nbytes for t in stored if t is not None and not isinstance(t, ir.ExternalTensor | ir.StringTensor)
     )
     relative = not any(os.path.isabs(tensor.location) for tensor in external_tensors(model))
-    if len(folders) <= 1 and relative and embedded <= _EMBEDDED_BYTES:
+    if (
+        len(folders) <= 1
+        and relative
+        and embedded <= min(_EMBEDDED_BYTES, math.inf if folders else _COPIED_BYTES)
+    ):
         return Source(ir.serde.serialize_model(model), label, "".join(folders))
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scatterfuncs-"))
     path = Path(folder, "model.onnx")

@@ -64,7 +64,8 @@ def error_profile(
                 continue
             error = relative_error(array, partners[number][count])
             name = pairs[number][0]
-            if number not in points or error > points[number].error:
+            is_shape = not error and a.form.type_of(name) == onnx.TensorProto.INT64
+            if not is_shape and (number not in points or error > points[number].error):
                 producer = found.a.nodes[name]
                 points[number] = InnerError(name, producer.op, producer.name, producer.scope, error)
             if error > before and (ratio := error / max(before, floor)) > largest:

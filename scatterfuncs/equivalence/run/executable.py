@@ -16,6 +16,8 @@ from scatterfuncs.equivalence.model.signatures import element_type
 from scatterfuncs.equivalence.run.runner import Outcome, Runner
 
 _T = onnx.TensorProto
+_HEAVY = 2**22
+"""With more weights than this, running both sides at once is worth starting a second process."""
 
 
 def _carrier(element: int) -> int:
@@ -46,16 +48,19 @@ class Executable:
         ]
         inputs = [self._carried.get(name, name) for name in graph.inputs]
         source = side.source
+        self.lane = int(side.name == "b" and side.weights > _HEAVY)
         casts = self._carried or outputs != graph.outputs
         if graph is side.graph and side.ambiguities and not (casts or source.entry or source.partial):
             # Inlining would settle what is ambiguous, and it is the optimiser that relies on declared shapes.
             written = [value.name for value in source.model.graph.output]
             self._positions = list(map(written.index, outputs))
-            self._runner = Runner(source.model.SerializeToString(), source.folder, optimised=True)
+            self._runner = Runner(
+                source.model.SerializeToString(), source.folder, optimised=True, lane=self.lane
+            )
         else:
             model = write_model(Graph(inputs, outputs, builder.nodes, declared, graph.defaults), side.opsets)
             self._positions = list(range(len(outputs)))
-            self._runner = Runner(model.SerializeToString(), source.folder)
+            self._runner = Runner(model.SerializeToString(), source.folder, lane=self.lane)
         stack.callback(self._runner.close)
 
     def run(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import functools
@@ -86,9 +87,18 @@ class Pairing:
             feeds | more, seconds, self.limits.memory, seed if self.sides[i].is_random else None
         )
 
+    def _run_both(
+        self, executables: Sequence[Executable], values: Sequence[Any], seconds: float, **more: Any
+    ) -> list[Outcome]:
+        if not any(executable.lane for executable in executables):
+            return [self._run(executables, i, values, seconds, **more) for i in range(len(executables))]
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            second = pool.submit(self._run, executables, 1, values, seconds, **more)
+            return [self._run(executables, 0, values, seconds, **more), second.result()]
+
     def judge(self, values: Sequence[Any]) -> Result:
         limits = self.limits
-        outcomes = [self._run(self._plain, i, values, limits.patience or limits.seconds) for i in (0, 1)]
+        outcomes = self._run_both(self._plain, values, limits.patience or limits.seconds)
         for i in (0, 1):
             if limits.patience and outcomes[i].out_of_time and outcomes[1 - i].outputs is not None:
                 outcomes[i] = self._run(self._plain, i, values, limits.seconds)
@@ -163,7 +173,7 @@ class Pairing:
                 break
             controls = rounding.draw(number)
             seconds = 20 * self.limits.seconds
-            runs = [self._run(self._shaken, i, values, seconds, **controls) for i in range(len(self._shaken))]
+            runs = self._run_both(self._shaken, values, seconds, **controls)
             if number == 0 and not any(run.outputs for run in runs):
                 allowances |= {i: _bound(a[i], self._steps) for i in doubtful}
                 bounded = {i: mismatch(a[i], b[i], allowances[i]) for i in doubtful}

@@ -34,7 +34,7 @@ class Outcome:
 
 
 class _Worker:
-    """One for each process, started on first use and again after a crash."""
+    """Started on first use and again after a crash."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -80,21 +80,25 @@ class _Worker:
         self.loaded.clear()
 
 
-_WORKERS: dict[int, _Worker] = {}
+_WORKERS: dict[tuple[int, int], _Worker] = {}
 _KEYS = itertools.count()
 
 
-def _worker() -> _Worker:
-    return _WORKERS.setdefault(os.getpid(), _Worker())  # a forked child must not share its parent's
+def _worker(lane: int) -> _Worker:
+    return _WORKERS.setdefault((os.getpid(), lane), _Worker())  # a forked child must not share its parent's
 
 
 @atexit.register
 def stop_worker() -> None:
-    _worker().stop()
+    for lane in (0, 1):
+        _worker(lane).stop()
 
 
 class Runner:
-    def __init__(self, model: bytes, folder: str, *, optimised: bool = False) -> None:
+    """Runners in different lanes, 0 or 1, have different processes and so can run at once."""
+
+    def __init__(self, model: bytes, folder: str, *, optimised: bool = False, lane: int = 0) -> None:
+        self._lane = lane
         self._model = model
         self._optimised = optimised
         self._folder = os.path.abspath(folder)
@@ -105,7 +109,7 @@ class Runner:
         self, feeds: dict[str, Any], seconds: float, memory: int | None, seed: int | None = None
     ) -> Outcome:
         """With a `seed`, the model is loaded afresh and its random operators start from that."""
-        process = _worker()
+        process = _worker(self._lane)
         with process.lock:
             if not self._refusal and (seed is not None or not process.holds(self._key)):
                 kind, text = process.request(
@@ -123,7 +127,7 @@ class Runner:
         return _failure(kind, result) if kind else Outcome(*result)
 
     def close(self) -> None:
-        process = _worker()
+        process = _worker(self._lane)
         with process.lock:
             if process.holds(self._key):
                 process.loaded.remove(self._key)
