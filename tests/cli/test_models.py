@@ -131,7 +131,7 @@ def test_compare_takes_ranges_and_a_matching_and_writes_a_page(run, refused):
     run("compare", "a.onnx", "renamed.onnx", "--match", "name", code=1)
     assert "as in x=-1,1; got 'x=1'" in refused("compare", "a.onnx", "b.onnx", "--range", "x=1")
     for own in ("a.onnx", "b.onnx.data"):
-        assert "one of the input's files" in refused("compare", "a.onnx", "b.onnx", "--html", own)
+        assert "choose another output" in refused("compare", "a.onnx", "b.onnx", "--html", own)
 
 
 def test_names_cannot_drive_the_terminal(refused):

@@ -40,7 +40,8 @@ def fold_node(node: Node, operands: Sequence[Tensor], size: int) -> Tensor | Non
     model = write_model(Graph(list(feeds), ["result"], [alone]), {"": node.opset})
     try:
         with np.errstate(all="ignore"):
-            result = np.asarray(ReferenceEvaluator(model).run(None, feeds)[0])
+            (computed,) = ReferenceEvaluator(model).run(None, feeds)
+            result = np.asarray(computed)
     except (ValueError, TypeError, IndexError, RuntimeError):  # the node is invalid
         return None
     is_open = node.op in _CORRECTLY_ROUNDED and np.isnan(result).any()  # a NaN's bits are not defined

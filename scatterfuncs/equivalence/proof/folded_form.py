@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 
 import onnx
+import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import Size
@@ -72,7 +73,7 @@ class FoldedForm(NormalForm):
         return self.terms.constant(tensor) if tensor else None
 
     def _sizes(self, result: Fact) -> int | None:
-        if result.dtype != onnx.TensorProto.INT64 or result.contents is None:
+        if result.dtype != ir.DataType.INT64 or result.contents is None:
             return None
         if result.array is not None:
             return self.terms.constant(Tensor.of(result.array))
