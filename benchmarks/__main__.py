@@ -13,6 +13,7 @@ import scaling
 PARTS = {
     "rows": lambda: rows.run(arguments.cora, arguments.chart),
     "network": network.run,
+    "geometric": lambda: network.geometric(arguments.cora),
     "grid": scaling.grid,
     "growth": scaling.growth,
     "overheads": scaling.overheads,

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import warnings
 
 import numpy as np
 from onnxscript import FLOAT, INT64, opset18 as op
+from timing import best_times
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
@@ -45,8 +47,8 @@ class Work:
         return np.allclose(result, self.expected, rtol=1e-4, atol=0)
 
 
-def _call(model, work, *arrays):
-    session = Session(model, threads=work.threads)
+def _call(model, work, *arrays, library=None):
+    session = Session(model, threads=work.threads, library=library)
     feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
     return lambda: session.run(feeds)[0]
 
@@ -60,10 +62,15 @@ def _export(function, inputs, target):
     return sf.to_model(function, *inputs, target=target)
 
 
-def segment_reduce(work):
+def segment_reduce(work, library=None):
     function = sf.segment_reduce.function(reduction=work.reduction, sorted_indices=work.sorted_indices)
     model = _export(function, (FLOAT["E", "F"], INT64["E"], INT64), work.target)
-    return _call(model, work, work.updates, work.index, np.array(work.size))
+    return _call(model, work, work.updates, work.index, np.array(work.size), library=library)
+
+
+def kernels(work):
+    """The file of `segment_reduce`, with the library registered."""
+    return segment_reduce(work, sf.kernels.library_path())
 
 
 def scatter_nd(work):
@@ -82,25 +89,25 @@ def exported(work):
     return _rows_call(sf.to_model(graph, *ROWS), work)
 
 
-def bare_scatter_nd(work):
-    reduction = work.reduction
-
-    @sf.script()
-    def graph(data, index, updates):
-        return op.ScatterND(data, index, updates, reduction=reduction)
-
-    return _rows_call(sf.to_model(graph, *ROWS), work)
-
-
 def torch_kernel(work):
+    """The faster of torch's two operators for this work."""
     import torch
 
     torch.set_num_threads(work.threads)
     data, updates = torch.from_numpy(work.data), torch.from_numpy(work.updates)
-    index = torch.from_numpy(work.index)[:, None].expand_as(updates)
-    return lambda: data.scatter_reduce(
-        0, index, updates, "sum" if work.reduction == "add" else "amax"
-    ).numpy()
+    vector = torch.from_numpy(work.index)
+    index = vector[:, None].expand_as(updates)
+    if work.reduction == "add":
+        calls = [lambda: data.scatter_add(0, index, updates), lambda: data.index_add(0, vector, updates)]
+    else:
+        calls = [
+            lambda: data.scatter_reduce(0, index, updates, "amax"),
+            lambda: data.index_reduce(0, vector, updates, "amax"),
+        ]
+    with warnings.catch_warnings(action="ignore"):
+        seconds = best_times(dict(enumerate(calls)), rounds=3, budget=0)
+    faster = calls[min(seconds, key=seconds.get)]
+    return lambda: faster().numpy()
 
 
 def jax_kernel(work):
@@ -115,5 +122,13 @@ def jax_kernel(work):
     return lambda: compiled(*arrays).block_until_ready()
 
 
+def one_read(work):
+    """The least that any scatter must do: a sum of the updates, on all the threads."""
+    import torch
+
+    torch.set_num_threads(work.threads)
+    return torch.from_numpy(work.updates).sum
+
+
 OURS = {"segment_reduce": segment_reduce, "scatter_nd": scatter_nd}
-PEERS = {"exported": exported, "bare ScatterND": bare_scatter_nd, "torch": torch_kernel, "JAX": jax_kernel}
+PEERS = {"exported": exported, "torch": torch_kernel, "JAX": jax_kernel}

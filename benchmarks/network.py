@@ -1,6 +1,10 @@
-"""A three-layer mean-aggregation network: what sharing the sort and fusing the Gather gain."""
+"""Whole graph networks: one composed from our functions, and three as torch exports them."""
+
+import functools
+import warnings
 
 import numpy as np
+import onnxruntime
 from onnxscript import FLOAT, INT64, opset18 as op
 from timing import best_times, print_table
 
@@ -52,10 +56,10 @@ def run():
     feeds = {"x": RNG.random((NODES, WIDTH), np.float32), "source": source, "target": target}
     models = {
         "Expand + ScatterElements": sf.to_model(plain_network, *INPUTS),
-        "ours, each layer on its own": network.to_model_proto(input_types=INPUTS),
-        "ours, one sort and no messages": sf.to_model(network, *INPUTS),
+        "ours": sf.to_model(network, *INPUTS),
     }
     sessions = {name: Session(model, threads=2) for name, model in models.items()}
+    sessions["ours, with the kernels"] = Session(models["ours"], threads=2, library=sf.kernels.library_path())
     calls = {name: lambda session=session: session.run(feeds)[0] for name, session in sessions.items()}
     calls["torch"] = lambda: torch_network(**feeds)
     expected = calls["torch"]()
@@ -67,4 +71,48 @@ def run():
     print_table(
         ["Network", "Milliseconds", "Speed-up"],
         [[name, f"{time * 1e3:.0f}", f"{slowest / time:.1f}x"] for name, time in seconds.items()],
+    )
+
+
+def geometric(cora):
+    """Two layers of torch_geometric, exported by torch alone, in `sf.kernels.session` and without it."""
+    import torch
+    from torch_geometric import nn
+
+    torch.set_num_threads(2)
+    ring = np.arange(25)
+    graphs = {"200,000 edges": (NODES, RNG.integers(0, NODES, (2, EDGES)))}
+    if cora:
+        names, ends = np.unique(np.loadtxt(cora, np.int64), return_inverse=True)
+        graphs["Cora"] = len(names), np.concatenate([ends, ends[:, ::-1]]).T.copy()
+    graphs["25 atoms"] = 25, np.concatenate([[ring, np.roll(ring, 1)], [np.roll(ring, 1), ring]], axis=1)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 2, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    table = []
+    for name, module in {
+        "GCN": nn.GCN,
+        "SAGE": nn.GraphSAGE,
+        "GAT": functools.partial(nn.GAT, heads=4),
+    }.items():
+        layers = module(WIDTH, WIDTH, num_layers=2).eval().requires_grad_(False)
+        example = torch.randn(30, WIDTH), torch.randint(0, 30, (2, 70))
+        with warnings.catch_warnings(action="ignore"):
+            sizes = {"x": {0: "N"}, "edge_index": {1: "E"}}
+            model = torch.onnx.export(layers, example, dynamic_shapes=sizes, verbose=False).model_proto
+        ours, theirs = sf.kernels.session(model, options), Session(model, threads=2)
+        for label, (nodes, edges) in graphs.items():
+            feeds = {"x": RNG.random((nodes, WIDTH), np.float32), "edge_index": edges}
+            calls = {
+                "kernels": functools.partial(ours.run, None, feeds),
+                "exported": functools.partial(theirs.run, feeds),
+                "torch": functools.partial(layers, *map(torch.from_numpy, feeds.values())),
+            }
+            np.testing.assert_allclose(calls["kernels"]()[0], calls["torch"](), atol=1e-4)
+            seconds = best_times(calls, rounds=4, budget=1)
+            ratios = (f"{seconds[peer] / seconds['kernels']:.2f}x" for peer in ("torch", "exported"))
+            table.append([name, label, *(f"{time * 1e3:.3g}" for time in seconds.values()), *ratios])
+    print("Two layers at width 64: milliseconds, and the kernels' speed-up\n")
+    print_table(
+        ["Network", "Graph", "Kernels", "Exported", "Eager torch", "Over torch", "Over exported"], table
     )

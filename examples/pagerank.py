@@ -99,8 +99,11 @@ def random_links(nodes=5_000, links=25_000):
     return np.stack([rng.integers(0, nodes, links), popular], axis=1).astype(str)
 
 
-def timed(model, feeds):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+def timed(model, feeds, library=None):
+    options = onnxruntime.SessionOptions()
+    if library:
+        options.register_custom_ops_library(library)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     seconds = []
     for _ in range(4):
         start = time.perf_counter()
@@ -136,9 +139,15 @@ def main():
     feeds = {"restart": restart, "source": source, "target": target}
     print(f"{len(names):,} nodes, {len(source):,} directed edges, {len(starts)} start nodes, {STEPS} steps")
 
-    rank, seconds = timed(sf.to_model(pagerank), feeds)
+    model = sf.to_model(pagerank)
     _, plain_seconds = timed(sf.to_model(plain_pagerank), feeds)
-    error = np.abs(rank - numpy_pagerank(**feeds)).max()
+    runs = {"scatterfuncs": timed(model, feeds)}
+    try:
+        runs["the same file with the kernels"] = timed(model, feeds, sf.kernels.library_path())
+    except FileNotFoundError as missing:
+        print(missing)
+    rank, expected = runs["scatterfuncs"][0], numpy_pagerank(**feeds)
+    error = max(np.abs(result - expected).max() for result, _ in runs.values())
 
     for column, start in enumerate(starts[:3]):
         best = [node for node in np.argsort(-rank[:, column], kind="stable") if node != start][:5]
@@ -146,8 +155,9 @@ def main():
             f"top nodes from {names[start]}:", ", ".join(f"{names[n]} ({rank[n, column]:.4f})" for n in best)
         )
     print(f"largest error against NumPy in float64: {error:.1e}")
-    print(f"scatterfuncs {seconds * 1e3:.1f} ms, plain operators {plain_seconds * 1e3:.1f} ms: ", end="")
-    print(f"{plain_seconds / seconds:.1f} times as fast")
+    print(f"plain operators: {plain_seconds * 1e3:.1f} ms")
+    for name, (_, seconds) in runs.items():
+        print(f"{name}: {seconds * 1e3:.1f} ms, {plain_seconds / seconds:.1f} times as fast")
     if not error < 1e-5:
         parser.exit(1, "the exported graph disagrees with NumPy\n")
 

@@ -1,5 +1,6 @@
 """The public names, which `scatterfuncs` gives as its own."""
 
+import scatterfuncs.kernels as kernels
 import scatterfuncs.passes as passes
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
@@ -76,6 +77,7 @@ __all__ = [
     "index_put",
     "index_reduce",
     "insert_cast_like",
+    "kernels",
     "lint",
     "lowest_like",
     "masked_scatter",

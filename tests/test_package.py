@@ -24,7 +24,7 @@ LAYERS = [
     {"equivalence"},
     {"repair"},
     {"retyping"},
-    {"torch"},
+    {"torch", "kernels"},
     {"public"},
     {"__init__"},
     {"cli"},
@@ -63,6 +63,7 @@ index_put(input, indices, values, *, accumulate=False, unique_indices=False)
 index_reduce(input, index, source, *, dim, reduction, include_self=True, unique_indices=False,
     sorted_indices=False)
 insert_cast_like(x, *, opset=None)
+kernels: library_path, session
 lint(model, *, target='onnxruntime')
 lowest_like(x)
 masked_scatter(input, mask, source)

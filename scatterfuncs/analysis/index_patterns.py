@@ -42,8 +42,8 @@ class Rows:
     fill: ir.Node | None
 
 
-def match_rows(node: ir.Node, facts: Shapes) -> Rows | None:
-    """None unless the node scatters whole rows, of more than one element, by an index that may repeat."""
+def match_rows(node: ir.Node, facts: Shapes, *, single_elements: bool = False) -> Rows | None:
+    """None unless the node scatters whole rows, by an index that may repeat. Rows of one element count on request."""
     data, indices, updates = (facts[value].shape for value in node.inputs)
     spread = indices or updates
     axis = node.attributes.get_int("axis", 0)
@@ -53,13 +53,14 @@ def match_rows(node: ir.Node, facts: Shapes) -> Rows | None:
     if any(shape is not None and len(shape) != rank for shape in (data, updates)):
         return None
     index = _repeated(facts.origin(node.inputs[1]), axis - rank, facts)
+    index = index or (facts.origin(node.inputs[1]) if single_elements else None)
     if index is None or (shape := facts[index].shape) is None:
         return None
     shape = (1,) * (rank - len(shape)) + shape
     others = [i for i in range(rank) if i != axis]
     # The indices and the updates have one shape, so what is known of either holds for both.
     known = [{spread[i], (updates or spread)[i]} for i in range(rank)]
-    if any(shape[i] != 1 for i in others) or all(1 in known[i] for i in others):
+    if any(shape[i] != 1 for i in others) or (all(1 in known[i] for i in others) and not single_elements):
         return None
     loose = tuple(i for i in others if data is None or data[i] not in known[i])
     if data and any(isinstance(data[i], int) and any(isinstance(s, int) for s in known[i]) for i in loose):

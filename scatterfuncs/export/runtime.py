@@ -25,6 +25,7 @@ class Session:
         threads: Threads for each operator; by default, one for each core.
         optimize: Whether onnxruntime may rewrite the graph.
         arena: Whether the session keeps the memory of one run for the next.
+        library: The path of a library of kernels to register.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Session:
         threads: int | None = None,
         optimize: bool = True,
         arena: bool = True,
+        library: str | None = None,
     ) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
@@ -41,6 +43,8 @@ class Session:
         options.intra_op_num_threads = threads or 0
         # Otherwise idle sessions keep spinning and take the cores from whatever runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if library is not None:
+            options.register_custom_ops_library(library)
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)

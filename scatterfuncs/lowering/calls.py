@@ -22,7 +22,7 @@ from scatterfuncs.analysis.operator_types import Attributes, call_bindings
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
-from scatterfuncs.lowering.targets import has_reduction, rules_for
+from scatterfuncs.lowering.targets import KERNELS, has_reduction, rules_for
 
 PRIMITIVES = {"scatter_rows": 2, "segment_rows": 0, "softmax_rows": 0}
 """The position of each one's rows among its inputs. The index is always the second."""
@@ -33,14 +33,11 @@ SORT = "sort_rows"
 ORDER = "scatterfuncs.order"
 """In the `meta` of the node whose last output is such an order."""
 
-EXTRA_INPUTS = "extra_inputs"
-"""A primitive's attribute that names its inputs after the third, among `source`, `weights` and `order`.
+OPTIONAL_INPUTS = ("source", "weights", "order")
+"""A primitive's inputs after the third. With `source`, the rows are `Gather(rows, source)`, times any `weights`."""
 
-With `source`, the rows are `Gather(rows, source)`, times `weights` if those are given.
-"""
-
-SORTABLE = "scatterfuncs.sortable"
-"""In the `meta` of a primitive's call that may take the sorted strategy: its definition."""
+FUSIBLE = "scatterfuncs.fusible"
+"""In the `meta` of a primitive's call that may take the sorted strategy or a kernel: its definition."""
 
 _COPY = "#"  # starts the overload by which a copy is known until its original has gone
 _T = TypeVar("_T")
@@ -57,7 +54,7 @@ class Lowering:
     """
 
     def __init__(self, model: ir.Model, *, target: str, opset: int, inline: bool) -> None:
-        self._model, self._target, self._opset, self._inline = model, target, opset, inline
+        self._model, self.target, self._opset, self._inline = model, target, opset, inline
         self._functions = dict(model.functions)  # which keeps the definitions after the model has lost them
         self._made: dict[Hashable, ir.Function] = {}
         self._rules = rules_for(target, opset)
@@ -103,10 +100,12 @@ class Lowering:
         facts = [build[value] for value in call.inputs]
         if not self._stays_a_call(call.definition, facts):
             return None
-        function = self._primitive(call.definition, facts, ())
-        (result,) = build.node(function.name, call.inputs, _attributes(call.definition, ()), callee=function)
-        if (node := result.producer()) is not None and self._may_sort(call.definition, facts):
-            node.meta[SORTABLE] = call.definition
+        function = self._primitive(call.definition, facts)
+        (result,) = build.node(
+            function.name, call.inputs, {a.name: a for a in _attributes(call.definition)}, callee=function
+        )
+        if (node := result.producer()) is not None and self._may_fuse(call.definition, facts):
+            node.meta[FUSIBLE] = call.definition
         return result
 
     def _stays_a_call(self, function: ir.Function, facts: Sequence[Fact]) -> bool:
@@ -115,54 +114,51 @@ class Lowering:
         on_rows = facts[1].rank == 1 and all(fact.rank and fact.dtype for fact in facts)
         return on_rows and (not self._inline or self._may_sort(function, facts))
 
-    def _may_sort(self, definition: ir.Function, facts: Sequence[Fact]) -> bool:
+    def _may_fuse(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
+        return self.target == KERNELS or self._may_sort(definition, facts)
+
+    def _may_sort(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
+        rows, index = facts[0] or Fact(), facts[1] or Fact()
         options = marks.options_of(definition) or {}
         reduction = options.get("reduction", "max").replace("mean", "add")
-        width = sorted_rows.row_width(facts[0], options["axis"])
+        width = sorted_rows.row_width(rows, options["axis"])
         return (
-            self._target == "onnxruntime"
+            self.target == "onnxruntime"
             and reduction != "none"
             and has_reduction(self._opset, reduction)
-            and sorted_rows.may_pay(facts[1].size, width, sorted_rows.GROUPING_A_ROW)
+            and sorted_rows.may_pay(index.size, width, sorted_rows.GROUPING_A_ROW)
         )
 
-    def lower_primitive(
-        self, node: ir.Node, definition: ir.Function, facts: Sequence[Fact], extra: Sequence[str] = ()
-    ) -> None:
-        """Make `node` call a body for `facts`, of which those after the third are named by `extra`."""
-        function = self._primitive(definition, facts, extra)
+    def lower_primitive(self, node: ir.Node, definition: ir.Function, facts: Sequence[Fact | None]) -> None:
+        """Make `node` call a body for the `facts` of its inputs, which are None for one that is omitted."""
+        function = self._primitive(definition, facts)
         node.op_type, node.overload = function.name, function.overload
         node.attributes.clear()
-        node.attributes.update(
-            {a.name: a for a in ir.convenience.convert_attributes(_attributes(definition, extra))}
-        )
-        if self._may_sort(definition, facts):
-            node.meta[SORTABLE] = definition
+        node.attributes.update({a.name: a for a in _attributes(definition)})
+        if self._may_fuse(definition, facts):
+            node.meta[FUSIBLE] = definition
 
-    def _primitive(self, definition: ir.Function, facts: Sequence[Fact], extra: Sequence[str]) -> ir.Function:
+    def _primitive(self, definition: ir.Function, facts: Sequence[Fact | None]) -> ir.Function:
         name, options = marks.template_of(definition) or "", marks.options_of(definition) or {}
-        inputs = _named(definition.inputs, facts[:3]) | dict(zip(extra, facts[3:], strict=True))
+        names = [*(str(value.name) for value in definition.inputs), *OPTIONAL_INPUTS]
+        inputs = {name: fact or Fact() for name, fact in zip(names, facts, strict=False)}
         build = FoldingBuilder(self._functions, inputs, self._rules)
-        operands, given = build.inputs[:3], dict(zip(extra, build.inputs[3:], strict=True))
-        if "source" in given:
-            rows = build.Gather(
-                operands[PRIMITIVES[name]], build.Cast(given["source"], to=int(ir.DataType.INT64))
-            )
-            operands[PRIMITIVES[name]] = build.Mul(rows, given["weights"]) if "weights" in given else rows
-        order = given.get("order")
-        if (
-            name == "softmax_rows"
-            and not (order or options["sorted_indices"])
-            and self._may_sort(definition, facts)
-        ):
+        operands = build.inputs[:3]
+        given = [value if fact else None for value, fact in zip(build.inputs[3:], facts[3:], strict=True)]
+        source, weights, order = [*given, None, None, None][:3]
+        if source is not None:
+            rows = build.Gather(operands[PRIMITIVES[name]], source)
+            operands[PRIMITIVES[name]] = rows if weights is None else build.Mul(rows, weights)
+        if order is not None:
+            order = sorted_rows.given_order(build, order)
+        elif name == "softmax_rows" and not options["sorted_indices"] and self._may_sort(definition, facts):
             width = sorted_rows.width_of(build, operands[0], options["axis"])
             order = sorted_rows.shared_order(build, operands[1], width)  # for its two reductions
         if order is not None:
             build.rules["reduce_at"] = functools.partial(sorted_rows.reduce_rows, order=order)
         function = self._finish(build, definition, build.inline(definition, operands))
         function.name = name
-        for attribute in ir.convenience.convert_attributes(_attributes(definition, extra)):
-            function.attributes[attribute.name] = ir.Attr(attribute.name, attribute.type, None)
+        function.attributes.update({a.name: ir.Attr(a.name, a.type, None) for a in _attributes(definition)})
         return self._keep(function)
 
     def sort(self, index: Fact, rows: Fact | None, axis: int, width: int) -> ir.Function:
@@ -177,7 +173,7 @@ class Lowering:
             "The order that sorts an index, or nothing if sorting does not pay.",
         )
         function[-1].meta[ORDER] = True
-        function.metadata_props.update({marks.TEMPLATE: SORT, marks.BODY: self._target})
+        function.metadata_props.update({marks.TEMPLATE: SORT, marks.BODY: self.target})
         return self._keep(function)
 
     def _finish(
@@ -186,7 +182,7 @@ class Lowering:
         function = build.finish(_named(definition.outputs, results))
         function.doc_string = definition.doc_string
         function.metadata_props.update(definition.metadata_props)
-        function.metadata_props[marks.BODY] = self._target
+        function.metadata_props[marks.BODY] = self.target
         mark_settled(function, {value: dtype for value in build.inputs if (dtype := build[value].dtype)})
         return function
 
@@ -209,16 +205,15 @@ def _callees(function: ir.Function) -> list[ir.OperatorIdentifier]:
     return [node.op_identifier() for node in function.all_nodes()]
 
 
-def _attributes(definition: ir.Function, extra: Sequence[str]) -> dict[str, int | str]:
+def _attributes(definition: ir.Function) -> list[ir.Attr]:
+    """A primitive's options, for a kernel to read. A search for `reduction` should find only scatter operators."""
     tensors = {value.name for value in definition.inputs}
     options = {
-        name: value for name, value in (marks.options_of(definition) or {}).items() if name not in tensors
+        name.replace("reduction", "reduce"): value if isinstance(value, str) else int(value)
+        for name, value in (marks.options_of(definition) or {}).items()
+        if name not in tensors
     }
-    # Not `reduction`, so that a search for that attribute finds only the scatter operators that need it.
-    options = {name.replace("reduction", "reduce"): value for name, value in options.items()}
-    return {name: value if isinstance(value, str) else int(value) for name, value in options.items()} | {
-        EXTRA_INPUTS: " ".join(extra)
-    }
+    return ir.convenience.convert_attributes(options)
 
 
 def name_copies(model: ir.Model) -> None:

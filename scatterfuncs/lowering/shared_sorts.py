@@ -24,7 +24,7 @@ from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, unknown
 from scatterfuncs.editing import Builder, Names, Replacement, remove_unused
-from scatterfuncs.lowering.calls import PRIMITIVES, SORTABLE, Lowering, name_copies
+from scatterfuncs.lowering.calls import FUSIBLE, OPTIONAL_INPUTS, PRIMITIVES, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
 
 _ASSUMED_WIDTH = 64  # of rows that are made inside a loop, where one sort serves every turn
@@ -47,9 +47,9 @@ def share_sorts(model: ir.Model, lowering: Lowering, *, always: bool = False) ->
     """
     holders: set[ir.OperatorIdentifier] = set()
     for key, function in model.functions.items():
-        if any(SORTABLE in node.meta or node.op_identifier() in holders for node in function.all_nodes()):
+        if any(FUSIBLE in node.meta or node.op_identifier() in holders for node in function.all_nodes()):
             holders.add(key)
-    if not holders and not any(SORTABLE in node.meta for node in model.graph.all_nodes()):
+    if not holders and not any(FUSIBLE in node.meta for node in model.graph.all_nodes()):
         return False
     trial = _Sharing.of_model(_inlined(model.clone(), holders), always)
     if not trial.shares() and not trial.fuses():
@@ -86,8 +86,8 @@ class _Sharing:
         self._made: dict[ir.Value, Fact] = {}
         self._plans = {}
         for node in graph.all_nodes():
-            if SORTABLE in node.meta:
-                rows_at = PRIMITIVES[marks.template_of(node.meta[SORTABLE]) or ""]
+            if FUSIBLE in node.meta:
+                rows_at = PRIMITIVES[marks.template_of(node.meta[FUSIBLE]) or ""]
                 self._plans[node] = _Plan(node, rows_at, self.shapes.origin(node.inputs[rows_at]))
         for plan in self._plans.values():
             self._fuse(plan)
@@ -99,7 +99,7 @@ class _Sharing:
         return any(plan.extra for plan in self._plans.values())
 
     def apply(self, lowering: Lowering) -> None:
-        for index, place, group in list(self._groups()):
+        for index, place, group in list(self._groups()) if lowering.target == "onnxruntime" else ():
             order = self._order(lowering, index, place, group)
             for plan in group:
                 plan.extra["order"] = order
@@ -107,14 +107,25 @@ class _Sharing:
             node, before = plan.node, plan.node.inputs[plan.rows_at]
             messages = self.shapes.origin(before)
             node.replace_input_with(plan.rows_at, plan.rows)
-            node.resize_inputs(3 + len(plan.extra))
-            for position, value in enumerate(plan.extra.values(), 3):
-                node.replace_input_with(position, value)
-            facts = [self._made.get(value) or self.shapes[value] for value in node.inputs if value]
-            lowering.lower_primitive(node, node.meta[SORTABLE], facts, list(plan.extra))
+            extra = [plan.extra.get(name) for name in OPTIONAL_INPUTS]
+            extra[0] = extra[0] and self._as_int64(extra[0], node)
+            node.resize_inputs(4 + max(map(OPTIONAL_INPUTS.index, plan.extra)))
+            for position in range(3, len(node.inputs)):
+                node.replace_input_with(position, extra[position - 3])
+            facts = [None if x is None else self._made.get(x) or self.shapes[x] for x in node.inputs]
+            lowering.lower_primitive(node, node.meta[FUSIBLE], facts)
             remove_unused([before, messages])
         for plan in (plan for plan in self._plans.values() if "source" in plan.extra):
             self._measure_without_messages(plan)
+
+    def _as_int64(self, value: ir.Value, place: ir.Node) -> ir.Value:
+        if self.shapes[value].dtype == ir.DataType.INT64:
+            return value
+        build = Builder(self._names, value.name)
+        cast = build.cast(value, ir.DataType.INT64)
+        self._made[cast] = Fact(ir.DataType.INT64, self.shapes[value].shape)
+        place.prepend(build.nodes)
+        return cast
 
     def _fuse(self, plan: _Plan) -> None:
         messages, weights = plan.rows, None

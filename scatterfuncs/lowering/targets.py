@@ -30,6 +30,9 @@ _RULES: dict[str, dict[str, Rule]] = {
 }
 TARGETS = tuple(_RULES)
 
+KERNELS = "kernels"
+"""For a session in which kernels run the primitives: `plain`, with every Gather fused that can be."""
+
 
 def check_target(target: str) -> None:
     if target not in TARGETS:
@@ -42,7 +45,7 @@ def has_reduction(opset: int, reduction: str) -> bool:
 
 def rules_for(target: str, opset: int) -> dict[str, Rule]:
     """By the name of the step. A step whose reduction `opset` lacks is built as for `portable`."""
-    own = _RULES[target]
+    own = _RULES["plain" if target == KERNELS else target]
 
     def in_opset(name: str) -> Rule:
         def rule(build: FoldingBuilder, call: Call) -> ir.Value | None:

@@ -69,14 +69,14 @@ def _redirected(node: ir.Node, stored: ir.Function, names: Names) -> AnyFunction
     elif name in TEMPLATES and options is not None:
         function = TEMPLATES[name].function(**options)
         wanted = [str(value.name) for value in function.function_ir.inputs]
-        source = "source" if name in PRIMITIVES and "source" in given else None
+        source = "source" if name in PRIMITIVES and given.get("source") else None
         rows = source and wanted[PRIMITIVES[name]]
     else:
         return None
     if source and rows:
         build = Builder(names, "messages")
         given[rows] = build.op("Gather", given[rows], given[source])
-        if "weights" in given:
+        if given.get("weights"):
             given[rows] = build.op("Mul", given[rows], given["weights"])
         node.prepend(build.nodes)
     before = list(node.inputs)

@@ -102,7 +102,7 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
         raise_opset(model)
         opset, faults = OLDEST_OPSET, node_faults(model, target)
     if scatters := [fault.scatter for fault in faults if fault.scatter]:
-        _forget_false_shapes(model)
+        forget_false_shapes(model)
         replace_scatters(model, scatters)
     rules = {fault.finding.rule for fault in faults if fault.finding.mendable}
     calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
@@ -118,7 +118,7 @@ def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
     return model
 
 
-def _forget_false_shapes(model: ir.Model) -> None:
+def forget_false_shapes(model: ir.Model) -> None:
     """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
     shapes = Shapes(model)
     for value in (value for node in model.graph.all_nodes() for value in node.outputs):

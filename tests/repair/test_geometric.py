@@ -54,7 +54,7 @@ def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, t
     result = mended(model)
     assert len(calls(result, "sort_rows")) == 1
     if pattern in ("mean", "max"):
-        assert len([node for node in calls(result, "scatter_rows") if len(node.input) == 5]) == 2
+        assert len([node for node in calls(result, "scatter_rows") if node.input[3]]) == 2
         assert not [n for n in calls(result, "Gather") if any(a.i == -2 for a in n.attribute)]
     expected = network(x, edges).detach().numpy()
     np.testing.assert_allclose(runner(result, threads=2)(x.numpy(), edges.numpy()), expected, atol=1e-5)

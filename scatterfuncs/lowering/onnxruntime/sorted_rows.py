@@ -61,6 +61,13 @@ def shared_order(build: FoldingBuilder, index: ir.Value, width: ir.Value) -> ir.
     )[0]
 
 
+def given_order(build: FoldingBuilder, order: ir.Value) -> ir.Value:
+    """A primitive's input `order`. It is empty if a kernel stood in for the sort, whatever the shapes promised."""
+    if not isinstance(count := build[order].size, int) or build[order].array is not None:
+        return order
+    return build.Slice(build.Concat(order, count_to(build, build.constant([count])), axis=0), [0], [count])
+
+
 def reduce_rows(build: FoldingBuilder, call: Call, order: ir.Value | None = None) -> ir.Value | None:
     """`reduce_at`: the definition for few or narrow rows, a faster way for the others, or an If between them."""
     (data, _, updates), reduction = call.inputs, call.options["reduction"]

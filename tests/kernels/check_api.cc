@@ -1,0 +1,46 @@
+// Compiles only if our declarations of onnxruntime's C API agree with its own header. `.ci/run` compiles it.
+#include <onnxruntime_c_api.h>
+
+#include "../../scatterfuncs/kernels/native/ort_api.h"
+
+template <class Result, class... Parameters>
+struct Sizes {
+  static constexpr size_t value[] = {sizeof(Parameters)..., 0};
+};
+
+template <class Result, class... Parameters>
+constexpr size_t signature(Result (*)(Parameters...)) {
+  size_t digest = 0;
+  for (size_t size : Sizes<Result, Parameters...>::value) digest = digest * 16 + size;
+  return digest;
+}
+
+#define X(place, Result, name, parameters)                        \
+  static_assert(offsetof(OrtApi, name) == place * sizeof(void*)); \
+  static_assert(signature(decltype(OrtApi::name){}) == signature(decltype(ort::Api::name){}));
+ORT_FUNCTIONS(X)
+
+#define FIELD(name) static_assert(offsetof(OrtCustomOp, name) == offsetof(ort::CustomOp, name))
+FIELD(GetName);
+FIELD(GetExecutionProviderType);
+FIELD(GetInputType);
+FIELD(GetInputTypeCount);
+FIELD(GetOutputType);
+FIELD(GetOutputTypeCount);
+FIELD(KernelDestroy);
+FIELD(GetInputCharacteristic);
+FIELD(GetOutputCharacteristic);
+FIELD(GetInputMemoryType);
+FIELD(CreateKernelV2);
+FIELD(KernelComputeV2);
+FIELD(InferOutputShapeFn);
+FIELD(GetEndVersion);
+static_assert(offsetof(OrtApiBase, GetApi) == offsetof(ort::ApiBase, GetApi));
+
+#define SAME(ours, theirs) static_assert(int{ort::ours} == int{theirs})
+SAME(kInvalidArgument, ORT_INVALID_ARGUMENT);
+SAME(kRequired, INPUT_OUTPUT_REQUIRED);
+SAME(kOptional, INPUT_OUTPUT_OPTIONAL);
+SAME(kAny, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED);
+SAME(kBool, ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL);
+SAME(kBfloat16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16);
