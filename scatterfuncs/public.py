@@ -5,6 +5,7 @@ import scatterfuncs.passes as passes
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
 from scatterfuncs.export.api import to_model
+from scatterfuncs.frontend import script
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd, tensor_scatter
 from scatterfuncs.functions.promotion import (
     add_scalar,
@@ -46,7 +47,7 @@ from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.repair import Finding, lint, rewrite
 from scatterfuncs.repair.prepare import prepare
 from scatterfuncs.retyping.api import retype
-from scatterfuncs.scripting import Variant, script
+from scatterfuncs.scripting import Variant
 
 __all__ = [
     "BoundsError",

@@ -20,6 +20,7 @@ LAYERS = [
     {"export"},
     {"scripting"},
     {"functions"},
+    {"frontend"},
     {"compat"},
     {"equivalence"},
     {"repair"},

@@ -16,6 +16,7 @@ from scatterfuncs.export import interface
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.export.pipeline import lower
+from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.lowering.targets import check_target
 
 
@@ -47,7 +48,12 @@ def to_model(
     if check := function.function_ir.meta.get(marks.CHECK):
         shapes = Shapes(model)
         check([shapes[value] for value in model.graph.inputs])
-    return finish(model, target=target, opset=opset, inline=inline, examples=inputs, unwrap=is_variant)
+    # An open rank is kept only where the caller asked for one, by a type such as FLOAT[...].
+    asked = is_variant or any(v.type and v.shape is None for v in (*model.graph.inputs, *model.graph.outputs))
+    proto = finish(model, target=target, opset=opset, inline=inline, examples=inputs, unwrap=is_variant)
+    if not asked:
+        require_ranks(proto)
+    return proto
 
 
 def finish(

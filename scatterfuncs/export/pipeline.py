@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass
 
@@ -10,6 +12,8 @@ from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.editing import remove_unused
 from scatterfuncs.export import interface
 from scatterfuncs.export.linking import complete_imports
+from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
+from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.literals.check import PROMOTED
 from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
 from scatterfuncs.lowering.calls import Lowering
@@ -36,6 +40,7 @@ def lower(
     legalize = LegalizeTypesPass(opset)
     complete_imports(model)
     _pass_defaults(model)
+    resolve_scripts(model)
     SpecialisePass()(model)
     lowering = Lowering(model, target=target, opset=opset, inline=inline)
     lowering.lower_calls()
@@ -48,8 +53,10 @@ def lower(
         legalize(model)
     if target == "portable":
         FoldCastLikePass()(model)
-    if inline:
-        inline_functions(model)
+    inline_functions(model, None if inline else is_syntax)
+    complete_imports(model)
+    lift_captured_arrays(model)
+    remove_marks(model)
     SeparateLevelsPass()(model)
     complete_imports(model)
     for scope in scopes(model):
@@ -61,13 +68,15 @@ def lower(
     return model
 
 
-def inline_functions(model: ir.Model) -> None:
-    """Replace every call by its body, and drop the arguments that a folded body no longer reads."""
-    calls = [node for node in model.graph.all_nodes() if node.op_identifier() in model.functions]
-    arguments = [value for node in calls for value in node.inputs]
-    InlinePass()(model)
-    remove_unused(arguments)
-    NameFixPass()(model)
+def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
+    """Replace every call, or those of the `chosen` functions, by its body, and drop what no body reads."""
+    keys = {key for key, function in model.functions.items() if chosen is None or chosen(function)}
+    calls = [node for scope in scopes(model) for node in scope.all_nodes() if node.op_identifier() in keys]
+    if calls or chosen is None:
+        arguments = [value for node in calls for value in node.inputs]
+        InlinePass(criteria=chosen)(model)
+        remove_unused(arguments)
+        NameFixPass()(model)
 
 
 def _pass_defaults(model: ir.Model) -> None:

@@ -38,6 +38,8 @@ class Cluster:
     outputs: list[Demand] = dataclasses.field(default_factory=list)
     """What annotations ask for."""
     constraints: Group = dataclasses.field(default_factory=Group)
+    groups: list[Group] = dataclasses.field(default_factory=list)
+    """Those in which its values meet only each other."""
 
 
 class LiteralFlow:
@@ -122,6 +124,7 @@ class LiteralFlow:
                     cluster.constraints.pinned |= group.pinned
             if not is_strong:
                 cluster.values += group.results
+                cluster.groups.append(group)
         return [cluster for cluster in clusters.values() if cluster.literals]
 
     def _demand(self, use: Use, group: Group, operands: list[ir.Value]) -> Demand:

@@ -13,6 +13,7 @@ from scatterfuncs.editing import describe
 from scatterfuncs.literals.check import check_literals
 from scatterfuncs.literals.constants import loses_digits, type_name
 from scatterfuncs.literals.promotion import CAST_LIKE_OPSET, Edit, Promotion
+from scatterfuncs.literals.scalars import mistyped_sizes
 from scatterfuncs.literals.type_groups import Signatures
 
 
@@ -55,6 +56,8 @@ class InsertCastLikePass(ir.passes.InPlacePass):
       and where it is an index, an axis or a shape of a valid node.
     - A value made of literals alone follows what it meets, as do branch results, loop starts and arguments
       of functions: the cast goes on the literals if it can, else on the value.
+    - Arithmetic on literals is never moved to a narrower type: its result is cast. So is a size or a loop
+      counter that meets another type than int64.
     - The lowest or highest finite float becomes that of a narrower type that it meets, not an infinity.
     - Below opset 15, Cast serves where the type is known.
 
@@ -64,9 +67,12 @@ class InsertCastLikePass(ir.passes.InPlacePass):
     def call(self, model: ir.Model) -> InsertCastLikeResult:
         signatures = Signatures(model.functions)
         owners: list[ir.Function | ir.Graph] = [*_callees_first(model.functions), model.graph]
-        edits = {
-            owner: Promotion(owner, owner.opset_imports, signatures, scripted=False).run() for owner in owners
-        }
+        edits = {}
+        for owner in owners:
+            sizes = mistyped_sizes(owner, model.functions)
+            edits[owner] = Promotion(
+                owner, owner.opset_imports, signatures, scripted=False, sizes=sizes
+            ).run()
         inference = TypeInference(model.functions)
         if any(edits[function] for function in model.functions.values()):
             inference.infer(model.graph, model.opset_imports)
@@ -122,14 +128,23 @@ def _place(edit: Edit, owner: ir.Graph | ir.Function) -> str:
     return f"{place} in function {owner.name!r}" if isinstance(owner, ir.Function) else place
 
 
-def promote_literals(function: ir.Function, functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> None:
+def promote_literals(
+    function: ir.Function,
+    functions: Mapping[ir.OperatorIdentifier, ir.Function],
+    sizes: Mapping[ir.Value, str] | None = None,
+) -> bool:
     """Give each literal of a newly scripted function the type of what it meets, in place.
 
-    `functions` holds all that it calls, already promoted; they are not modified.
+    `functions` holds all that it calls, already promoted; they are not modified. `sizes` count as literals.
+
+    Returns:
+        Whether an output is a number that has met no tensor.
 
     Raises:
         LiteralError: if a literal meets an integer type, known by now, that cannot hold it.
     """
-    Promotion(function, function.opset_imports, Signatures(functions), scripted=True).run()
+    promotion = Promotion(function, function.opset_imports, Signatures(functions), scripted=True, sizes=sizes)
+    promotion.run()
     types = infer_element_types(function, opset_imports=function.opset_imports, functions=functions)
     check_literals(function, types)
+    return promotion.returns_number

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.literals import script_marks
 from scatterfuncs.literals.check import check_literal, mark_promoted
 from scatterfuncs.literals.constants import (
     FLOATS,
@@ -20,7 +21,8 @@ from scatterfuncs.literals.constants import (
     loses_digits,
 )
 from scatterfuncs.literals.flow import Cluster, Demand, LiteralFlow
-from scatterfuncs.literals.type_groups import Signatures, TypeGroups, Use
+from scatterfuncs.literals.scalars import ScalarTypes, runs_in_double
+from scatterfuncs.literals.type_groups import Group, Signatures, TypeGroups, Use
 
 CAST_LIKE_OPSET = 15
 _BOOL, _INT64, _UINT64 = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.UINT64
@@ -53,12 +55,16 @@ class Promotion:
         signatures: Signatures,
         *,
         scripted: bool,
+        sizes: Mapping[ir.Value, str | None] | None = None,
     ) -> None:
+        self.returns_number = False
+        """Whether an output turned out to be made of numbers alone, with no type of its own."""
+        self._opset = opset_imports.get("", opset_imports.get("ai.onnx", 0))
         self._graph = owner.graph if isinstance(owner, ir.Function) else owner
         self._name = owner.name or ""
         self._scripted = scripted
-        self._has_cast_like = opset_imports.get("", opset_imports.get("ai.onnx", 0)) >= CAST_LIKE_OPSET
-        self._body = TypeGroups(self._graph, opset_imports, signatures)
+        self._has_cast_like = self._opset >= CAST_LIKE_OPSET
+        self._body = TypeGroups(self._graph, opset_imports, signatures, sizes=sizes)
         self._flow = LiteralFlow(self._body, follow_meetings=scripted)
         self._names = {item.name for item in self._body.order} | {
             use.value.name for group in self._body.groups for use in group.uses
@@ -70,15 +76,71 @@ class Promotion:
     def run(self) -> list[Edit]:
         for cluster in self._flow.clusters():
             literals = [self._body.literals[use.value] for use in cluster.literals]
-            first = len(self._edits)
-            if not self._push_down(cluster, literals):
+            first, constraints = len(self._edits), cluster.constraints
+            typed = any(literal.typed for literal in literals)
+            has_sizes = any(literal.value in self._body.sizes for literal in literals)
+            self.returns_number |= not typed and any(map(self._is_free_output, cluster.groups))
+            computes = constraints.computes and not typed and runs_in_double(cluster, self._opset)
+            if self._scripted and (has_sizes or computes):
+                self._compute_wide(cluster, literals, has_sizes)
+                continue
+            if has_sizes or _would_narrow(cluster, literals) or not self._push_down(cluster, literals):
                 self._cast_results(cluster, literals)
             for edit in self._edits[first:]:
                 if self._scripted and edit.cast is not None:
-                    floating = cluster.constraints.allowed <= FLOATS
+                    floating = constraints.allowed <= FLOATS
                     mark_promoted(edit.cast, edit.literals, self._name, floating=floating)
         drop_unused(self._replaced)
         return self._edits
+
+    def _is_free_output(self, group: Group) -> bool:
+        return not group.declared and any(use.owner is self._graph for use in group.uses)
+
+    def _compute_wide(self, cluster: Cluster, literals: Sequence[Literal], has_sizes: bool) -> None:
+        """Compute in int64 and float64, as Python does, and cast each result where it meets a tensor."""
+        types = ScalarTypes(cluster, literals, self._opset)
+        label = self._fresh_name("division") if types.divisions else None
+        for division in types.divisions:
+            division.metadata_props[script_marks.DIVISION] = str(label)
+
+        def convert(use: Use, dtype: ir.DataType | None, witness: ir.Value | None) -> None:
+            literal, source = self._body.literals.get(use.value), types.of(use.value)
+            if literal and literal.array is not None and not witness and dtype and dtype != _DOUBLE:
+                check_literal(literal, dtype, self._name)
+                self._insert(use, constant_node(converted(literal.array, dtype), literal.location), dtype)
+                self._replaced.append(use.value)
+                return
+            self._cast(use, literals, source, dtype, witness)
+            cast = self._edits[-1].cast
+            assert cast is not None
+            fractions = [each for each in literals if each.dtype in FLOATS and source in FLOATS]
+            if literal is None:
+                # A whole number may leave a type's range and come back, so only the result is checked.
+                fractions = [each for each in fractions if not _is_whole(each)]
+            floating = literal is None and use.value in types.never_whole
+            behind = [literal] if literal else literals if floating else fractions
+            mark_promoted(cast, behind, self._name, floating=floating)
+            if literal is None or use.value in self._body.sizes:
+                reader = use.owner.metadata_props.get(script_marks.SOURCE)
+                cast.metadata_props[script_marks.COMPUTED] = reader or literals[0].location or self._name
+                cast.metadata_props[script_marks.OPTIONAL_CAST] = ""
+                if label and source in FLOATS:
+                    cast.metadata_props[script_marks.DIVISION] = label
+
+        for group in cluster.groups:
+            dtype = types.groups[group]
+            if dtype == _DOUBLE and self._is_free_output(group) and not (cluster.demands or has_sizes):
+                dtype = _FLOAT
+            for use in group.uses:
+                if types.of(use.value) != dtype:
+                    convert(use, dtype, None)
+        for demand in cluster.demands:
+            source, witness = types.of(demand.use.value), self._witness(demand, demand.use)
+            if demand.fixed == source or (demand.is_index and source == _INT64 and not demand.known):
+                continue
+            if witness is not None or demand.known not in (None, source):
+                convert(demand.use, demand.known, witness)
+        self._redeclare(cluster, None)
 
     def _push_down(self, cluster: Cluster, literals: Sequence[Literal]) -> bool:
         """Cast the literals themselves, if all that the cluster meets has one type that is in reach."""
@@ -219,6 +281,18 @@ class Promotion:
             name = f"{stem}_{next(self._counter)}"
         self._names.add(name)
         return name
+
+
+def _is_whole(literal: Literal) -> bool:
+    return literal.array is not None and not loses_digits(literal.array, _INT64)
+
+
+def _would_narrow(cluster: Cluster, literals: Sequence[Literal]) -> bool:
+    """Whether a cast of the literals would move their arithmetic to a type of fewer bits."""
+    bits = min(literal.dtype.bitwidth for literal in literals)
+    is_typed = all(literal.location is None for literal in literals)
+    narrower = any(demand.known and demand.known.bitwidth < bits for demand in cluster.demands)
+    return cluster.constraints.computes and is_typed and narrower
 
 
 def _own_type(cluster: Cluster, literals: Sequence[Literal], scripted: bool) -> ir.DataType:

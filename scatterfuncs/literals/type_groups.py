@@ -162,7 +162,10 @@ class TypeGroups:
         opset_imports: Mapping[str, int],
         signatures: Signatures,
         bindings: Attributes | None = None,
+        sizes: Mapping[ir.Value, str | None] | None = None,
     ) -> None:
+        """`sizes` are int64 values, such as sizes and loop counters, that count as literals, with their lines."""
+        self.sizes = sizes or {}
         self.groups: list[Group] = []
         self.meetings: list[tuple[Group, Group]] = []
         """Groups that may differ in type, though a number in one should follow the other."""
@@ -187,7 +190,8 @@ class TypeGroups:
         declared: ir.DataType | None = None,
         pinned: bool = False,
     ) -> Group:
-        self.groups.append(Group(list(uses), list(results), fixed=fixed, declared=declared, pinned=pinned))
+        results = [value for value in results if value not in self.sizes]
+        self.groups.append(Group(list(uses), results, fixed=fixed, declared=declared, pinned=pinned))
         return self.groups[-1]
 
     def _visit(self, graph: ir.Graph) -> None:
@@ -210,6 +214,9 @@ class TypeGroups:
                 order[value] = len(order)
             self._group(node, bodies)
         order[graph] = len(order)
+        for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
+            if value in self.sizes:
+                self.literals[value] = Literal(value, ir.DataType.INT64, None, False, self.sizes[value])
 
     def _group(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> None:
         uses = [Use(node, index, value) for index, value in enumerate(node.inputs) if value is not None]
@@ -248,6 +255,8 @@ class TypeGroups:
                 groups[1].pinned = True
                 return
         for index, value in enumerate(node.outputs):
+            if value in self.sizes:
+                continue
             group = group_of(operator.output(index))
             group.results.append(value)
             # An operator that also takes strings only moves its elements.

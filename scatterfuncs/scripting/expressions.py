@@ -1,23 +1,51 @@
-"""Evaluate the parts of an expression that do not depend on a tensor.
+"""Evaluate expressions: by Python where no tensor takes part, and as nodes of the graph otherwise.
 
-Here an expression evaluates either to a Python value or, if it stands for a tensor, to the syntax
-that computes it. A list or tuple may hold both kinds, which is how a script handles several tensors.
+A list or tuple may hold both kinds of value, which is how a script handles several tensors. Here each Python
+operator is one ONNX operator, which is all that the library's definitions use. `frontend` adds NumPy's meaning.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import copy
+import dataclasses
 import functools
+import inspect
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+import onnx_ir as ir
 import onnxscript
 from onnxscript.values import Op, Opset
 
+from scatterfuncs.scripting.control_flow import Unavailable
+from scatterfuncs.scripting.signatures import as_attribute, split_arguments
 from scatterfuncs.scripting.source import Source
+from scatterfuncs.scripting.tracing import Traced, Tracer, holds_tensors, is_tensor
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "Add",
+    ast.Sub: "Sub",
+    ast.Mult: "Mul",
+    ast.Div: "Div",
+    ast.Mod: "Mod",
+    ast.Pow: "Pow",
+    ast.MatMult: "MatMul",
+    ast.USub: "Neg",
+    ast.Eq: "Equal",
+    ast.Lt: "Less",
+    ast.LtE: "LessOrEqual",
+    ast.Gt: "Greater",
+    ast.GtE: "GreaterOrEqual",
+    **dict.fromkeys((ast.And, ast.BitAnd), "And"),
+    **dict.fromkeys((ast.Or, ast.BitOr), "Or"),
+    **dict.fromkeys((ast.Not, ast.Invert), "Not"),
+}
+_VARIADIC = 2**31 - 1  # a schema's count for any number of outputs
 
 
 @runtime_checkable
@@ -29,81 +57,199 @@ class CallResolver(Protocol):
     ) -> tuple[onnxscript.OnnxFunction[..., Any], list[Any]]: ...
 
 
-def is_tensor(value: object) -> bool:
-    return isinstance(value, ast.expr)
+@dataclasses.dataclass(frozen=True)
+class NestedFunction:
+    """A `def` inside a script: what a call gives, and the subgraph that it is as an attribute. Both take the caller."""
 
-
-def holds_tensors(value: object) -> bool:
-    return isinstance(value, list | tuple) and any(is_tensor(item) for item in value)
-
-
-def load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
+    call: Callable[..., Any]
+    as_graph: Callable[[Evaluator], ir.Graph]
 
 
 class Evaluator:
-    """Partial evaluation in one function's scope."""
+    """Evaluation in one function's scope."""
 
-    def __init__(self, source: Source, environment: Mapping[str, Any]) -> None:
-        self._source = source
+    located = False
+    """Whether nodes record their lines."""
+
+    def __init__(self, source: Source, environment: Mapping[str, Any], tracer: Tracer) -> None:
+        self.source, self.tracer = source, tracer
         self.scope: ChainMap[str, Any] = ChainMap({}, dict(environment), vars(builtins))
-        self.captured: dict[str, Any] = {}
-        """The Python objects that the remaining syntax refers to, by the names it uses."""
+
+    @contextlib.contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """Give the line of `node` to the nodes that are added and the errors that are raised."""
+        outer, self.tracer.location = self.tracer.location, self.source.location(node)
+        with self.source.blaming(node):
+            yield
+        self.tracer.location = outer
 
     def evaluate(self, node: ast.expr) -> Any:
-        with self._source.blaming(node):
-            value = getattr(self, f"_{type(node).__name__}", self._operation)(node)
-        return ast.copy_location(value, node) if is_tensor(value) else value
+        with self.at(node):
+            return getattr(self, f"_{type(node).__name__}", self._python)(node)
 
-    def syntax(self, value: Any, place: ast.AST) -> ast.expr:
-        """Syntax for an evaluated expression."""
-        if isinstance(value, ast.expr):
-            return value
-        if holds_tensors(value):
-            raise self._source.error(place, "a list of tensors is not a tensor; join them with op.Concat")
-        if value is None or type(value) in (bool, int, float, str):
-            return ast.copy_location(ast.Constant(value), place)
-        name = f"captured#{len(self.captured)}"
-        self.captured[name] = value
-        return ast.copy_location(load(name), place)
+    def operate(self, operator: ast.AST, *operands: Any) -> Traced:
+        """A Python operator, of whose operands at least one is a tensor."""
+        if isinstance(operator, ast.UAdd):
+            return self.tracer.tensor(operands[0])
+        if isinstance(operator, ast.NotEq):
+            return self.tracer.op("Not", self.operate(ast.Eq(), *operands))
+        if type(operator) not in OPERATORS:
+            raise ValueError(f"the operator {type(operator).__name__} has no ONNX form; call an op instead")
+        is_float_mod = isinstance(operator, ast.Mod) and isinstance(operands[1], float)
+        return self.tracer.op(OPERATORS[type(operator)], *operands, fmod=1 if is_float_mod else None)
 
-    def output_count(self, value: Any) -> int:
-        """How many tensors an evaluated expression gives."""
-        if isinstance(value, ast.Call) and isinstance(value.func, ast.Name):
-            callee = self.captured[value.func.id]
-            if isinstance(callee, onnxscript.OnnxFunction):
-                return len(callee.function_ir.outputs)
-        return 1
+    def apply(self, operator: ast.AST, *operands: Any) -> Any:
+        """A Python operator on any values."""
+        if any(map(is_tensor, operands)):
+            return self.operate(operator, *operands)
+        a, b = ast.Name("a", ast.Load()), ast.Name("b", ast.Load())
+        node: ast.expr
+        if isinstance(operator, ast.unaryop):
+            node = ast.UnaryOp(operator, a)
+        elif isinstance(operator, ast.cmpop):
+            node = ast.Compare(a, [operator], [b])
+        else:
+            assert isinstance(operator, ast.operator)
+            node = ast.BinOp(a, operator, b)
+        return _run(node, dict(zip("ab", operands, strict=False)))
 
-    def _operation(self, node: ast.expr) -> Any:
-        """Run `node` if its operands are Python values; otherwise leave it to the graph."""
-        operands: list[Any] = []
+    def truth(self, value: Any) -> Any:
+        """`value` as the condition of an If or a Loop."""
+        return value
+
+    def read(self, subject: Any, key: Any) -> Any:
+        """`subject[key]`, where one of them holds a tensor."""
+        if not isinstance(key, slice) or key.step is not None:
+            raise ValueError(f"a library function's subscript must be `start:stop`; got {key!r}")
+        numbers = [key.start or 0, 2**63 - 1 if key.stop is None else key.stop, 0, 1]
+        constants = {number: self.tracer.tensor([number]) for number in numbers}
+        return self.tracer.op("Slice", subject, *(constants[number] for number in numbers))
+
+    def write(self, subject: Any, key: Any, value: Any, operator: ast.operator | None) -> Any:
+        """`subject` after `subject[key] = value`, or after the augmented assignment with `operator`."""
+        raise ValueError("a library function can assign only to names")
+
+    def unpack(self, tensor: Traced, count: int) -> Sequence[Any]:
+        raise ValueError(f"{count} names must be given as many values; got one tensor")
+
+    def counted(self, *bounds: Any) -> tuple[Any, Callable[[Traced], Any]]:
+        """The length of `range(*bounds)`, and its item at a Loop's counter."""
+        (count,) = bounds
+        return count, lambda counter: counter
+
+    def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any], written: str = "") -> Any:
+        """A call of `callee`, which the source spells as `written`."""
+        if isinstance(callee, NestedFunction):
+            return callee.call(self, *args, **kwargs)
+        if isinstance(callee, CallResolver):
+            return self.call(*callee.resolve_call(args, kwargs), {})
+        if isinstance(callee, Op):
+            return self.call_operator(callee, args, kwargs)
+        if holds_tensors([*args, *kwargs.values()]):
+            raise ValueError(
+                f"`{written}` is given a tensor, so it must be an ONNX operator, a "
+                f"script function or a plain `def`; got {callee!r}"
+            )
+        return callee(*args, **kwargs)
+
+    def call_operator(self, callee: Op, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        inputs, given = split_arguments(callee, args, kwargs)
+        attributes = {
+            name: as_attribute(
+                name, value.as_graph(self) if isinstance(value, NestedFunction) else value, declared
+            )
+            for name, (value, declared) in given.items()
+            if value is not None
+        }
+        if isinstance(callee, onnxscript.OnnxFunction):
+            count = len(callee.function_ir.outputs)
+        else:
+            count = max(callee.op_schema.min_output if callee.op_schema else 1, 1)
+            if callee.name == "Split" and isinstance(kwargs.get("num_outputs"), int):
+                count = kwargs["num_outputs"]
+        results = self.tracer.node(callee, inputs, attributes, count)
+        return results[0] if count == 1 else tuple(results)
+
+    def several(self, node: ast.expr, count: int) -> Any:
+        """`evaluate`, for `count` names: an operator then gives its optional outputs too."""
+        call, selection = node, None
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+            call, selection = node.value, node.slice
+        value = self.evaluate(call)
+        producer = value.value.producer() if isinstance(call, ast.Call) and is_tensor(value) else None
+        callee = None if producer is None else producer.meta.get("callee")
+        if producer is not None and type(callee) is Op and len(producer.outputs) == 1:
+            most = callee.op_schema.max_output if callee.op_schema else _VARIADIC
+            if most > 1:
+                value = self.tracer.results(
+                    producer, most if selection and most < _VARIADIC else min(count, most)
+                )
+        return value if selection is None else self.subscript(value, self.evaluate(selection))
+
+    def subscript(self, subject: Any, key: Any) -> Any:
+        return self.read(subject, key) if is_tensor(subject) or key_has_tensor(key) else subject[key]
+
+    def python_value(self, node: ast.expr) -> Any:
+        value = self.evaluate(node)
+        if is_tensor(value):
+            raise ValueError(f"`{ast.unparse(node)}` must be known while scripting; got a tensor")
+        return value
+
+    def items(self, nodes: list[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            items += self.python_value(node.value) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+        return items
+
+    def _python(self, node: ast.expr) -> Any:
+        """Any other expression, which Python evaluates from the values of its parts."""
+        operands: dict[str, Any] = {}
 
         def placeholder(child: Any) -> Any:
             if not isinstance(child, ast.expr):
                 return child
-            operands.append(self.evaluate(child))
-            return load(f"_{len(operands) - 1}")
+            value = self.evaluate(child)
+            operands[name := f"_{len(operands)}"] = value
+            return ast.Name(name, ast.Load())
 
-        skeleton = _map_children(node, placeholder)
-        if not any(is_tensor(operand) for operand in operands):
-            return _run(skeleton, {f"_{i}": operand for i, operand in enumerate(operands)})
-        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare):
-            raise ValueError(f"`{ast.unparse(node)}` cannot be applied to a tensor")
-        if isinstance(node, ast.BinOp) and isinstance(
-            node.op, ast.FloorDiv | ast.LShift | ast.RShift | ast.BitXor
-        ):
-            raise ValueError(f"the operator in `{ast.unparse(node)}` has no ONNX form; call an op instead")
-        remaining = iter(operands)
-        return _map_children(
-            node, lambda child: self.syntax(next(remaining), child) if isinstance(child, ast.expr) else child
-        )
+        skeleton = copy.copy(node)
+        for field, child in ast.iter_fields(node):
+            setattr(
+                skeleton, field, [*map(placeholder, child)] if isinstance(child, list) else placeholder(child)
+            )
+        return _run(skeleton, operands)
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
 
     def _Name(self, node: ast.Name) -> Any:
         if node.id not in self.scope:
             raise NameError(f"name {node.id!r} is not defined")
         value = self.scope[node.id]
-        return copy.copy(value) if is_tensor(value) else value
+        for item in value if isinstance(value, tuple) else [value]:
+            if isinstance(item, Unavailable):
+                raise ValueError(item.reason)
+        if isinstance(value, np.ndarray):
+            self.tracer.labels.setdefault(id(value), node.id)
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        return self.member(self.evaluate(node.value), node.attr)
+
+    def member(self, owner: Any, name: str) -> Any:
+        if is_tensor(owner):
+            raise ValueError(
+                f"a tensor has `shape`, `ndim`, `size` and `at`; got `{name}`. Call an op instead"
+            )
+        if not isinstance(owner, Opset) or name in ("domain", "version"):
+            return getattr(owner, name)
+        if owner.domain == "":
+            if name not in owner:
+                raise ValueError(f"opset {owner.version} has no operator {name}")
+            self.tracer.opset = self.tracer.opset or owner.version
+            if owner.version != self.tracer.opset:
+                raise ValueError(f"a script must use one opset, {self.tracer.opset}; got {owner.version}")
+        return Op(owner, name)
 
     def _JoinedStr(self, node: ast.JoinedStr | ast.Lambda) -> Any:
         return _run(node, dict(self.scope))
@@ -111,16 +257,10 @@ class Evaluator:
     _Lambda = _JoinedStr
 
     def _List(self, node: ast.List) -> list[Any]:
-        return self._items(node.elts)
+        return self.items(node.elts)
 
     def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
-        return tuple(self._items(node.elts))
-
-    def _items(self, nodes: list[ast.expr]) -> list[Any]:
-        items: list[Any] = []
-        for node in nodes:
-            items += self.evaluate(node.value) if isinstance(node, ast.Starred) else [self.evaluate(node)]
-        return items
+        return tuple(self.items(node.elts))
 
     def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
         self.scope = self.scope.new_child()
@@ -131,7 +271,8 @@ class Evaluator:
     _GeneratorExp = _ListComp
 
     def _DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        return dict(self._ListComp(ast.ListComp(ast.Tuple([node.key, node.value]), node.generators)))
+        pair = ast.copy_location(ast.Tuple([node.key, node.value]), node)
+        return dict(self._ListComp(ast.ListComp(pair, node.generators)))
 
     def _SetComp(self, node: ast.SetComp) -> set[Any]:
         return set(self._ListComp(ast.ListComp(node.elt, node.generators)))
@@ -140,9 +281,9 @@ class Evaluator:
         if not generators:
             yield
             return
-        for item in self._python_value(generators[0].iter):
+        for item in self.python_value(generators[0].iter):
             self._bind(generators[0].target, item)
-            if all(self._python_value(condition) for condition in generators[0].ifs):
+            if all(self.python_value(condition) for condition in generators[0].ifs):
                 yield from self._iterate(generators[1:])
 
     def _bind(self, target: ast.expr, value: Any) -> None:
@@ -152,103 +293,62 @@ class Evaluator:
         else:
             self.scope[ast.unparse(target)] = value
 
-    def _python_value(self, node: ast.expr) -> Any:
-        value = self.evaluate(node)
-        if is_tensor(value):
-            raise ValueError(f"`{ast.unparse(node)}` must be known while scripting; got a tensor")
-        return value
-
     def _IfExp(self, node: ast.IfExp) -> Any:
-        return self.evaluate(node.body if self._python_value(node.test) else node.orelse)
+        return self.evaluate(node.body if self.python_value(node.test) else node.orelse)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        value = self._operation(node)
-        if is_tensor(value) and isinstance(node.op, ast.UAdd):
-            return value.operand
-        if is_tensor(value) and isinstance(node.op, ast.Invert):
-            value.op = ast.Not()
-        return value
+        return self.apply(node.op, self.evaluate(node.operand))
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        return self.apply(node.op, self.evaluate(node.left), self.evaluate(node.right))
 
     def _Compare(self, node: ast.Compare) -> Any:
-        if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
-            same = self.evaluate(node.left) is self.evaluate(node.comparators[0])
-            return same == isinstance(node.ops[0], ast.Is)
-        return self._operation(node)
+        def links() -> Iterator[Any]:
+            left = self.evaluate(node.left)
+            for operator, comparator in zip(node.ops, node.comparators, strict=True):
+                right = self.evaluate(comparator)
+                if isinstance(operator, ast.Is | ast.IsNot):
+                    yield (left is right) == isinstance(operator, ast.Is)
+                else:
+                    yield self.apply(operator, left, right)
+                left = right
+
+        return next(links()) if len(node.ops) == 1 else self._join(ast.And(), links())
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
-        is_or = isinstance(node.op, ast.Or)
-        tensors: list[ast.expr] = []
-        for operand in node.values:
-            value = self.evaluate(operand)
+        return self._join(node.op, map(self.evaluate, node.values), len(node.values))
+
+    def _join(self, operator: ast.boolop, values: Iterator[Any], count: int = 0) -> Any:
+        tensors = []
+        for position, value in enumerate(values, 1):
             if is_tensor(value):
                 tensors.append(value)
-            elif bool(value) == is_or:
+            elif (position == count and not tensors) or bool(value) == isinstance(operator, ast.Or):
                 return value
-        operator = ast.BitOr() if is_or else ast.BitAnd()
-        return functools.reduce(lambda a, b: ast.BinOp(a, operator, b), tensors) if tensors else value
+        return functools.reduce(functools.partial(self.operate, operator), tensors) if tensors else value
 
     def _Subscript(self, node: ast.Subscript) -> Any:
-        subject = self.evaluate(node.value)
-        key = self.evaluate(node.slice)
-        parts = key if isinstance(key, tuple) else (key,)
-        bounds = [b for p in parts for b in ((p.start, p.stop, p.step) if isinstance(p, slice) else (p,))]
-        if not is_tensor(subject) and not holds_tensors(bounds):
-            return subject[key]
-        if any(part is None or part is Ellipsis for part in parts):
-            raise ValueError("a tensor's subscript must hold indices and slices; got None or `...`")
-        index = ast.Tuple([self._subscript_part(part, node) for part in parts], ast.Load())
-        return ast.Subscript(self.syntax(subject, node), index, ast.Load())
+        return self.subscript(self.evaluate(node.value), self.evaluate(node.slice))
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
-    def _subscript_part(self, part: Any, place: ast.AST) -> ast.expr:
-        if not isinstance(part, slice):
-            return self.syntax(part, place)
-        start, stop, step = (
-            b if b is None else self.syntax(b, place) for b in (part.start, part.stop, part.step)
-        )
-        return ast.Slice(start, stop, step)
-
     def _Call(self, node: ast.Call) -> Any:
-        owner = self.evaluate(node.func.value) if isinstance(node.func, ast.Attribute) else None
-        args = self._items(node.args)
+        callee = self.python_value(node.func)
+        if inspect.ismethod(callee) and isinstance(callee.__self__, Opset):
+            callee = self.member(callee.__self__, callee.__name__)
+        args = self.items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update(value if keyword.arg is None else {keyword.arg: value})
-
-        if isinstance(owner, Opset) and isinstance(node.func, ast.Attribute):
-            if owner.domain == "" and node.func.attr not in owner:
-                raise ValueError(f"opset {owner.version} has no operator {node.func.attr}")
-            return self._graph_call(
-                ast.Attribute(self.syntax(owner, node), node.func.attr), args, kwargs, node
-            )
-        callee = self._python_value(node.func)
-        if isinstance(callee, CallResolver):
-            callee, args = callee.resolve_call(args, kwargs)
-            kwargs = {}
-        if isinstance(callee, Op):
-            return self._graph_call(self.syntax(callee, node), args, kwargs, node)
-        if holds_tensors([*args, *kwargs.values()]):
-            raise ValueError(
-                f"`{ast.unparse(node.func)}` is given a tensor, so it must be an ONNX operator or a script "
-                f"function; got {callee!r}"
-            )
-        return callee(*args, **kwargs)
-
-    def _graph_call(
-        self, callee: ast.expr, args: list[Any], kwargs: dict[str, Any], place: ast.AST
-    ) -> ast.Call:
-        keywords = [ast.keyword(name, self.syntax(value, place)) for name, value in kwargs.items()]
-        return ast.Call(callee, [self.syntax(value, place) for value in args], keywords)
+        return self.call(callee, args, kwargs, ast.unparse(node.func))
 
 
-def _map_children(node: ast.expr, convert: Any) -> ast.expr:
-    result = copy.copy(node)
-    for field, child in ast.iter_fields(node):
-        setattr(result, field, [convert(c) for c in child] if isinstance(child, list) else convert(child))
-    return result
+def key_has_tensor(key: Any) -> bool:
+    if isinstance(key, slice):
+        return holds_tensors([key.start, key.stop, key.step])
+    return any(map(key_has_tensor, key)) if isinstance(key, list | tuple) else is_tensor(key)
 
 
 def _run(node: ast.expr, names: dict[str, Any]) -> Any:

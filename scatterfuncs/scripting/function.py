@@ -11,7 +11,6 @@ import numpy.typing as npt
 import onnx
 import onnx_ir as ir
 import onnxscript
-from onnxscript._internal import irbuilder
 from onnxscript.tensor import Tensor as EagerTensor
 from onnxscript.values import Opset
 
@@ -19,9 +18,13 @@ from scatterfuncs import marks
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import argument_types, run_function
 from scatterfuncs.export.linking import ORIGINAL, complete_imports, link, original
+from scatterfuncs.export.pipeline import lower
+from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
+from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass, nodes_by_level
 from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
+from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
 
 
 class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
@@ -32,7 +35,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         opset: Opset,
         python_function: Callable[..., Any],
         signature: inspect.Signature,
-        function_ir: irbuilder.IRFunction,
+        function_ir: IRFunction,
         model_options: dict[str, Any],
     ) -> None:
         # onnxscript and torch's exporter call `.function` to trace a body. Running the source as Python
@@ -47,11 +50,25 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         annotations["return"] = signature.return_annotation
         call.__annotations__ = {name: a for name, a in annotations.items() if a is not signature.empty}
         super().__init__(opset, call, function_ir, inspect.getsource(python_function), model_options)
+        self.remake: tuple[Callable[[], ScriptFunction], tuple[()]] | None = None
+        self._python_name = python_function.__qualname__
         self._parameters = signature
         self._levels: dict[int, ScriptFunction] = {}
 
     def __repr__(self) -> str:
         return f"<script function {self.name}({', '.join(self._parameters.parameters)})>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ScriptFunction:
+        return self
+
+    def __copy__(self) -> ScriptFunction:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By reference, as a Python function is pickled; a variant's function, by its options."""
+        return self.remake or self._python_name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if any(isinstance(value, ir.Value) for value in (*args, *kwargs.values())):
@@ -88,7 +105,10 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         if level not in self._levels:
             scripted = cast("ScriptFunction", original(self))
             guarded = copy.copy(scripted)
-            guarded.function_ir = _clone(scripted.function_ir)
+            guarded.function_ir = new_function(
+                scripted.name, marks.DOMAIN, scripted.function_ir.graph.clone()
+            )
+            guarded.function_ir.meta.update(scripted.function_ir.meta)
             guarded.function_ir.name = guarded._name = scripted.name + (f"__level_{level}" if level else "")
             guarded.function_ir.meta[ORIGINAL] = scripted
             shield_captures(guarded.function_ir.graph)
@@ -100,27 +120,30 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         """onnxscript's model, with every called function present and defined before its callers."""
         model: onnx.ModelProto = super().to_model_proto(**kwargs)
         guarded = link(self)
+        for value, declared in zip(guarded.graph.inputs, model.graph.input, strict=True):
+            ir.serde.deserialize_value_info_proto(declared, value)
+        opset = guarded.opset_imports[""]
+        if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
+            # An operator or a subscript must not tie a script to the opset of the library.
+            lower(guarded, target="plain", opset=opset)
+        resolve_scripts(guarded)
         for function in guarded.functions.values():
             if function.domain == marks.DOMAIN:
                 shield_captures(function.graph)
         SeparateLevelsPass()(guarded)
         complete_imports(guarded)
+        lift_captured_arrays(guarded)
+        remove_marks(guarded)
         linked = ir.to_proto(guarded)
         for ours, theirs in (
             (linked.graph.node, model.graph.node),
+            (linked.graph.initializer, model.graph.initializer),
             (linked.functions, model.functions),
             (linked.opset_import, model.opset_import),
         ):
             del theirs[:]
             theirs.extend(ours)
         return model
-
-
-def _clone(function: irbuilder.IRFunction) -> irbuilder.IRFunction:
-    """`clone` gives the base class, which lacks the methods that onnxscript calls."""
-    result, clone = copy.copy(function), function.clone()
-    ir.Function.__init__(result, clone.domain, clone.name, graph=clone.graph, attributes=[])
-    return result
 
 
 def _call_standalone(graph: ir.Graph, level: int) -> None:

@@ -1,4 +1,4 @@
-"""Reduce a function's statements to the plain subset that onnxscript translates correctly.
+"""Run a function's statements, so that what depends on a tensor is left in the graph.
 
 What is known while scripting is settled here: an `if` on options, a `for` over a tuple, a variable that
 holds a Python number or several tensors.
@@ -7,246 +7,274 @@ holds a Python number or several tensors.
 from __future__ import annotations
 
 import ast
-import contextlib
-import itertools
-import numbers
-from collections.abc import Iterator, Sequence
+import copy
+import dataclasses
+import inspect
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
+import onnx_ir as ir
 
-from scatterfuncs.scripting.expressions import Evaluator, holds_tensors, is_tensor, load
-from scatterfuncs.scripting.source import Source
+from scatterfuncs.scripting.control_flow import Unavailable, Variables, branch, loop
+from scatterfuncs.scripting.expressions import Evaluator, NestedFunction
+from scatterfuncs.scripting.signatures import declare, declare_results
+from scatterfuncs.scripting.tracing import Traced, holds_tensors, is_tensor
 
 
-class Simplifier:
-    """Rewrites the body of one function."""
+@dataclasses.dataclass(frozen=True)
+class _Returned:
+    value: Any
 
-    def __init__(self, source: Source, evaluator: Evaluator) -> None:
-        self._source = source
-        self._evaluator = evaluator
-        self._evaluate = evaluator.evaluate
-        self._output: list[ast.stmt] = []
-        self._counter = itertools.count()
-        self._in_control_flow = False
-        self._assigned_at: dict[str, ast.AST] = {}
 
-    def body(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
-        with self._block(in_control_flow=False) as block:
-            if not self._statements(statements):
-                raise self._source.error(statements[-1], "a script must end by returning a tensor")
-        return block
+def run_body(evaluator: Evaluator, definition: ast.FunctionDef, arguments: Mapping[str, Any]) -> Any:
+    """What the function returns for these arguments, or None."""
+    evaluator = copy.copy(evaluator)
+    evaluator.scope = evaluator.scope.new_child(dict(arguments))
+    returned = _Interpreter(evaluator).run(definition.body)
+    return None if returned is None else returned.value
 
-    @contextlib.contextmanager
-    def _block(self, *, in_control_flow: bool = True) -> Iterator[list[ast.stmt]]:
-        outer = self._output, self._in_control_flow
-        self._output, self._in_control_flow = [], in_control_flow
-        yield self._output
-        self._output, self._in_control_flow = outer
 
-    def _statements(self, statements: Sequence[ast.stmt]) -> bool:
-        """Rewrite statements up to the first `return`, and say whether there was one."""
-        for statement in statements:
-            with self._source.blaming(statement):
-                handler = getattr(self, f"_{type(statement).__name__}", None)
-                if handler is None:
-                    raise ValueError(
-                        f"a script cannot hold a `{type(statement).__name__.lower()}` statement here"
-                    )
-                if handler(statement):
-                    return True
-        return False
+class _Interpreter:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._tracer, self._evaluate = evaluator, evaluator.tracer, evaluator.evaluate
+        self._variables = evaluator.scope.maps[0]
+        self._may_return = True
 
-    def _emit(self, statement: ast.stmt, place: ast.AST) -> None:
-        self._output.append(ast.fix_missing_locations(ast.copy_location(statement, place)))
+    def run(self, statements: Sequence[ast.stmt]) -> _Returned | None:
+        """Run statements up to the first `return`."""
+        pending = list(statements)
+        while pending:
+            statement = pending.pop(0)
+            with self._evaluator.at(statement):
+                if isinstance(statement, ast.If):
+                    returned = self._if(statement, pending)
+                elif handler := getattr(self, f"_{type(statement).__name__}", None):
+                    returned = handler(statement)
+                else:
+                    kind = type(statement).__name__.lower()
+                    raise ValueError(f"a script cannot hold a `{kind}` statement here")
+            if returned is not None:
+                return returned
+        return None
 
-    def _store(self, name: str, value: Any, place: ast.AST) -> ast.Name:
-        """Make `name` a variable of the graph."""
-        self._emit(ast.Assign([ast.Name(name, ast.Store())], self._evaluator.syntax(value, place)), place)
-        self._evaluator.scope[name] = load(name)
-        return load(name)
-
-    def _fresh(self, stem: str) -> str:
-        names = (f"{stem}_{number}" for number in self._counter)
-        return next(name for name in names if name not in self._source.function.__code__.co_varnames)
-
-    def _unpack(self, call: ast.expr, count: int, place: ast.AST) -> tuple[ast.Name, ...]:
-        names = [self._fresh("output") for _ in range(count)]
-        self._emit(ast.Assign([ast.Tuple([ast.Name(name, ast.Store()) for name in names])], call), place)
-        return tuple(load(name) for name in names)
-
-    def _value(self, node: ast.expr) -> Any:
-        value = self._evaluate(node)
-        count = self._evaluator.output_count(value)
-        return self._unpack(value, count, node) if count > 1 else value
+    def _apart(self, changes: Variables, *, may_return: bool = False) -> _Interpreter:
+        """An interpreter for a subgraph, with its own copy of the variables."""
+        evaluator = copy.copy(self._evaluator)
+        evaluator.scope = evaluator.scope.parents.new_child({**self._variables, **changes})
+        inner = _Interpreter(evaluator)
+        inner._may_return = may_return
+        return inner
 
     def _assign(self, target: ast.expr, value: Any) -> None:
-        if holds_tensors(value):
-            # onnxscript assigns one by one, so `a, b = b, a` would lose a value.
-            value = tuple(self._store(self._fresh("item"), v, target) if is_tensor(v) else v for v in value)
         if isinstance(target, ast.Tuple | ast.List):
-            items = self._unpack(value, len(target.elts), target) if is_tensor(value) else list(value)
-            if len(items) != len(target.elts):
-                raise ValueError(f"{len(target.elts)} names must be given as many values; got {len(items)}")
+            count = len(target.elts)
+            items = self._evaluator.unpack(value, count) if is_tensor(value) else list(value)
+            if len(items) != count:
+                raise ValueError(f"{count} names must be given as many values; got {len(items)}")
             for part, item in zip(target.elts, items, strict=True):
                 self._assign(part, item)
-        elif not isinstance(target, ast.Name):
-            raise ValueError(f"a script can assign only to names; got `{ast.unparse(target)}`")
-        elif is_tensor(value):
-            self._store(target.id, value, target)
-        elif holds_tensors(value):
-            self._evaluator.scope[target.id] = tuple(
-                self._store(f"{target.id}__{i}", v, target) if is_tensor(v) else v
-                for i, v in enumerate(value)
-            )
+        elif isinstance(target, ast.Name):
+            if is_tensor(value):
+                self._tracer.name(value, target.id)
+            self._variables[target.id] = tuple(value) if holds_tensors(value) else value
         else:
-            self._evaluator.scope[target.id] = value
-            self._assigned_at[target.id] = target
+            self._write(target, value, None)
 
-    def _settle(self, statements: Sequence[ast.stmt], place: ast.AST) -> None:
-        """Move into the graph the numbers that `statements` assign, since control flow will select them."""
-        local = self._evaluator.scope.maps[0]
-        nodes = (node for statement in statements for node in ast.walk(statement))
-        for name in sorted({n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}):
-            if _is_numeric(local.get(name)):
-                self._store(name, local[name], self._assigned_at.get(name, place))
+    def _write(self, target: ast.expr, value: Any, operator: ast.operator | None) -> None:
+        if not (isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name)):
+            raise ValueError(f"a script can assign only to `x` or `x[i, j]`; got `{ast.unparse(target)}`")
+        subject, key = self._evaluate(target.value), self._evaluate(target.slice)
+        self._assign(target.value, self._evaluator.write(subject, key, value, operator))
+
+    def _update(self, variables: Variables) -> None:
+        for name, value in variables.items():
+            self._assign(ast.Name(name), value)
 
     def _Assign(self, statement: ast.Assign) -> None:
-        value = self._value(statement.value)
+        first = statement.targets[0]
+        if isinstance(first, ast.Tuple | ast.List):
+            value = self._evaluator.several(statement.value, len(first.elts))
+        else:
+            value = self._evaluate(statement.value)
         for target in statement.targets:
             self._assign(target, value)
-            value = self._evaluate(target)
 
     def _AugAssign(self, statement: ast.AugAssign) -> None:
-        update = ast.copy_location(ast.BinOp(statement.target, statement.op, statement.value), statement)
-        self._assign(statement.target, self._evaluate(update))
+        target, value = statement.target, self._evaluate(statement.value)
+        if isinstance(target, ast.Name):
+            self._assign(target, self._evaluator.apply(statement.op, self._evaluate(target), value))
+        else:
+            self._write(target, value, statement.op)
 
     def _AnnAssign(self, statement: ast.AnnAssign) -> None:
-        if statement.value is None:
-            return
-        value = self._value(statement.value)
-        if not (is_tensor(value) and isinstance(statement.target, ast.Name)):
-            return self._assign(statement.target, value)
-        annotation = self._evaluator.syntax(self._evaluate(statement.annotation), statement)
-        self._emit(ast.AnnAssign(statement.target, annotation, value, 1), statement)
-        self._evaluator.scope[statement.target.id] = load(statement.target.id)
+        if statement.value is not None:
+            value = self._evaluate(statement.value)
+            if is_tensor(value):
+                declare(value, self._evaluate(statement.annotation))
+            self._assign(statement.target, value)
 
-    def _Return(self, statement: ast.Return) -> bool:
-        if self._in_control_flow:
+    def _Return(self, statement: ast.Return) -> _Returned:
+        if not self._may_return:
             raise ValueError(
                 "`return` cannot depend on a tensor; assign in each branch and return afterwards"
             )
         if statement.value is None:
             raise ValueError("`return` must give a tensor; got nothing")
-        value = self._value(statement.value)
-        items = value if isinstance(value, tuple) or holds_tensors(value) else [value]
-        results = [self._evaluator.syntax(item, statement) for item in items]
-        self._emit(ast.Return(results[0] if len(results) == 1 else ast.Tuple(results)), statement)
-        return True
+        return _Returned(self._evaluate(statement.value))
 
     def _Expr(self, statement: ast.Expr) -> None:
-        node = statement.value
+        node, count = statement.value, len(self._tracer.graph)
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "print":
             return
-        if is_tensor(self._evaluate(node)):
+        if is_tensor(self._evaluate(node)) or len(self._tracer.graph) > count:
             raise ValueError("this result is discarded; tensors are never changed in place, so assign it")
 
     def _Pass(self, statement: ast.Pass) -> None:
         pass
 
-    def _If(self, statement: ast.If) -> bool:
-        condition = self._evaluate(statement.test)
+    def _if(self, statement: ast.If, rest: list[ast.stmt]) -> _Returned | None:
+        condition = self._evaluator.truth(self._evaluate(statement.test))
         if not is_tensor(condition):
-            return self._statements(statement.body if condition else statement.orelse)
-        self._settle([statement], statement)
-        local = self._evaluator.scope.maps[0]
-        before = dict(local)
-        then_block = self._branch(statement.body, statement)
-        after_then = dict(local)
-        local.clear()
-        local.update(before)
-        else_block = self._branch(statement.orelse, statement)
-        for name, value in after_then.items():
-            local.setdefault(name, value)
-        self._emit(ast.If(condition, then_block, else_block), statement)
-        return False
+            rest[:0] = statement.body if condition else statement.orelse
+            return None
+        # Where a branch that export settles returns, the statements after it belong to the other branch.
+        returns = self._may_return and condition.is_static
+        returns = returns and any(isinstance(node, ast.Return) for node in _walk([statement]))
 
-    def _branch(self, statements: Sequence[ast.stmt], place: ast.AST) -> list[ast.stmt]:
-        with self._block() as block:
-            self._statements(statements)
-            self._settle(statements, place)
-        return block
+        def arm(statements: list[ast.stmt]) -> Variables:
+            inner = self._apart({}, may_return=returns)
+            if not returns:
+                inner.run(statements)
+                return dict(inner._variables)
+            if (returned := inner.run([*statements, *rest])) is None:
+                raise ValueError("every branch must end by returning a tensor")
+            return {"the result": returned.value}
 
-    def _For(self, loop: ast.For) -> bool:
-        if loop.orelse:
+        after = branch(self._tracer, condition, lambda: arm(statement.body), lambda: arm(statement.orelse))
+        if returns:
+            if isinstance(result := after["the result"], Unavailable):
+                raise ValueError(result.reason)
+            return _Returned(result)
+        self._update(after)
+        return None
+
+    def _For(self, statement: ast.For) -> _Returned | None:
+        if statement.orelse:
             raise ValueError("a loop in a script cannot have an `else`")
-        if not (isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func) == "range"):
-            return self._unroll(loop)
-        if len(loop.iter.args) != 1 or not isinstance(loop.target, ast.Name):
-            raise ValueError(
-                f"a counted loop must read `for i in range(count)`; got `{ast.unparse(loop.iter)}`"
-            )
-        count = self._evaluator.syntax(self._evaluate(loop.iter.args[0]), loop)
-        self._settle(loop.body, loop)
-        self._evaluator.scope[loop.target.id] = load(loop.target.id)
-        with self._block() as block:
-            stop = self._loop_body(loop)
-            if stop is not None:
-                self._emit(ast.If(self._store(self._fresh("stop"), stop, loop), [ast.Break()], []), loop)
-        self._emit(ast.For(loop.target, ast.Call(load("range"), [count], []), block, []), loop)
-        return False
+        call, target = statement.iter, statement.target
+        if not (isinstance(call, ast.Call) and ast.unparse(call.func) == "range"):
+            return self._unroll(statement)
+        if not isinstance(target, ast.Name):
+            raise ValueError(f"a loop over `range` must have one name; got `{ast.unparse(target)}`")
+        count, item = self._evaluator.counted(*self._evaluator.items(call.args))
 
-    def _unroll(self, loop: ast.For) -> bool:
-        items = self._evaluate(loop.iter)
+        def turn(counter: Traced, running: Traced, state: Variables) -> tuple[Traced, Variables]:
+            inner = self._apart({**state, target.id: item(counter)})
+            stop = inner._loop_body(statement)
+            again = self._tracer.op("Identity", running) if stop is None else self._tracer.op("Not", stop)
+            return again, dict(inner._variables)
+
+        self._loop(statement, count, True, turn, counter=target.id)
+        self._variables[target.id] = Unavailable(
+            f"{target.id} ends with its loop; to keep it, assign it there to a variable that is set before"
+        )
+        return None
+
+    def _unroll(self, statement: ast.For) -> _Returned | None:
+        items = self._evaluate(statement.iter)
         if is_tensor(items):
             raise ValueError("a loop must run over `range(count)` or a Python sequence; got a tensor")
         for item in items:
-            self._assign(loop.target, item)
-            if self._statements(loop.body):
-                return True
-        return False
+            self._assign(statement.target, item)
+            if (returned := self.run(statement.body)) is not None:
+                return returned
+        return None
 
-    def _While(self, loop: ast.While) -> None:
-        if loop.orelse:
+    def _While(self, statement: ast.While) -> None:
+        if statement.orelse:
             raise ValueError("a loop in a script cannot have an `else`")
-        self._settle(loop.body, loop)
-        running = self._store(self._fresh("running"), self._evaluate(loop.test), loop)
-        with self._block() as block:
-            stop = self._loop_body(loop)
-            again = self._evaluator.syntax(self._evaluate(loop.test), loop)
-            if stop is not None:
-                again = ast.BinOp(again, ast.BitAnd(), ast.UnaryOp(ast.Not(), stop))
-            self._store(running.id, again, loop)
-        self._emit(ast.While(running, block, []), loop)
 
-    def _loop_body(self, loop: ast.For | ast.While) -> ast.expr | None:
-        """Rewrite a loop's body, and give the condition of its closing `if ...: break`, if it has one."""
-        last = loop.body[-1]
+        def turn(counter: Traced, running: Traced, state: Variables) -> tuple[Traced, Variables]:
+            inner = self._apart(state)
+            stop, again = inner._loop_body(statement), inner._condition(statement.test)
+            if stop is not None:
+                again = self._tracer.op("And", again, self._tracer.op("Not", stop))
+            return self._tracer.op("Identity", again), dict(inner._variables)
+
+        self._loop(statement, None, self._condition(statement.test), turn)
+
+    def _condition(self, test: ast.expr) -> Any:
+        value = self._evaluator.truth(self._evaluate(test))
+        return value if is_tensor(value) else bool(value)
+
+    def _loop(
+        self,
+        statement: ast.For | ast.While,
+        count: Any,
+        condition: Any,
+        turn: Callable[..., Any],
+        counter: str = "",
+    ) -> None:
+        before = {}
+        for node in _walk(statement.body):
+            if isinstance(node, ast.Name | ast.Subscript) and isinstance(node.ctx, ast.Store):
+                # Unlike an assignment to a name, one to a subscript may start from a captured array.
+                name = node.id if isinstance(node, ast.Name) else ast.unparse(node.value)
+                visible = self._variables if isinstance(node, ast.Name) else self._evaluator.scope
+                if name != counter and name.isidentifier():
+                    before[name] = visible.get(name, Unavailable(""))
+        self._update(loop(self._tracer, count, condition, before, turn))
+
+    def _loop_body(self, statement: ast.For | ast.While) -> Any:
+        """Run a loop's body, and give the condition of its closing `if ...: break`, if it has one."""
+        last = statement.body[-1]
         closing = last if isinstance(last, ast.If) and isinstance(last.body[0], ast.Break) else None
         if closing and closing.orelse:
-            raise self._source.error(closing, "`if ...: break` cannot have an `else`")
-        self._statements(loop.body[:-1] if closing else loop.body)
-        self._settle(loop.body, loop)
-        return self._evaluator.syntax(self._evaluate(closing.test), closing) if closing else None
+            raise self._evaluator.source.error(closing, "`if ...: break` cannot have an `else`")
+        self.run(statement.body[:-1] if closing else statement.body)
+        return self._condition(closing.test) if closing else None
 
     def _FunctionDef(self, definition: ast.FunctionDef) -> None:
-        """A nested function, which becomes a graph attribute."""
-        evaluator = self._evaluator
-        for argument in definition.args.args:
-            argument.annotation = self._graph_annotation(argument.annotation)
-        definition.returns = self._graph_annotation(definition.returns)
-        evaluator.scope = evaluator.scope.new_child({a.arg: load(a.arg) for a in definition.args.args})
-        definition.body = self.body(definition.body)
-        evaluator.scope = evaluator.scope.parents
-        evaluator.scope[definition.name] = load(definition.name)
-        self._emit(definition, definition)
+        formals, evaluator = definition.args.args, self._evaluator
+        defaults = [inspect.Parameter.empty] * len(formals) + [*map(self._evaluate, definition.args.defaults)]
+        signature = inspect.Signature(
+            [
+                inspect.Parameter(formal.arg, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+                for formal, default in zip(formals, defaults[len(defaults) - len(formals) :], strict=True)
+            ]
+        )
 
-    def _graph_annotation(self, node: ast.expr | None) -> ast.expr | None:
-        annotation = node and self._evaluate(node)
-        return None if node is None or annotation is Any else self._evaluator.syntax(annotation, node)
+        def call(caller: Evaluator, *args: Any, **kwargs: Any) -> Any:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            # A caller in a branch or a loop of this same function has the newer variables.
+            maps = caller.scope.maps
+            depth = next((i for i, names in enumerate(maps) if names.get(definition.name) is nested), None)
+            outer = copy.copy(evaluator)
+            if depth is not None and maps[depth + 1] is evaluator.scope.maps[1]:
+                outer.scope = ChainMap(*maps[depth:])
+            return run_body(outer, definition, bound.arguments)
+
+        def as_graph(caller: Evaluator) -> ir.Graph:
+            with self._tracer.subgraph(definition.name) as graph:
+                inputs = [
+                    declare(
+                        self._tracer.input(formal.arg),
+                        formal.annotation and self._evaluate(formal.annotation),
+                    )
+                    for formal in formals
+                ]
+                returns = definition.returns and self._evaluate(definition.returns)
+                declare_results(self._tracer, call(caller, *inputs), returns)
+            return graph
+
+        nested = self._variables[definition.name] = NestedFunction(call, as_graph)
 
 
-def _is_numeric(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return all(_is_numeric(item) for item in value)
-    return isinstance(value, numbers.Number | np.generic | np.ndarray)
+def _walk(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
+    """All syntax under `nodes` that belongs to the same scope."""
+    for node in nodes:
+        if not isinstance(node, ast.FunctionDef | ast.comprehension):
+            yield node
+            yield from _walk(list(ast.iter_child_nodes(node)))

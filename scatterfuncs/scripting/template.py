@@ -18,7 +18,6 @@ from onnxscript import opset18
 from onnxscript.values import Opset
 
 from scatterfuncs import marks
-from scatterfuncs.scripting.expressions import load
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal
 from scatterfuncs.scripting.naming import function_name, option_key
@@ -51,6 +50,9 @@ class Template:
 
     def __repr__(self) -> str:
         return f"<template {self.name}>"
+
+    def __reduce__(self) -> str:
+        return self.name  # pickled and copied by reference, as a Python function is
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function, inputs = self.resolve_call(list(args), kwargs)
@@ -125,13 +127,15 @@ class Template:
                 raise TypeError(f"{self.name}: {name} must be a tensor; got None")
         defaults = {**self._default_layout, **{name: p.default for name, p in self._options.items()}}
         name = function_name(self.name, {**layout, **options}, defaults)
-        tensors = arrange(layout, load)
-        inputs = [inspect.Parameter(t.id, inspect.Parameter.POSITIONAL_OR_KEYWORD) for t in flatten(tensors)]
+        inputs = [
+            inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+            for n in flatten(arrange(layout, str))
+        ]
         signature = inspect.Signature(inputs)
         function_ir = translate(
             self._definition,
             signature,
-            {**tensors, **options},
+            lambda tensors: {**arrange(layout, tensors.__getitem__), **options},
             name=name,
             opset=_DOMAIN,
             default_opset=opset18,
@@ -144,7 +148,9 @@ class Template:
         for position, node in enumerate(function_ir.graph.all_nodes()):
             owner = f"{marks.EXACT_SCATTER}.{name}" if node.op_type.startswith("Scatter") else name
             node.name = f"{owner}/{node.op_type}_{position}"  # a runtime's errors quote it
-        return ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {})
+        function = ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {})
+        function.remake = functools.partial(self._instance, layout, options), ()
+        return function
 
 
 class Several(tuple[Any, ...]):

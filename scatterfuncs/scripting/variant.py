@@ -20,10 +20,10 @@ from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import run_function
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.literals.constants import NUMBERS
-from scatterfuncs.scripting.expressions import is_tensor
 from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.template import Layout, Several, Template, arrange, flatten, layout_of
+from scatterfuncs.scripting.tracing import is_tensor
 
 OptionParser = Callable[[str, Any], Any]
 """Takes an option's name and value, and gives the value's canonical form or raises."""
@@ -92,7 +92,11 @@ class Variant(Template):
         complete = super()._canonical(options)
         for name, value in complete.items():
             if is_tensor(value):
-                raise TypeError(f"{self.name}: the option {name} must be known while scripting; got a tensor")
+                got = "a tensor" if value.attribute is None else f"the attribute {value.attribute.name}"
+                raise TypeError(
+                    f"{self.name}: the option {name} must be known while scripting; got {got}. Options are Python "
+                    "values: write one, capture one, or make this function a plain def that a script calls"
+                )
             annotation = self._options[name].annotation
             parser = self._rules.options.get(name) or _PARSERS[getattr(annotation, "__name__", annotation)]
             complete[name] = parser(name, value)

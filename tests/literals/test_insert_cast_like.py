@@ -350,3 +350,24 @@ def test_random_graphs_give_the_results_of_their_well_typed_form(seed):
         assert "CastLike" not in op_types(folded)
         assert run(after, **feeds) == expected
         assert run(folded, **feeds) == expected
+
+
+def test_arithmetic_on_constants_and_sizes_is_cast_where_it_meets_a_tensor():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18]>
+        scale (float16[N] x) => (float16[N] y, float16[N] z) {
+            large = Constant<value_float = 1e5>()
+            root = Sqrt(large)
+            y = Mul(x, root)
+            one = Constant<value_int = 1>()
+            size = Size(x)
+            others = Sub(size, one)
+            z = Div(x, others)
+        }
+    """)
+    x = np.float16([1, 2, 3])
+    mended = insert_cast_like(model)
+    y, z = run(mended, x=x)
+    np.testing.assert_allclose(y, x * 1e5**0.5, rtol=1e-3)
+    np.testing.assert_array_equal(z, x / 2, strict=True)
+    assert insert_cast_like(mended) == mended

@@ -479,7 +479,7 @@ def test_the_error_comes_while_scripting_if_the_type_is_known():
         return A + 300
 
     def shape(A):
-        return op.Shape(A) * 0.5
+        return op.Reshape(A, op.Shape(A) * 0.5)
 
     def index(A):
         return op.Gather(A, 0.5)

@@ -10,7 +10,7 @@ from tests.support import assert_same, runner
 X = np.array([1.0, -2.0, 4.0])
 
 
-def test_the_example_of_the_readme():
+def test_a_script_that_calls_a_variant():
     @sf.script()
     def neighbour_mean(x: FLOAT["N", 2], source: INT64["E"], target: INT64["E"]) -> FLOAT["N", 2]:
         messages = op.Gather(x, source)
@@ -177,7 +177,7 @@ def early_return(x):
 
 
 def item_assignment(x):
-    x[0] = 1
+    x[0][1] = 1
     return x
 
 
@@ -189,8 +189,8 @@ def bad_option(x):
     return sf.scatter_nd(x, x, x, reduction="avg")
 
 
-def floor_division(x):
-    return x // 2
+def method_call(x):
+    return x.sum()
 
 
 def try_statement(x):
@@ -207,10 +207,10 @@ def try_statement(x):
         (unknown_name, "name 'missing' is not defined"),
         (unknown_operator, "opset 18 has no operator Frobnicate"),
         (early_return, "`return` cannot depend on a tensor"),
-        (item_assignment, "can assign only to names"),
+        (item_assignment, r"can assign only to `x` or `x\[i, j\]`"),
         (tensor_as_option, "the option value must be known while scripting"),
         (bad_option, "reduction must be one of none, add"),
-        (floor_division, "has no ONNX form"),
+        (method_call, "got `sum`. Call an op instead"),
         (try_statement, "cannot hold a `try` statement"),
     ],
 )

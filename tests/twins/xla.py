@@ -105,7 +105,7 @@ def batch_positions(counts, stride, *, axis):
 )
 def window_corners(indices, sizes, window, counts, *, dims, mode):
     axes = Axes(dims)
-    strides, limits = strides_of(sizes), sizes - window
+    strides = strides_of(sizes) if axes.indexed or axes.batching else None
     starts = []
     if len(axes.indexed) == 1:
         starts = [op.Reshape(as_index(indices), [-1])]
@@ -117,6 +117,7 @@ def window_corners(indices, sizes, window, counts, *, dims, mode):
         ]
     if mode == "drop" and axes.indexed == [1] and not axes.may_overlap and not axes.batching:
         return op.Clip(starts[0], -1, op.Gather(sizes, 1)) * op.Gather(strides, 1)
+    limits = sizes - window if starts else None
     clipped = [op.Clip(x, 0, op.Gather(limits, d)) for x, d in zip(starts, axes.indexed, strict=True)]
     terms = [x * op.Gather(strides, d) for x, d in zip(clipped, axes.indexed, strict=True)]
     terms = terms or [op.Expand(0, element_count(counts))]

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxscript.values import Opset
 
-from scatterfuncs.scripting.expressions import load
+from scatterfuncs.frontend.semantics import NumpyEvaluator
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.source import Source
 from scatterfuncs.scripting.translate import translate
@@ -19,8 +19,9 @@ def script(
 ) -> Callable[[Callable[..., Any]], ScriptFunction]:
     """Turn a Python function into an ONNX function, as `onnxscript.script` does, with exact literals.
 
-    A literal takes the element type of the tensor that it meets. The body may call the library's variants
-    with their options. Called on arrays, the result runs its exported graph.
+    Operators and subscripts mean what they do in NumPy, and a literal takes the element type of the tensor that
+    it meets. The body may call the library's variants with their options.
+    Called on arrays, the result runs its exported graph.
 
     Args:
         opset: The domain of the function.
@@ -40,9 +41,14 @@ def script(
             raise TypeError(f"script must decorate a Python function; got {function!r}")
         caller = inspect.currentframe().f_back  # type: ignore[union-attr]
         signature = _signature(function, caller.f_locals if caller else {})
-        bindings = {name: load(name) for name in signature.parameters}
         function_ir = translate(
-            function, signature, bindings, name=function.__name__, opset=domain, default_opset=default_opset
+            function,
+            signature,
+            dict,
+            name=function.__name__,
+            opset=domain,
+            default_opset=default_opset,
+            semantics=NumpyEvaluator,
         )
         function_ir.doc_string = inspect.getdoc(function)
         return ScriptFunction(domain, function, signature, function_ir, kwargs)
