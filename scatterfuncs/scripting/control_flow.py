@@ -33,6 +33,7 @@ def branch(
         with tracer.subgraph(name) as graphs[name]:
             arms.append(arm())
     tracer.location = location
+    tracer.name(condition, "cond")
     tracer.node("If", [condition], graphs, outputs=0)
     node = tracer.graph[-1]
     if condition.is_static:
@@ -46,7 +47,7 @@ def branch(
             dtypes = set()
             for graph, value in zip(graphs.values(), pair, strict=True):
                 with tracer.inside(graph):
-                    dtypes.add(tracer.output(value, "result").dtype)
+                    dtypes.add(tracer.output(value, name.replace(" ", "_")).dtype)
             result = tracer.results(node, len(node.outputs) + 1)[-1]
             result.dtype = dtypes.pop() if len(dtypes) == 1 else None
             result.is_shape = any(is_tensor(value) and value.is_shape for value in pair)
@@ -76,6 +77,9 @@ def loop(
         tracer.location,
         [None if count is None else tracer.tensor(count), tracer.tensor(condition)],
     )
+    for start, stem in zip(starts, ("loop_bound", "running" if count is None else "start"), strict=True):
+        if start is not None:
+            tracer.name(start, stem)
     body = ir.Graph([], [], nodes=[], name="loop_body")
     with tracer.inside(body):
         counters = [tracer.input("turn", ir.DataType.INT64), tracer.input("running", ir.DataType.BOOL)]
@@ -89,6 +93,7 @@ def loop(
                 f"{name} must be a tensor or a number before the loop at {location}; got {got}"
             )
         start = tracer.tensor(value)
+        tracer.name(start, name)
         starts.append(start)
         with tracer.inside(body):
             return dataclasses.replace(tracer.input(name, start.dtype), is_shape=start.is_shape)
@@ -110,7 +115,7 @@ def loop(
     state = {name: enter(name, before[name]) for name in sorted(before)}
     with tracer.inside(body):
         again, after = turn(counters[0], counters[1], dict(state))
-        tracer.output(again, "again")
+        tracer.output(again, "cond_out")
     tracer.location = location
     tracer.node("Loop", starts, {"body": body}, outputs=0)
     node = tracer.graph[-1]

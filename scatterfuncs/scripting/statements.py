@@ -200,6 +200,7 @@ class _Interpreter:
             stop, again = inner._loop_body(statement), inner._condition(statement.test)
             if stop is not None:
                 again = self._tracer.op("And", again, self._tracer.op("Not", stop))
+            self._tracer.name(again := self._tracer.tensor(again), "running")
             return self._tracer.op("Identity", again), dict(inner._variables)
 
         self._loop(statement, None, self._condition(statement.test), turn)

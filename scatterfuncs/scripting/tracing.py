@@ -15,6 +15,7 @@ from onnxscript.values import Op
 
 from scatterfuncs import marks
 from scatterfuncs.analysis.element_types import output_types
+from scatterfuncs.analysis.operator_types import subgraphs
 from scatterfuncs.literals import script_marks
 from scatterfuncs.scripting.literals import is_literal, literal_array
 
@@ -77,26 +78,18 @@ class Tracer:
         self.labels: dict[int, str] = {}
         """The name by which a captured array was first read, by its `id`."""
         self._located = located
-        self._names: set[str] = set()
         self._unnamed: set[ir.Value] = set()
-        self._numbers, self._node_numbers = itertools.count(), itertools.count()
+        self._node_numbers, self._output_numbers = itertools.count(), itertools.count()
         self._arrays: dict[int, tuple[object, ir.TensorProtocol]] = {}
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._names:
-            name = f"{stem}_{next(self._numbers)}"
-        self._names.add(name)
-        return name
 
     def name(self, tensor: Traced, stem: str) -> None:
         """Name a result after the first variable that holds it."""
         if tensor.value in self._unnamed:
             self._unnamed.remove(tensor.value)
-            tensor.value.name = self.fresh(stem)
+            tensor.value.name = stem
 
     def input(self, name: str, dtype: ir.DataType | None = None) -> Traced:
-        self.graph.inputs.append(ir.Value(name=self.fresh(name)))
+        self.graph.inputs.append(ir.Value(name=name))
         return Traced(self.graph.inputs[-1], dtype)
 
     def output(self, result: Any, stem: str) -> Traced:
@@ -178,6 +171,27 @@ class Tracer:
         node.resize_outputs(count)
         for value in node.outputs:
             if value.name is None:
-                value.name = self.fresh("const" if node.op_type == "Constant" else "tmp")
+                value.name = "const" if node.op_type == "Constant" else "tmp"
                 self._unnamed.add(value)
-        return [Traced(value) for value in node.outputs]
+        results = [Traced(value) for value in node.outputs]
+        for result in results if count > 1 and "callee" in node.meta else ():
+            self.name(result, f"output_{next(self._output_numbers)}")
+        return results
+
+
+def number_names(graph: ir.Graph) -> None:
+    """Make the names of values unique as onnxscript does, since programs fetch a model's outputs by them."""
+    taken, numbers = set[str | None](), itertools.count()
+
+    def values(graph: ir.Graph) -> Iterator[ir.Value]:
+        yield from graph.inputs
+        for node in graph:
+            for body in subgraphs(node):
+                yield from values(body)
+            yield from node.outputs
+
+    for value in values(graph):
+        stem = value.name
+        while value.name in taken:
+            value.name = f"{stem}_{next(numbers)}"
+        taken.add(value.name)

@@ -20,7 +20,7 @@ from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
 from scatterfuncs.scripting.signatures import declare_results, parameter
 from scatterfuncs.scripting.source import Source
 from scatterfuncs.scripting.statements import run_body
-from scatterfuncs.scripting.tracing import Traced, Tracer
+from scatterfuncs.scripting.tracing import Traced, Tracer, number_names
 
 IN_PLACE = "scatterfuncs.in_place"
 """In the `meta` of a function that returns a number with no type yet: its source and the names that it saw."""
@@ -76,6 +76,7 @@ def _opset_named(definition: ast.FunctionDef, environment: Mapping[str, Any]) ->
 
 def _finish(graph: ir.Graph, version: int) -> None:
     prune(graph)
+    number_names(graph)
     start_loops(graph)
     graph.opset_imports[""] = version
     for node in graph.all_nodes():

@@ -218,3 +218,19 @@ def test_what_cannot_be_scripted_is_reported_with_its_line(function, message):
     with pytest.raises(sf.ScriptError, match=message) as caught:
         sf.script()(function)
     assert str(caught.value).startswith(f"{__file__}:{function.__code__.co_firstlineno + 1}: ")
+
+
+def test_outputs_keep_the_names_that_onnxscript_gives():
+    def body(x: FLOAT[3], c: BOOL, n: INT64):
+        y = op.Abs(op.Neg(x)) + op.Relu(x)
+        x = op.Relu(y)
+        if c:
+            z = x + y
+        else:
+            z = x
+        for _ in range(n):
+            y = y + z
+        return x, z, y, y * x
+
+    ours, theirs = (script()(body).to_function_proto().output for script in (sf.script, onnxscript.script))
+    assert ours == theirs
