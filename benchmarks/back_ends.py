@@ -1,106 +1,79 @@
-"""Print the table of what runs on OpenVINO, for docs/export.md.
+"""Print the table of what runs on which back end, for docs/back-ends.md.
 
-Run from the repository's root, with the `openvino` extra: python -m benchmarks.back_ends [--verbose]
+Run from the repository's root, with the extra `back-ends`: python -m benchmarks.back_ends FOLDER [BACK_END ...]
+
+The back ends that no extra has are installed into FOLDER on first use, with pip and npm: about 1.2 GB.
 """
 
 import argparse
 import collections
-import concurrent.futures
-import importlib.metadata
-import multiprocessing
+import os
+import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
+from tests.back_ends.trials import BackEnd, trials, trials_with_nan
 
-
-def on_openvino(model, arrays):
-    # Without this module OpenVINO falls back to a stub that reports nothing.
-    sys.modules["openvino_telemetry"] = None
-    import openvino
-
-    core = openvino.Core()
-    # On some processors the default is bfloat16.
-    compiled = core.compile_model(core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return np.array(compiled(arrays)[0])
-
-
-class Isolated:
-    """Runs OpenVINO in another process, which may crash or hang."""
-
-    def __init__(self):
-        self.pool = None
-
-    def run(self, model, arrays):
-        self.pool = self.pool or concurrent.futures.ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn")
-        )
-        try:
-            return self.pool.submit(on_openvino, model.SerializeToString(), arrays).result(timeout=60)
-        except (concurrent.futures.BrokenExecutor, TimeoutError):
-            for worker in multiprocessing.active_children():
-                worker.kill()
-            self.close()
-            raise
-
-    def close(self):
-        if self.pool:
-            self.pool.shutdown()
-        self.pool = None
+# Each one's name in the table, the targets to try, and what to install for it.
+BACK_ENDS = {
+    "tract": ("tract", ["plain", "portable"], []),
+    "openvino": ("OpenVINO", ["plain", "portable"], []),
+    "mnn": ("MNN", ["portable"], []),
+    "tvm": ("TVM", ["native"], ["apache-tvm", "onnx"]),
+    "web": ("onnxruntime-web", ["plain"], ["onnxruntime-web"]),
+    "onnxruntime": ("onnxruntime 1.17", ["plain"], ["onnxruntime==1.17.3", "numpy<2"]),
+    "iree": ("IREE", ["portable"], ["iree-base-compiler", "iree-base-runtime", "onnx"]),
+}
 
 
-def outcome(runtime, combination):
-    """One word for the table, and the detail behind it."""
-    from tests.export.matrix import assert_same
+def installed(name, folder):
+    """The Python that runs the back end's worker."""
+    packages, home = BACK_ENDS[name][2], folder.resolve() / name
+    if name == "web":
+        os.environ["NODE_PATH"] = str(home / "node_modules")
+        if not home.exists():
+            subprocess.run(["npm", "install", "--silent", "--prefix", home, *packages], check=True)
+    elif packages and not home.exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True)
+    return home / "bin/python" if packages else sys.executable
 
-    arrays = combination.case.arrays(combination.dtype)
-    model, expected = combination.export(), combination.case.function()(*arrays)
-    try:
-        result = runtime.run(model, arrays)
-    except (concurrent.futures.BrokenExecutor, TimeoutError) as error:
-        return "crashed", repr(error)
-    except Exception as error:
-        return "refused", str(error)
-    try:
-        assert_same(result, expected)
-    except AssertionError as error:
-        only_nan = result.shape == expected.shape and np.all((result == expected) | np.isnan(expected))
-        return "lost NaN" if only_nan else "wrong", str(error)
-    return "right", ""
+
+def cell(back_end, chosen):
+    """How many are right, and how many went each other way. Those are listed on stderr."""
+    counts = collections.Counter()
+    for trial in chosen:
+        word, detail = back_end.outcome(trial)
+        counts[word] += 1
+        if word != "right":
+            print(f"{trial}: {word}: {detail[:300]}", file=sys.stderr)
+    right = counts.pop("right", 0)
+    return ", ".join(
+        [f"{right} of {len(chosen)}", *(f"{count} {word}" for word, count in sorted(counts.items()))]
+    )
 
 
 def main():
-    from tests.export.matrix import CASES, TARGETS, Combination
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--verbose", action="store_true", help="print each failure to stderr")
-    parser.add_argument("--only", default="", help="only the cases whose name holds this")
-    parser.add_argument("--opset", type=int, default=18)
-    parser.add_argument("--dtype", type=np.dtype, default="float32")
-    parser.add_argument("--keep-functions", action="store_true", help="export without inline=True")
-    parser.add_argument("--symbolic", action="store_true", help="export with unknown sizes")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", metavar="BACK_END", nargs="*", help=f"any of {', '.join(BACK_ENDS)}")
     given = parser.parse_args()
-    runtime = Isolated()
-    table = collections.defaultdict(lambda: collections.defaultdict(lambda: collections.defaultdict(list)))
-    for case in (case for case in CASES if given.only in str(case) and given.dtype in case.dtypes):
-        for target in TARGETS:
-            combination = Combination(
-                case, given.opset, target, not given.keep_functions, given.dtype, given.symbolic
-            )
-            word, detail = outcome(runtime, combination)
-            table[case.variant][target][word].append(str(case).partition("-")[2])
-            if detail and given.verbose:
-                print(f"{combination}: {word}: {' '.join(detail.split())[:700]}", file=sys.stderr)
-    runtime.close()
-    print(f"OpenVINO {importlib.metadata.version('openvino')}, opset {given.opset}, {given.dtype}\n")
-    print("| Variant | " + " | ".join(f"`{target}`" for target in TARGETS) + " |\n" + "|---" * 4 + "|")
-    for variant, targets in table.items():
-        cells = [
-            "; ".join(
-                word if len(words) == 1 else f"{word}: {', '.join(names)}" for word, names in words.items()
-            )
-            for words in targets.values()
-        ]
-        print(f"| `{variant}` | {' | '.join(cells)} |")
+    if unknown := [name for name in given.names if name not in BACK_ENDS]:
+        parser.error(f"BACK_END must be one of {', '.join(BACK_ENDS)}; got {unknown[0]}")
+    print("| Back end | Target | Fixed shapes | With a NaN | Symbolic sizes |\n" + "|---" * 5 + "|")
+    for name in given.names or BACK_ENDS:
+        title, targets, _ = BACK_ENDS[name]
+        with BackEnd(name, installed(name, given.folder)) as back_end:
+            for target in targets:
+                columns = trials(target), trials_with_nan(target), trials(target, ["float32"], symbolic=True)
+                print(
+                    f"| {title} | `{target}` |",
+                    " | ".join(cell(back_end, c) for c in columns),
+                    "|",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def function_library(
         model.graph.append(ir.node(function.name, [], domain=function.domain))
     for key, function in list(model.functions.items()):
         reduction = (marks.options_of(function) or {}).get("reduction", "add")
-        if marks.template_of(function) in portable.RULES and (
+        if marks.template_of(function) in portable.REDUCING and (
             target == "portable" or not has_reduction(opset, reduction)
         ):
             model.functions[key] = _portable_step(model, function)
@@ -46,7 +46,7 @@ def function_library(
 
 def _portable_step(model: ir.Model, step: ir.Function) -> ir.Function:
     build = FoldingBuilder(
-        model.functions, {str(value.name): Fact() for value in step.inputs}, portable.RULES
+        model.functions, {str(value.name): Fact() for value in step.inputs}, portable.REDUCING
     )
     function = build.finish({str(step.outputs[0].name): build.call(step, build.inputs)[0]})
     function.name, function.doc_string = step.name, step.doc_string

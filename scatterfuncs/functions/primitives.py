@@ -93,6 +93,12 @@ def finite_or_zero(x: Tensor) -> Tensor:
 
 
 @template
+def exp_or_nan(x: Tensor) -> Tensor:
+    """Exp, which on some back ends turns NaN into a number."""
+    return op.Where(x <= math.inf, op.Exp(x), x)
+
+
+@template
 def softmax_rows(
     values: Tensor, index: Tensor, size: Tensor, *, axis: int, log: bool, sorted_indices: bool = False
 ) -> Tensor:
@@ -105,7 +111,7 @@ def softmax_rows(
     # A NaN that the maximum loses still reaches the sum.
     largest = reduce_at(lowest, ids, rows, reduction="max", keep_nan=False, **place)
     shifted = rows - gather_at(finite_or_zero(largest), ids, axis=axis)
-    exponentials = op.Exp(shifted)
+    exponentials = exp_or_nan(shifted)
     sums = reduce_at(zeros, ids, exponentials, reduction="add", **place)
     sums = op.Where(sums == 0, 1, sums)  # a segment of -inf alone
     dropped = (ids < 0) | (ids == size)

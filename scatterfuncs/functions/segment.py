@@ -19,7 +19,7 @@ from scatterfuncs.functions.shapes import (
     size_along,
 )
 from scatterfuncs.functions.statistics import segment_deviation, segment_logsumexp, segment_position
-from scatterfuncs.functions.steps import count_at
+from scatterfuncs.functions.steps import count_at, running_total
 from scatterfuncs.scripting import Tensor, template, variant
 
 _OF_FLOATS = ("var", "std", "logsumexp")
@@ -218,6 +218,6 @@ def segment_csr(
     rising = op.Concat([0], bounds, axis=0) <= op.Concat(bounds, length, axis=0)
     bounds = require(bounds, rising, that="pointers rise within the length of values")
     # A position's id is the number of pointers at or before it, less one.
-    ids = op.CumSum(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), 0) - 1
+    ids = running_total(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), bounds) - 1
     options = {"reduction": reduction, "axis": axis, "empty": empty, "correction": correction}
     return segment_reduce(values, ids, op.Shape(bounds) - 1, **options, sorted_indices=True)

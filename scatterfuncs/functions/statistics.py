@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.primitives import clip_ids, drop_spare, finite_or_zero, segment_rows
+from scatterfuncs.functions.primitives import clip_ids, drop_spare, exp_or_nan, finite_or_zero, segment_rows
 from scatterfuncs.functions.shapes import align_index, count_to, shape_with, size_along
 from scatterfuncs.functions.steps import count_at, gather_at
 from scatterfuncs.scripting import Tensor, template
@@ -21,7 +21,7 @@ def segment_logsumexp(
     place = {"axis": axis, "sorted_indices": sorted_indices}
     ids, rows = clip_ids(index, values, size, axis=axis), size + 1
     shifts = finite_or_zero(segment_rows(values, index, rows, reduction="max", keep_nan=False, **place))
-    exponentials = op.Exp(values - gather_at(shifts, ids, axis=axis))
+    exponentials = exp_or_nan(values - gather_at(shifts, ids, axis=axis))
     result = op.Log(segment_rows(exponentials, index, rows, reduction="add", **place)) + shifts
     if empty == "zero":
         result = op.Where(count_at(ids, shape_with(ids, rows, axis=axis), axis=axis) == 0, 0, result)

@@ -66,6 +66,18 @@ def reduce_at(
 
 
 @template
+def widen_remainders(x: Tensor, updates: Tensor) -> Tensor:
+    """`x` in a type that holds a sum of remainders, each less than the number of `updates`."""
+    return op.Cast(x, to=INT64.dtype)
+
+
+@template
+def running_total(counts: Tensor, counted: Tensor) -> Tensor:
+    """The sums of `counts` up to each position of the last axis, as int64. None exceeds the size of `counted`."""
+    return op.CumSum(op.Cast(counts, to=INT64.dtype), -1)
+
+
+@template
 def average_at(
     data: Tensor,
     index: Tensor,
@@ -86,9 +98,14 @@ def average_at(
         # Quotients and remainders are summed apart, since neither sum can overflow.
         shares = gather_at(divisors, index, **place)
         own, others = data / divisors, updates / shares
-        rests = [op.Cast(rest, to=INT64.dtype) for rest in (data - own * divisors, updates - others * shares)]
+        rests = [
+            widen_remainders(rest, updates) for rest in (data - own * divisors, updates - others * shares)
+        ]
         rest = reduce_at(rests[0], index, rests[1], **add)
-        mean = reduce_at(own, index, others, **add) + op.CastLike((rest - rest % counts) / counts, data)
+        # Not by Mod, whose sign some back ends get wrong.
+        share = rest / op.CastLike(counts, rest)
+        share = op.Where(share * op.CastLike(counts, rest) > rest, share - op.CastLike(1, rest), share)
+        mean = reduce_at(own, index, others, **add) + op.CastLike(share, data)
     return mean
 
 

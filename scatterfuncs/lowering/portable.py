@@ -7,13 +7,24 @@ is unrolled if the number of updates is fixed and is a Loop if not.
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
-from scatterfuncs.lowering.rows import COMBINERS, count_to, failures, identity, product, row_index, shape_with
+from scatterfuncs.lowering.rows import (
+    COMBINERS,
+    count_to,
+    failures,
+    gather_rows,
+    identity,
+    product,
+    row_index,
+    row_numbers_by_strides,
+    shape_with,
+)
 
 MOST_DENSE = 2**16
 """The most elements in a tensor with an entry for each pair of an update and a row."""
@@ -68,6 +79,14 @@ def _count(build: FoldingBuilder, call: Call) -> ir.Value:
         end = _write(build, zeros, keys, _run_edges(build, keys, last=True), build.Add(positions, 1), size)
         counts = build.Sub(end, first)
     return build.Reshape(counts, shape, allowzero=1)
+
+
+def _gather(build: FoldingBuilder, call: Call) -> ir.Value:
+    """MNN crashes on a negative index in GatherElements."""
+    table, index = call.inputs
+    size = build.Gather(build.Shape(table), call.options["axis"])
+    wrapped = Call(call.definition, [table, build.Where(build.Less(index, 0), build.Add(index, size), index)])
+    return gather_rows(build, wrapped) or build.inline(call.definition, wrapped.inputs)[0]
 
 
 def _checked(build: FoldingBuilder, ids: ir.Value, size: ir.Value, *shapes: ir.Value) -> ir.Value:
@@ -139,9 +158,11 @@ def _reduce_by_scan(build: FoldingBuilder, rows: _Rows, reduction: str, *, uniqu
     keys, merged, count = rows.ids, rows.updates, build.Shape(rows.ids)
     if not unique:
         keys, order = _sort(build, keys)
+        if reduction == "none" and build[order].array is None:
+            order = _scan(build, keys, order, "max", 0, 0)  # OpenVINO's TopK does not keep ties in order
         merged = build.Gather(merged, order, axis=rows.axis)
     if reduction != "none":
-        merged = merged if unique else _scan(build, keys, merged, rows, reduction)
+        merged = merged if unique else _scan(build, keys, merged, reduction, rows.axis, rows.trailing)
         merged = _combine(build, build.Gather(rows.data, keys, axis=rows.axis), merged, reduction)
     places = build.Add(count_to(build, count), rows.size)
     if unique:
@@ -181,15 +202,17 @@ def _write(
     return build.Slice(build.ScatterElements(table, build.Where(chosen, keys, spare), values), [0], size)
 
 
-def _scan(build: FoldingBuilder, keys: ir.Value, values: ir.Value, rows: _Rows, reduction: str) -> ir.Value:
+def _scan(
+    build: FoldingBuilder, keys: ir.Value, values: ir.Value, reduction: str, axis: int, trailing: int
+) -> ir.Value:
     """Each row of `values` combined with all before it in its run, by doubling the distance."""
     positions = count_to(build, build.Shape(keys))
 
     def step(values: ir.Value, distance: ir.Value | int) -> ir.Value:
         earlier = build.Max(build.Sub(positions, distance), 0)
         apart = build.Or(build.Less(positions, distance), build.Less(build.Gather(keys, earlier), keys))
-        merged = _combine(build, build.Gather(values, earlier, axis=rows.axis), values, reduction)
-        return build.Where(_with_trailing(build, apart, rows.trailing), values, merged)
+        merged = _combine(build, build.Gather(values, earlier, axis=axis), values, reduction)
+        return build.Where(_with_trailing(build, apart, trailing), values, merged)
 
     if isinstance(count := build[keys].size, int):
         for doubling in range(max(count - 1, 0).bit_length()):
@@ -210,11 +233,18 @@ def _with_trailing(build: FoldingBuilder, mask: ir.Value, count: int) -> ir.Valu
 def _combine(build: FoldingBuilder, a: ir.Value, b: ir.Value, reduction: str) -> ir.Value:
     combine: Callable[..., ir.Value] = getattr(build, COMBINERS[reduction])
     dtype = build[a].dtype
-    if reduction in ("add", "mul") or (dtype is not None and not dtype.is_floating_point()):
+    if reduction in ("add", "mul") or dtype is None:
         return combine(a, b)
+    if not dtype.is_floating_point():
+        # MNN takes the Max and Min of integers by way of floats.
+        return build.Where(build.Less(a, b), *((b, a) if reduction == "max" else (a, b)))
     # Some back ends' Max and Min lose NaN, and some have no IsNaN.
     magnitude = build.Add(build.Abs(a), build.Abs(b))
-    return build.Where(build.Not(build.Equal(magnitude, magnitude)), magnitude, combine(a, b))
+    zero, infinity = (build.constant(x, dtype) for x in (0, math.inf))
+    return build.Sub(combine(a, b), build.Where(build.LessOrEqual(magnitude, infinity), zero, magnitude))
 
 
-RULES: dict[str, Rule] = {"reduce_at": _reduce, "count_at": _count}
+REDUCING: dict[str, Rule] = {"reduce_at": _reduce, "count_at": _count}
+"""For the steps whose definitions need `reduction`."""
+
+RULES: dict[str, Rule] = {**REDUCING, "gather_at": _gather, "row_numbers": row_numbers_by_strides}

@@ -6,7 +6,7 @@ import math
 
 import onnx_ir as ir
 
-from scatterfuncs.lowering.builder import Call, FoldingBuilder
+from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 
 COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
@@ -75,3 +75,29 @@ def row_numbers_by_strides(build: FoldingBuilder, call: Call) -> ir.Value | None
     # An entry that is out of range makes a row number that is.
     terms = build.Where(inside, build.Mul(wrapped, strides), total)
     return build.Reshape(build.ReduceSum(terms, [-1], keepdims=0), [-1])
+
+
+def remainders_as_they_are(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """The remainders of few updates cannot overflow int32. tract cannot add up what was cast to int64."""
+    x, updates = call.inputs
+    count = build[updates].size
+    return x if isinstance(count, int) and (count + 1) ** 2 < 2**31 else None
+
+
+def running_total_in_floats(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """TensorRT's and tract's CumSum want floats, which count exactly up to 2**24."""
+    counts, counted = call.inputs
+    if not isinstance(most := build[counted].size, int) or most > 2**24:
+        return None
+    return build.Cast(
+        build.CumSum(build.Cast(counts, to=int(ir.DataType.FLOAT)), (build[counts].rank or 0) - 1),
+        to=int(ir.DataType.INT64),
+    )
+
+
+SHARED_RULES: dict[str, Rule] = {
+    "gather_at": gather_rows,
+    "running_total": running_total_in_floats,
+    "widen_remainders": remainders_as_they_are,
+}
+"""Those of every target."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def simplify(build: FoldingBuilder, node: ir.Node, value: ir.Value) -> ir.Value | None:
     """A value that equals the node's output `value`, or None if there is no simpler one."""
     fact = build[value]
-    if node.op_type == "Constant":
+    if node.op_type == "Constant" and "value" in node.attributes:  # TVM reads no other form
         return None
     if fact.array is not None and fact.array.size <= SMALL:
         return build.constant(fact.array)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from scatterfuncs.lowering import native, portable
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.onnxruntime.sorted_rows import reduce_rows
-from scatterfuncs.lowering.rows import gather_rows, row_numbers_by_strides
+from scatterfuncs.lowering.rows import SHARED_RULES, row_numbers_by_strides
 
 _FIRST_OPSET = {"none": 0, "add": 16, "mul": 16, "max": 18, "min": 18}
 _MOST_TABLED_ROWS = 2**12
@@ -26,7 +26,7 @@ _RULES: dict[str, dict[str, Rule]] = {
     "onnxruntime": {"reduce_at": reduce_rows, "row_numbers": _row_numbers},
     "plain": {},
     "native": native.RULES,
-    "portable": {**portable.RULES, "row_numbers": row_numbers_by_strides},
+    "portable": portable.RULES,
 }
 TARGETS = tuple(_RULES)
 
@@ -50,15 +50,15 @@ def rules_for(target: str, opset: int) -> dict[str, Rule]:
     def in_opset(name: str) -> Rule:
         def rule(build: FoldingBuilder, call: Call) -> ir.Value | None:
             reduction = call.options.get("reduction", "add")
-            chosen = (own if has_reduction(opset, reduction.replace("mean", "add")) else portable.RULES).get(
-                name
-            )
+            chosen = (
+                own if has_reduction(opset, reduction.replace("mean", "add")) else portable.REDUCING
+            ).get(name)
             return chosen and chosen(build, call)
 
         return rule
 
     return {
-        "gather_at": gather_rows,
+        **SHARED_RULES,
         **own,
-        **{name: in_opset(name) for name in (*portable.RULES, "scatter_nd")},
+        **{name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")},
     }

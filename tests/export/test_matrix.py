@@ -12,7 +12,6 @@ import pytest
 from onnxscript import DOUBLE, INT64
 
 import scatterfuncs as sf
-from benchmarks.back_ends import on_openvino
 from scatterfuncs.export.linking import link
 from tests.export.matrix import OPSETS, check_form, sample
 from tests.running import assert_gives
@@ -100,22 +99,3 @@ def test_exports_are_the_same_bytes_in_another_process():
         check=True,
     )
     assert other.stdout.strip() == digest()
-
-
-def test_portable_target_runs_on_openvino(monkeypatch):
-    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # it then reports nothing
-    pytest.importorskip("openvino")
-    add = sf.scatter_nd.function(reduction="add")
-    data = DATA.astype(np.float32)
-    model = sf.to_model(add, data, INDICES, data, target="portable", inline=True)
-    result = on_openvino(model.SerializeToString(), [data, INDICES, data])
-    np.testing.assert_array_equal(result, [[4, 2], [3, 4], [11, 10]])
-
-
-def test_a_statistic_of_segments_is_right_on_openvino(monkeypatch):
-    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)
-    pytest.importorskip("openvino")
-    arrays = [np.log(np.float32([[1, 3], [5, 5], [3, 1]])), np.array([0, 1, 0]), np.array(2)]
-    model = sf.to_model(sf.segment_softmax.function(), *arrays, target="native", inline=True)
-    result = on_openvino(model.SerializeToString(), arrays)
-    np.testing.assert_allclose(result, [[0.25, 0.75], [1, 1], [0.75, 0.25]], rtol=1e-6)

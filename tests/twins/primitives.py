@@ -56,6 +56,11 @@ def finite_or_zero(x):
     return op.Where(magnitude < op.CastLike(math.inf, magnitude), x, op.CastLike(0, x))
 
 
+@twin(one_tensor, types=FLOATS)
+def exp_or_nan(x):
+    return op.Where(x <= op.CastLike(math.inf, x), op.Exp(x), x)
+
+
 @twin(segments, *cases(axis=[0], log=[False, True]), types=("float16", "float64"))
 def softmax_rows(values, index, size, *, axis, log):
     ids, members = clip_ids(index, values, size, axis=axis), widened(values)
@@ -65,7 +70,7 @@ def softmax_rows(values, index, size, *, axis, log):
     )
     largest = reduce_at(lowest, ids, members, axis=axis, reduction="max", keep_nan=False)
     shifted = members - gather_at(finite_or_zero(largest), ids, axis=axis)
-    exponentials = op.Exp(shifted)
+    exponentials = exp_or_nan(shifted)
     sums = reduce_at(zeros, ids, exponentials, axis=axis, reduction="add")
     sums = op.Where(sums == op.CastLike(0, sums), op.CastLike(1, sums), sums)
     dropped = (ids < op.CastLike(0, ids)) | (ids == size)

@@ -1,10 +1,18 @@
 from tests.twins.builder import op, twin
 from tests.twins.element_types import widened
 from tests.twins.guards import as_index, require
-from tests.twins.primitives import clip_ids, drop_spare, finite_or_zero, one_more, segment_rows, softmax_rows
+from tests.twins.primitives import (
+    clip_ids,
+    drop_spare,
+    exp_or_nan,
+    finite_or_zero,
+    one_more,
+    segment_rows,
+    softmax_rows,
+)
 from tests.twins.samples import FLOATS, cases, ints, segments, values
 from tests.twins.shapes import align_index, concat, count_to, shape_with, size_along
-from tests.twins.steps import count_at, gather_at
+from tests.twins.steps import count_at, gather_at, running_total
 
 FIRST_AXIS = {"axis": [0], "sorted_indices": [False]}
 
@@ -13,7 +21,7 @@ FIRST_AXIS = {"axis": [0], "sorted_indices": [False]}
 def segment_logsumexp(values, index, size, *, axis, empty, sorted_indices=False):
     ids, rows = clip_ids(index, values, size, axis=axis), one_more(size)
     shifts = finite_or_zero(segment_rows(values, index, rows, axis=axis, reduction="max", keep_nan=False))
-    exponentials = op.Exp(values - gather_at(shifts, ids, axis=axis))
+    exponentials = exp_or_nan(values - gather_at(shifts, ids, axis=axis))
     result = op.Log(segment_rows(exponentials, index, rows, axis=axis, reduction="add")) + shifts
     if empty == "zero":
         counts = count_at(ids, shape_with(ids, rows, axis=axis), axis=axis)
@@ -96,5 +104,5 @@ def segment_argmin(values, index, size):
 def segment_csr(values, pointers):
     length, bounds = size_along(values, axis=0), as_index(pointers)
     bounds = require(bounds, concat([0], bounds) <= concat(bounds, length), that="pointers rise")
-    ids = op.CumSum(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), 0) - 1
+    ids = running_total(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), bounds) - 1
     return segment_reduce(values, ids, op.Shape(bounds) - 1, reduction="add")

@@ -49,6 +49,16 @@ def reduce_at(data, index, updates, *, axis, reduction, broadcast=True, keep_nan
     )
 
 
+@twin(lambda dtype: aligned_rows(dtype)[::2], types=("int32", "uint64"))
+def widen_remainders(x, updates):
+    return op.Cast(x, to=INT64)
+
+
+@twin(lambda dtype: ((INDEX == 2).astype(dtype), INDEX), types=("bool", "int64"))
+def running_total(counts, counted):
+    return op.CumSum(op.Cast(counts, to=INT64), -1)
+
+
 @twin(lambda dtype: (*aligned_rows(dtype), ints(2, 1, 4, 2)[:, None]), *cases(**PLACES))
 def average_at(data, index, updates, counts, *, axis, broadcast=True):
     place, divisors = {"axis": axis, "broadcast": broadcast}, op.CastLike(counts, data)
@@ -59,8 +69,12 @@ def average_at(data, index, updates, counts, *, axis, broadcast=True):
     def of_integers():
         shares = gather_at(divisors, index, **place)
         own, others = data / divisors, updates / shares
-        rest = total(op.Cast(data - own * divisors, to=INT64), op.Cast(updates - others * shares, to=INT64))
-        return total(own, others) + op.CastLike((rest - rest % counts) / counts, data)
+        rest = total(
+            *(widen_remainders(x, updates) for x in (data - own * divisors, updates - others * shares))
+        )
+        share = rest / op.CastLike(counts, rest)
+        share = op.Where(share * op.CastLike(counts, rest) > rest, share - op.CastLike(1, rest), share)
+        return total(own, others) + op.CastLike(share, data)
 
     return branch(is_float(data), lambda: total(data, updates) / divisors, of_integers)
 

@@ -15,7 +15,7 @@ from tests.twins.shapes import (
     shape_with,
     size_along,
 )
-from tests.twins.steps import count_at, merge_at
+from tests.twins.steps import count_at, merge_at, running_total
 
 
 @twin(lambda dtype: (values(dtype, 1)[0],))
@@ -49,8 +49,8 @@ def scatter_reduce(input, index, src, *, dim, reduction, include_self):
 def masked_scatter(input, mask, source):
     data = op.Expand(input, op.Shape(mask))
     chosen = op.Reshape(op.Expand(mask, op.Shape(data)), [-1])
-    taken = op.CumSum(op.Cast(chosen, to=INT64), 0, exclusive=1)
-    picks = op.Where(chosen, taken + op.Shape(chosen), count_to(op.Shape(chosen)))
+    taken = running_total(chosen, chosen) + (op.Shape(chosen) - 1)
+    picks = op.Where(chosen, taken, count_to(op.Shape(chosen)))
     both = concat(op.Reshape(data, [-1]), op.Reshape(source, [-1]))
     return reshape(op.GatherElements(both, picks), op.Shape(data))
 

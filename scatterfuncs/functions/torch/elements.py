@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import onnx_ir as ir
-from onnxscript import INT64, opset18 as op
+from onnxscript import opset18 as op
 
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
@@ -16,7 +16,7 @@ from scatterfuncs.functions.shapes import (
     count_to,
     size_along,
 )
-from scatterfuncs.functions.steps import merge_at
+from scatterfuncs.functions.steps import merge_at, running_total
 from scatterfuncs.functions.torch.shapes import (
     at_least_vector,
     broadcast_shapes,
@@ -118,7 +118,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     data = op.Expand(input, op.Shape(mask))
     chosen = op.Reshape(op.Expand(mask, op.Shape(data)), [-1])
     # Each element is picked from the data followed by the source, so a source that is too short fails the run.
-    taken = op.CumSum(op.Cast(chosen, to=INT64.dtype), 0, exclusive=1)
-    picks = op.Where(chosen, taken + op.Shape(chosen), count_to(op.Shape(chosen)))
+    taken = running_total(chosen, chosen) + (op.Shape(chosen) - 1)
+    picks = op.Where(chosen, taken, count_to(op.Shape(chosen)))
     both = op.Concat(op.Reshape(data, [-1]), op.Reshape(source, [-1]), axis=0)
     return op.Reshape(op.GatherElements(both, picks), op.Shape(data), allowzero=1)
