@@ -238,8 +238,8 @@ def _combine(build: FoldingBuilder, a: ir.Value, b: ir.Value, reduction: str) ->
     if not dtype.is_floating_point():
         # MNN takes the Max and Min of integers by way of floats.
         return build.Where(build.Less(a, b), *((b, a) if reduction == "max" else (a, b)))
-    # Some back ends' Max and Min lose NaN, and some have no IsNaN.
-    magnitude = build.Add(build.Abs(a), build.Abs(b))
+    # Some back ends' Max, Min and Abs lose NaN, and some have no IsNaN.
+    magnitude = build.Add(build.Mul(a, a), build.Mul(b, b))
     zero, infinity = (build.constant(x, dtype) for x in (0, math.inf))
     return build.Sub(combine(a, b), build.Where(build.LessOrEqual(magnitude, infinity), zero, magnitude))
 

@@ -27,7 +27,6 @@ RUNS = [
         (name, t)
         for name, target in (("tract", "plain"), ("openvino", "plain"), ("mnn", "portable"))
         for t in trials_with_nan(target)
-        if not (name == "mnn" and "arg" in str(t))  # MNN takes NaN to equal itself
     ),
     *(
         ("openvino", Trial(MEAN, np.dtype("int32"), target))

@@ -32,7 +32,9 @@ def test_plain_keeps_to_tensorrts_limits(trial):
         assert node.op_type != "CumSum" or trial.symbolic or node.outputs[0].dtype == ir.DataType.FLOAT
 
 
-@pytest.mark.parametrize("trial", trials("native", ["float32"]), ids=str)
+@pytest.mark.parametrize(
+    "trial", [t for t in trials("native", ["float32"]) if t.case.options.get("reduction")], ids=str
+)
 def test_native_reduces_only_floats_by_scatter_nd_as_cuda_needs(trial):
     nodes = [
         n for n in typed_nodes(trial.export[0]) if n.op_type == "ScatterND" and "reduction" in n.attributes

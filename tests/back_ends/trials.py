@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnxscript import INT64
 
 import scatterfuncs as sf
 from tests.export import matrix
@@ -64,6 +65,8 @@ class Trial:
         if arrays[-1].ndim == 0 and not self.symbolic:
             function, arrays = _with_size(function, int(arrays[-1])), arrays[:-1]
         inputs = [matrix.symbolic_type(array) for array in arrays] if self.symbolic else arrays
+        if self.symbolic and self.case.label == "tuples":
+            inputs[1] = INT64[None, 2]  # the length of a tuple settles a rank
         return sf.to_model(function, *inputs, target=self.target, inline=True), arrays, expected
 
 
