@@ -19,11 +19,12 @@ from scatterfuncs.analysis.model_types import (
 from scatterfuncs.editing import Names, describe, values_of
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
+from scatterfuncs.opsets.installed import newest_opset
 from scatterfuncs.opsets.substitute_types import carriers
 
 OLDEST_OPSET = 13
-NEWEST_OPSET = 28
-"""The newest opset that onnxruntime loads."""
+NEWEST_OPSET = newest_opset()
+"""The newest opset that the installed onnx defines and the installed onnxruntime loads."""
 
 # Operators that are replaced by their definition on crossing a version. GroupNormalization's scale is per
 # group before 21 and per channel after; onnxruntime cannot run Swish above 24.
@@ -250,6 +251,6 @@ def fitting_ir_version(model: ir.Model) -> int:
         (9, any(attribute.value is not None for f in functions for attribute in f.attributes.values())),
         (10, any(f.overload or _declares_types(f) for f in functions)),
         (10, any(part.metadata_props for part in (*scopes(model), *nodes, *values))),
-        (model.ir_version, has_late_types or bool(model.device_configurations)),
+        (model.ir_version, has_late_types or bool(getattr(model, "device_configurations", None))),
     ]
     return max(version for version, needed in needs if needed)
