@@ -24,12 +24,11 @@ STARTS, STEPS, DAMPING = 64, 20, 0.85
 
 @sf.script()
 def pagerank(restart: FLOAT["N", "K"], source: INT64["E"], target: INT64["E"]) -> FLOAT["N", "K"]:
-    nodes = op.Shape(restart, end=1)
-    degree = sf.segment_reduce(op.Expand(1.0, op.Shape(source)), source, nodes)
-    share = DAMPING / op.Unsqueeze(op.Max(degree, 1), [1])
+    degree = sf.segment_reduce(op.Expand(1.0, op.Shape(source)), source, len(restart))
+    share = DAMPING / op.Max(degree, 1)[:, None]
     rank = restart
     for _ in range(STEPS):
-        rank = sf.segment_reduce(op.Gather(rank * share, source), target, nodes) + (1 - DAMPING) * restart
+        rank = ((1 - DAMPING) * restart).at[target].add((rank * share)[source])
     return rank
 
 
@@ -74,22 +73,31 @@ def looks_like_a_header(first, rest):
 
 
 def read_links(path, header):
-    links = []
+    rows = []
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+        if re.match(r"#(N/A|[A-Z/0]+[!?])[\t;,]", line):  # which would pass for a comment
+            raise ValueError(
+                f"line {number} must start with a node name; got a spreadsheet's error in {line!r}"
+            )
         try:
             names = split_names(line)
         except csv.Error as error:
             raise ValueError(f"line {number} must quote whole names; got {line!r} ({error})") from None
-        if names and header:
-            header = False
-        elif len(names) == 2:
-            links.append(names)
-        elif names:
+        rows += [(number, line, names)] if names else []
+    rows = rows[1:] if header else rows
+    for number, line, names in rows:
+        if len(names) != 2:
             raise ValueError(f"line {number} must hold two node names; got {len(names)} in {line!r}")
+    links = [names for _, _, names in rows]
     if not links:
         raise ValueError("the file must hold at least one link; got none")
     if header is None and looks_like_a_header(links[0], links[1:]):
         raise ValueError(f"the first link, {links[0]}, looks like a header; give --header or --no-header")
+    if header and looks_like_a_header(links[0], links[1:]):
+        raise ValueError(
+            f"line {rows[0][0]}, {links[0]}, looks like a header too; put # before every line that is no link, "
+            "and give --no-header"
+        )
     return np.array(links)
 
 

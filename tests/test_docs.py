@@ -63,6 +63,7 @@ def test_pagerank_reads_an_edge_list(text, tmp_path, monkeypatch, capsys):
         ("from to\n1 2\n", "like a header"),
         ("source,target\nAnn,Bob\n", "give --header or --no-header"),
         ("New York,\n", "line 1 must hold two node names; got 1"),
+        ("1,2\n#DIV/0!,3\n", "line 2 must start with a node name"),
         ("1 2 0.5\n", "line 1 must hold two node names; got 3"),
         ('a,"b\nc d"\n', "line 1 must quote whole names"),
     ],
@@ -117,3 +118,10 @@ def test_examples_name_the_extra_that_they_lack(name, package, extra, monkeypatc
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(SystemExit, match=re.escape(f'pip install ".[{extra}]"')):
         run_script(ROOT / "examples" / f"{name}.py", monkeypatch)
+
+
+@pytest.mark.parametrize("links", ["1 2\n2 3\n", "Ann Bob\nBob Cy\n"])
+def test_pagerank_does_not_take_the_header_under_a_title_for_a_link(links, tmp_path):
+    (tmp_path / "links").write_text(f"Citations in 2020\nsource target\n{links}")
+    with pytest.raises(ValueError, match=r"line 2, \['source', 'target'\], looks like a header"):
+        pagerank.read_links(tmp_path / "links", True)
