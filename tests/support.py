@@ -52,3 +52,10 @@ def assert_same(actual, expected):
     assert actual.dtype == expected.dtype
     wide = np.float64 if expected.dtype in FLOATS else expected.dtype
     np.testing.assert_array_equal(actual.astype(wide), expected.astype(wide), strict=True)
+
+
+def assert_close(actual, expected, **tolerances):
+    """The same type and shape, and close values. NumPy 1's own assertion has no `strict`."""
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(actual, expected, **tolerances)

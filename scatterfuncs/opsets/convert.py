@@ -251,6 +251,6 @@ def fitting_ir_version(model: ir.Model) -> int:
         (9, any(attribute.value is not None for f in functions for attribute in f.attributes.values())),
         (10, any(f.overload or _declares_types(f) for f in functions)),
         (10, any(part.metadata_props for part in (*scopes(model), *nodes, *values))),
-        (model.ir_version, has_late_types or bool(getattr(model, "device_configurations", None))),
+        (model.ir_version, has_late_types or bool(model.device_configurations)),
     ]
     return max(version for version, needed in needs if needed)

@@ -15,6 +15,7 @@ from scatterfuncs.cli import main
 from scatterfuncs.cli.command import target_option
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.targets import TARGETS
+from scatterfuncs.opsets.convert import NEWEST_OPSET
 
 TYPES = ["-i", "float64[N]", "-i", "INT64['E', 1]", "-i", "double[?]"]
 FEEDS = {"data": np.ones(3), "indices": np.array([[0], [0]]), "updates": np.array([1.0, 2.0])}
@@ -148,7 +149,7 @@ def test_file_of_functions_serves_another_model(run, script, target):
         (["scatter_nd", "-i", "float32[3]"], "got 1"),
         (["zeros_like", "-i", "float33[3]"], "as in float32[N,64]; got 'float33[3]'"),
         (["zeros_like", "-i", "float32[-1]"], "as in float32[N,64]"),
-        (["zeros_like", "-i", "float32", "--opset", "12"], "from 13 to 28; got 12"),
+        (["zeros_like", "-i", "float32", "--opset", "12"], f"from 13 to {NEWEST_OPSET}; got 12"),
         (["scatter_nd", "-O", "reduction=median"], "reduction must be one of"),
         (["scatter_nd", "-O", "add"], "NAME=VALUE, as in reduction=add; got 'add'"),
         (["scatter_nd", "-O", "reduction=print(1)"], "NAME=VALUE"),

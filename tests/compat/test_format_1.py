@@ -9,7 +9,7 @@ import pytest
 
 import scatterfuncs as sf
 from tests import oracles
-from tests.support import TARGETS, assert_same, runner
+from tests.support import TARGETS, assert_close, assert_same, runner
 
 ARCHIVE = Path(__file__).with_name("format_1.tar.xz")
 with tarfile.open(ARCHIVE) as archive:
@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 def assert_stored_values(model, stored, threads):
     outputs = runner(model, threads=threads)(*(stored[value.name] for value in model.graph.input))
     for number, output in enumerate(outputs if isinstance(outputs, list) else [outputs]):
-        np.testing.assert_allclose(output, stored[f"output_{number}"], rtol=1e-6, strict=True)
+        assert_close(output, stored[f"output_{number}"], rtol=1e-6)
 
 
 @pytest.mark.parametrize("target", TARGETS)

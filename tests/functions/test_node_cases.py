@@ -1,10 +1,9 @@
 """The scatter cases that the onnx package generates for back ends."""
 
-import numpy as np
 import onnx
 
 import scatterfuncs as sf
-from tests.support import runner
+from tests.support import assert_close, runner
 
 VARIANTS = {
     "Scatter": sf.scatter_elements,
@@ -29,4 +28,4 @@ def test_every_scatter_case(node_cases):
             onnx.checker.check_model(model, full_check=True)
             for reference in (False, True):
                 result = runner(model, reference=reference)(*inputs)
-                np.testing.assert_allclose(result, expected, rtol=1e-6, strict=True, err_msg=case.name)
+                assert_close(result, expected, rtol=1e-6, err_msg=case.name)

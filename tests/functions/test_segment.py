@@ -5,7 +5,16 @@ import pytest
 
 import scatterfuncs as sf
 from tests import oracles
-from tests.support import ELEMENT_TYPES, FLOATS, TARGETS, assert_same, random_values, runner, symbolic
+from tests.support import (
+    ELEMENT_TYPES,
+    FLOATS,
+    TARGETS,
+    assert_close,
+    assert_same,
+    random_values,
+    runner,
+    symbolic,
+)
 
 INF = np.inf
 
@@ -85,11 +94,9 @@ def test_statistics(axis):
             ("logsumexp", {}, lambda xs, _: np.logaddexp.reduce(xs)),
         ]:
             result = sf.segment_reduce(values, index, size, reduction=reduction, axis=axis, **options)
-            np.testing.assert_allclose(
-                result, reduced(values, index, size, axis, oracle, 0), atol=1e-14, strict=True
-            )
+            assert_close(result, reduced(values, index, size, axis, oracle, 0), atol=1e-14)
         expected = softmax(values, index, size, axis)
-        np.testing.assert_allclose(sf.segment_softmax(values, index, size, axis=axis), expected, strict=True)
+        assert_close(sf.segment_softmax(values, index, size, axis=axis), expected)
         np.testing.assert_allclose(np.exp(sf.segment_log_softmax(values, index, size, axis=axis)), expected)
         first = reduced(
             values, index, size, axis, lambda xs, at: at[np.argmin(xs)][axis], values.shape[axis], int

@@ -8,7 +8,7 @@ from onnxscript import opset18 as op
 from onnxscript.onnx_types import tensor_type_registry
 
 import scatterfuncs as sf
-from tests.support import assert_same, random_values, runner
+from tests.support import assert_close, assert_same, random_values, runner
 
 ROWS = sf.ScatterDims((1,), (0,), (0,), 1)
 
@@ -55,7 +55,7 @@ def test_the_model_loads_and_agrees(variant, arrays, options):
     assert_same(runner(fixed)(*arrays)[0], expected)
     # A model that is not prepared never sorts, so it sums exponentials in another order.
     rtol = 2e-6 if variant is sf.segment_softmax else 0
-    np.testing.assert_allclose(runner(plain)(*arrays)[0], expected, rtol=rtol, strict=True)
+    assert_close(runner(plain)(*arrays)[0], expected, rtol=rtol)
 
 
 @pytest.mark.parametrize(
