@@ -30,6 +30,9 @@ DEFINITION = "definition"
 CHECK = "scatterfuncs.check"
 """In the `meta` of a variant's definition: a function that refuses the facts of arguments that do not fit."""
 
+IGNORED = "scatterfuncs.ignored"
+"""In the `meta` of a node that the user wants kept, even if onnxruntime has no kernel for it."""
+
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""
 

@@ -28,6 +28,8 @@ _MISSING_REDUCTIONS = {
 }
 # onnxruntime turns these into an initializer and a Cast.
 _NEED_NO_KERNEL = ("Constant", "CastLike")
+# onnxruntime's float64 kernels for the first three only raise, and it expands the others into ones that have none.
+_NO_FLOAT64 = ("GRU", "LSTM", "RNN", "HardSwish", "Mish")
 _OPEN_ENDED = 2**31 - 1
 
 
@@ -83,8 +85,15 @@ def runs(node: ir.Node, schema: onnx.defs.OpSchema, binding: Binding) -> bool:
             # A function's attribute may turn out to be any reduction.
             if op_type == node.op_type and reduction.value in (name, None) and binding.get("T") in missing:
                 return False
+    has_doubles = DataType.DOUBLE in binding.values()
+    if has_doubles and node.op_type in _NO_FLOAT64:
+        return False
     if node.op_type in _NEED_NO_KERNEL or _is_registered(schema, binding):
         return True
+    # An operator that has a float32 kernel is not reliably expanded into its definition for float64.
+    narrowed = {p: DataType.FLOAT if t == DataType.DOUBLE else t for p, t in binding.items()}
+    if has_doubles and _is_registered(schema, narrowed):
+        return False
     # onnxruntime itself runs a float16 node that has no kernel in float32.
     promoted = {p: DataType.FLOAT if t == DataType.FLOAT16 else t for p, t in binding.items()}
     if _is_registered(schema, promoted):

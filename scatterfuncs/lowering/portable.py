@@ -28,6 +28,7 @@ from scatterfuncs.lowering.rows import (
 
 MOST_DENSE = 2**16
 """The most elements in a tensor with an entry for each pair of an update and a row."""
+_MOST_TABLED_ROWS = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,7 +166,12 @@ def _reduce_by_scan(build: FoldingBuilder, rows: _Rows, reduction: str, *, uniqu
         merged = merged if unique else _scan(build, keys, merged, reduction, rows.axis, rows.trailing)
         merged = _combine(build, build.Gather(rows.data, keys, axis=rows.axis), merged, reduction)
     places = build.Add(count_to(build, count), rows.size)
-    if unique:
+    known, size = build[keys].array, build[rows.size].numbers
+    if known is not None and size is not None and size[0] <= _MOST_TABLED_ROWS:
+        table = np.arange(size[0], dtype=np.int64)
+        np.maximum.at(table, known, np.arange(known.size) + size[0])  # the last of each run
+        picks = build.constant(table)
+    elif unique:
         picks = build.ScatterElements(count_to(build, rows.size), keys, places)
     else:
         unnamed = count_to(build, build.Add(rows.size, count))
@@ -215,6 +221,8 @@ def _scan(
         return build.Where(_with_trailing(build, apart, trailing), values, merged)
 
     if isinstance(count := build[keys].size, int):
+        if (known := build[keys].array) is not None:
+            count = int(np.unique(known, return_counts=True)[1].max(initial=0))  # the longest run
         for doubling in range(max(count - 1, 0).bit_length()):
             values = step(values, 2**doubling)
         return values

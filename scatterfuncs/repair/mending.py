@@ -16,11 +16,11 @@ from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKern
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
+from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.constants import cast_constants
 from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.findings import Finding, record_places
-from scatterfuncs.repair.legacy import raise_opset
 from scatterfuncs.repair.replacing import replace_scatters
 from scatterfuncs.repair.rules import Fault, node_faults
 

@@ -17,7 +17,7 @@ from scatterfuncs.export.files import external_tensors, read_model
 from scatterfuncs.literals.constants import FLOATS, drop_unused, type_name
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
-from scatterfuncs.repair.legacy import raise_opset
+from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.retyping.apply import TYPE_ATTRIBUTES, apply_plan
 from scatterfuncs.retyping.plan import Plan
 from scatterfuncs.retyping.report import Kept, Retyping

@@ -25,8 +25,6 @@ _BOUNDING = frozenset(["Clip", "Max", "Min", "Where"])
 _COMPARING = frozenset(["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
 _MASKING = _MOVING | _BOUNDING | _COMPARING | {"Add", "Attention", "Sub"}
 """Operators for which the largest finite number masks as well as a larger one."""
-# onnxruntime's float64 kernels for the first three only raise, and it expands the others into ones that have none.
-_NO_FLOAT64 = ("GRU", "LSTM", "RNN", "HardSwish", "Mish")
 _LONGEST_TABLE = 256
 """A constant vector up to this length may be a table, such as rotary frequencies, rather than a weight."""
 
@@ -168,21 +166,8 @@ class Plan:
             return True
         if not site.is_operator:
             return dtype in kernel_support.admitted(site.schema, "V")
-        node, schema = site.node, site.schema
-
-        def binding(dtype: DataType) -> kernel_support.Binding:
-            return kernel_support.bind(
-                node, schema, collections.ChainMap(dict.fromkeys(site.values, dtype), self.types)
-            )
-
-        if dtype == DataType.DOUBLE:
-            # An operator that has a float32 kernel is not reliably expanded into its definition for float64.
-            single, double = (
-                kernel_support._is_registered(schema, binding(t)) for t in (DataType.FLOAT, dtype)
-            )
-            if node.op_type in _NO_FLOAT64 or (single and not double):
-                return False
-        return kernel_support.runs(node, schema, binding(dtype))
+        types = collections.ChainMap(dict.fromkeys(site.values, dtype), self.types)
+        return kernel_support.runs(site.node, site.schema, kernel_support.bind(site.node, site.schema, types))
 
     def _follows_kept(self, site: Site) -> bool:
         makers = [self._makers.get(use.value) for use in site.uses]

@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from scatterfuncs import marks
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes, standard_opset
@@ -43,7 +44,7 @@ class CastForMissingKernelsPass(TypedPass):
             opset, names = standard_opset(scope, model), Names(scope)
             for node in list(scope.all_nodes()):
                 schema = kernel_support.schema_of(node, opset)
-                if schema is None:
+                if schema is None or marks.IGNORED in node.meta:
                     continue
                 if opset < FLOORED_FLOAT_MOD_OPSET:
                     modified |= truncate_float_mod(node, types)
@@ -70,6 +71,14 @@ def _legalize(
         return list(build.again(*node.inputs, op_type="Identity"))
     if node.op_type == "ReduceSum" and dtype in (DataType.UINT32, DataType.UINT64):
         return [_sum_by_digits(build, dtype)]
+    chosen = choose_carriers(node, schema, binding)
+    return None if chosen is None else _wrap(build, schema, chosen)
+
+
+def choose_carriers(
+    node: ir.Node, schema: onnx.defs.OpSchema, binding: kernel_support.Binding
+) -> dict[str, Carrier] | None:
+    """For each type parameter, a type that holds its values and in which the node runs."""
     choices = [
         carriers(node.op_type, dtype, kernel_support.admitted(schema, parameter))
         for parameter, dtype in binding.items()
@@ -79,7 +88,7 @@ def _legalize(
         if kernel_support.runs(
             node, schema, {parameter: carrier.dtype for parameter, carrier in chosen.items()}
         ):
-            return _wrap(build, schema, chosen)
+            return chosen
     return None
 
 

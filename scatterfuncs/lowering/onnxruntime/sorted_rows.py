@@ -16,12 +16,12 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.analysis.sizes import Size
+from scatterfuncs.analysis.sizes import Size, at_least
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.rows import COMBINERS, count_to, failures, identity, product, row_index, shape_with
 
 # In the time that ScatterElements takes for one element.
-SORTING_A_ROW, GROUPING_A_ROW, _FIXED_COST = 24, 8, 2**15
+SORTING_A_ROW, GROUPING_A_ROW, _WRITING_A_ROW, _FIXED_COST = 24, 8, 2, 2**15
 _LONGEST_BLOCK = 256
 _MOST_ROWS_PER_UPDATE = 4  # beyond that, passing over the data costs more than is saved
 
@@ -35,6 +35,16 @@ def may_pay(count: Size | None, width: Size, row_cost: int) -> bool:
     if not isinstance(width, int):
         return True
     return width > row_cost and (not isinstance(count, int) or count * (width - row_cost) >= _FIXED_COST)
+
+
+def may_be_faster(data: Fact, count: Size | None, axis: int, reduction: str) -> bool:
+    """False if `reduce_rows` is known to keep the definition, for `count` updates by an index in any order."""
+    size, width = (data.shape or ())[axis], row_width(data, axis)
+    row_cost, most = (
+        (_WRITING_A_ROW, width) if reduction == "none" else (SORTING_A_ROW, _MOST_ROWS_PER_UPDATE)
+    )
+    too_few = count is not None and at_least(size, count * most)
+    return may_pay(count, width, row_cost) and not too_few and (reduction != "none" or axis == 0)
 
 
 def _pays(build: FoldingBuilder, count: ir.Value, width: ir.Value, row_cost: int) -> ir.Value:
@@ -82,7 +92,7 @@ def reduce_rows(build: FoldingBuilder, call: Call, order: ir.Value | None = None
     if reduction == "none":
         if axis != 0:
             return None
-        conditions = [_pays(build, count, width, 2), build.Less(size, build.Mul(count, width))]
+        conditions = [_pays(build, count, width, _WRITING_A_ROW), build.Less(size, build.Mul(count, width))]
     else:
         row_cost = GROUPING_A_ROW if order is not None or call.options["sorted_indices"] else SORTING_A_ROW
         conditions = [
