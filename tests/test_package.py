@@ -65,7 +65,7 @@ index_reduce(input, index, source, *, dim, reduction, include_self=True, unique_
     sorted_indices=False)
 insert_cast_like(x, *, opset=None)
 kernels: library_path, session
-lint(model, *, target='onnxruntime')
+lint(model, *, target='onnxruntime', ignore=(), assume_unique=())
 lowest_like(x)
 masked_scatter(input, mask, source)
 mul_scalar(x, *, value)
@@ -74,7 +74,7 @@ passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLike
     fold_cast_like, insert_cast_like
 prepare(model, *, target='onnxruntime', inline=False)
 retype(model, to, *, keep_io_types=False)
-rewrite(model, *, target='onnxruntime')
+rewrite(model, *, target='onnxruntime', inline=None, ignore=(), assume_unique=())
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,
     sorted_indices=False)
 scatter_nd(data, indices, updates, *, reduction='none', unique_indices=False, sorted_indices=False)

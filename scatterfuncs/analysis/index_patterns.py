@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
-import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.analysis.sizes import Size, at_least
+from scatterfuncs.analysis.sizes import Size
 
 _VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
@@ -27,7 +26,6 @@ class Rows:
         loose_axes: Those along which the updates may turn out to be shorter than the data.
         data: The earliest value that equals the node's.
         updates: Likewise.
-        gather: The Gather of whole rows that makes `updates`, if one does.
         fill: The ConstantOfShape or Expand that makes `updates` of one number, if one does.
     """
 
@@ -38,12 +36,11 @@ class Rows:
     loose_axes: tuple[int, ...]
     data: ir.Value
     updates: ir.Value
-    gather: ir.Node | None
     fill: ir.Node | None
 
 
 def match_rows(node: ir.Node, facts: Shapes, *, single_elements: bool = False) -> Rows | None:
-    """None unless the node scatters whole rows, by an index that may repeat. Rows of one element count on request."""
+    """None unless the node scatters whole rows. Rows of one element count on request."""
     data, indices, updates = (facts[value].shape for value in node.inputs)
     spread = indices or updates
     axis = node.attributes.get_int("axis", 0)
@@ -67,11 +64,8 @@ def match_rows(node: ir.Node, facts: Shapes, *, single_elements: bool = False) -
         return None
     count = None if shape[axis] in known[axis] else spread[axis]
     index = _without_views(index, facts)
-    if count is None and _constant_is_unique(index, 1, data and data[axis : axis + 1]):
-        return None
     source = facts.origin(node.inputs[2])
-    gather, fill = _gather(source, axis, rank, facts), _fill(source, facts)
-    return Rows(index, axis, rank, count, loose, facts.origin(node.inputs[0]), source, gather, fill)
+    return Rows(index, axis, rank, count, loose, facts.origin(node.inputs[0]), source, _fill(source, facts))
 
 
 def _repeated(indices: ir.Value, axis: int, facts: Shapes) -> ir.Value | None:
@@ -80,14 +74,14 @@ def _repeated(indices: ir.Value, axis: int, facts: Shapes) -> ir.Value | None:
     while (node := indices.producer()) is not None:
         repeats = facts[node.inputs[1]].sizes if is_operator(node, "Tile") else None
         spreads = is_operator(node, "Expand") or (repeats is not None and repeats[axis:][:1] == (1,))
-        if not spreads and not _widens(node, facts):
+        if not spreads and not widens(node, facts):
             break
         indices = facts.origin(node.inputs[0])
         found = indices if spreads or found else None
     return found
 
 
-def _widens(node: ir.Node, facts: Shapes) -> bool:
+def widens(node: ir.Node, facts: Shapes) -> bool:
     if not is_operator(node, "Cast"):
         return False
     return (facts[node.inputs[0]].dtype, facts[node.outputs[0]].dtype) == (
@@ -97,21 +91,11 @@ def _widens(node: ir.Node, facts: Shapes) -> bool:
 
 
 def _without_views(value: ir.Value, facts: Shapes) -> ir.Value:
-    while (node := value.producer()) is not None and (is_operator(node, *_VIEWS) or _widens(node, facts)):
-        value = facts.origin(node.inputs[0])
-    return value
-
-
-def match_gather(updates: ir.Value | None, facts: Shapes) -> ir.Node | None:
-    """The Gather of whole rows, along the first axis, that makes a ScatterND's updates."""
-    return _gather(facts.origin(updates), 0, len(facts[updates].shape or ()), facts)
-
-
-def _gather(updates: ir.Value, axis: int, rank: int, facts: Shapes) -> ir.Node | None:
-    node = updates.producer()
-    if node is None or not is_operator(node, "Gather") or len(facts[node.inputs[1]].shape or ()) != 1:
-        return None
-    return node if node.attributes.get_int("axis", 0) in (axis, axis - rank) else None
+    """The earliest value with the same elements; if there is one, the earliest that is an int64 vector."""
+    chain = [value]
+    while (node := chain[0].producer()) is not None and (is_operator(node, *_VIEWS) or widens(node, facts)):
+        chain.insert(0, facts.origin(node.inputs[0]))
+    return next((v for v in chain if (facts[v].rank, facts[v].dtype) == (1, ir.DataType.INT64)), chain[0])
 
 
 def _fill(updates: ir.Value, facts: Shapes) -> ir.Node | None:
@@ -122,36 +106,20 @@ def _fill(updates: ir.Value, facts: Shapes) -> ir.Node | None:
     return node if is_operator(node, "ConstantOfShape") else None
 
 
-def has_unique_indices(node: ir.Node, facts: Shapes) -> bool:
-    """Whether a ScatterND provably names no position twice."""
-    indices, shape = facts.origin(node.inputs[1]), facts[node.inputs[1]].shape
-    if not shape or not isinstance(depth := shape[-1], int):
-        return _lists_positions(indices, facts)
-    if set(shape[:-1]) <= {1} or _lists_positions(indices, facts):
-        return True
-    source = _without_views(indices, facts)
-    if depth == 1 and (counter := source.producer()) is not None and is_operator(counter, "Range"):
-        start, _, step = (facts[value].sizes for value in counter.inputs)
-        return all(s is not None and at_least(s[0], 0) for s in (start, step))
-    return depth > 0 and _constant_is_unique(source, depth, facts[node.inputs[0]].shape)
-
-
-def _lists_positions(indices: ir.Value, facts: Shapes) -> bool:
-    """Whether `indices` are the transpose of a NonZero, as for a mask."""
-    node = indices.producer()
-    if node is None or not is_operator(node, "Transpose"):
+def is_added_to_data(node: ir.Node, facts: Shapes) -> bool:
+    """Whether a scatter writes into zeros, and its result is only added to a tensor of that shape."""
+    (result,), data = node.outputs, facts.origin(node.inputs[0])
+    readers = [reader for reader in result.consumers() if not is_operator(reader, "Shape")]
+    if len(readers) != 1 or not is_operator(readers[0], "Add") or result.is_graph_output():
         return False
-    swaps = tuple(node.attributes.get_ints("perm", (1, 0))) == (1, 0)
-    return swaps and is_operator(facts.origin(node.inputs[0]).producer(), "NonZero")
+    shapes = {facts[value].shape for value in readers[0].inputs} - {None}
+    return len(shapes) <= 1 and _is_zero(data, facts)
 
 
-def _constant_is_unique(index: ir.Value, depth: int, sizes: tuple[Size, ...] | None) -> bool:
-    if (array := read(constant_tensor(index))) is None:
-        return False
-    tuples = array.astype(np.int64).reshape(-1, depth)
-    for i, column in enumerate(tuples.T):
-        if sizes is not None and i < len(sizes) and isinstance(size := sizes[i], int):
-            column[column < 0] += size
-        elif (column < 0).any() and (column >= 0).any():
-            return False  # -1 may be any of the others
-    return len(np.unique(tuples, axis=0)) == len(tuples)
+def _is_zero(value: ir.Value, facts: Shapes) -> bool:
+    node = value.producer()
+    if node is not None and is_operator(node, "Expand", "Cast", "CastLike"):
+        return _is_zero(facts.origin(node.inputs[0]), facts)
+    if node is not None and is_operator(node, "ConstantOfShape"):
+        return "value" not in node.attributes or not node.attributes["value"].as_tensor().numpy().any()
+    return (array := read(constant_tensor(value))) is not None and not array.any()

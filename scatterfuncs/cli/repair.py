@@ -15,20 +15,33 @@ if TYPE_CHECKING:
     from scatterfuncs.equivalence import Report
 
 
+_ignore_option = click.option(
+    "--ignore", multiple=True, metavar="NAME", help="A rule or a node to leave alone. May be repeated."
+)
+_unique_option = click.option(
+    "--assume-unique",
+    multiple=True,
+    metavar="NODE",
+    help="A scatter node whose indices never repeat. May be repeated.",
+)
+
+
 @click.command()
 @click.argument("path", metavar="MODEL", type=FILE)
 @target_option
+@_ignore_option
+@_unique_option
 @reported
-def lint(path: Path, target: str) -> Outcome:
+def lint(path: Path, target: str, ignore: tuple[str, ...], assume_unique: tuple[str, ...]) -> Outcome:
     """List the wrong, unrunnable and slow scatters in a model.
 
     Exits with 1 if there is a finding.
     """
     model = read(path)
     with progress("Examining"):
-        from scatterfuncs.repair import repair
+        from scatterfuncs.repair import examine
 
-        findings = repair(model, target=target).findings
+        findings = examine(model, target=target, ignore=ignore, assume_unique=assume_unique)
     mendable = sum(finding.mendable for finding in findings)
     summary = counted(len(findings), "finding") + (f"; rewrite mends {mendable}" if findings else "")
     return Outcome(
@@ -41,10 +54,23 @@ def lint(path: Path, target: str) -> Outcome:
 @click.command()
 @edits_a_model
 @target_option
+@_ignore_option
+@_unique_option
+@click.option(
+    "--inline/--no-inline", default=None, help="Leave no functions. By default, only if MODEL has none."
+)
 @click.option("--compare/--no-compare", "compares", default=True, help="Compare before and after.")
 @comparison_options
 @reported
-def rewrite(target: str, compares: bool, comparison: dict[str, Any], **files: Any) -> Outcome:
+def rewrite(
+    target: str,
+    ignore: tuple[str, ...],
+    assume_unique: tuple[str, ...],
+    inline: bool | None,
+    compares: bool,
+    comparison: dict[str, Any],
+    **files: Any,
+) -> Outcome:
     """Mend all that lint finds, if that takes no guess, and report the rest.
 
     Exits with 1 if a finding remains. If the result computes other values, fails ONNX's checker or does not
@@ -54,14 +80,14 @@ def rewrite(target: str, compares: bool, comparison: dict[str, Any], **files: An
     with progress("Mending"):
         from scatterfuncs.repair import repair
 
-        result = repair(model, target=target)
+        result = repair(model, target=target, inline=inline, ignore=ignore, assume_unique=assume_unique)
     report = None
-    if compares and result.mended:
+    if compares and result.model is not model:
         from scatterfuncs.cli.nans import with_nans_kept
 
         report = run_comparison(with_nans_kept(model), with_nans_kept(result.model), comparison)
     refused = report is not None and report.verdict == "different" and not _original_failed(report)
-    untouched = files["in_place"] and not result.mended
+    untouched = files["in_place"] and result.model is model
     lines = [*(f"mended {finding}" for finding in result.mended), *(f"left {f}" for f in result.left)]
     faults: list[str] = []
     if refused:

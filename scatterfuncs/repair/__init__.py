@@ -2,6 +2,6 @@
 
 from scatterfuncs.repair.api import lint, rewrite
 from scatterfuncs.repair.findings import Finding
-from scatterfuncs.repair.mending import Repair, repair
+from scatterfuncs.repair.mending import Repair, examine, repair
 
-__all__ = ["Finding", "Repair", "lint", "repair", "rewrite"]
+__all__ = ["Finding", "Repair", "examine", "lint", "repair", "rewrite"]

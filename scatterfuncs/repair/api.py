@@ -5,29 +5,43 @@ from __future__ import annotations
 import copy
 import os
 import warnings
+from collections.abc import Iterable
 
 import onnx
 import onnx_ir as ir
 
 from scatterfuncs.export.files import external_tensors, read_model
 from scatterfuncs.repair.findings import Finding
-from scatterfuncs.repair.mending import repair
+from scatterfuncs.repair.mending import examine, repair
 
 _MOST_LOADED_BYTES = 2**30 + 2**29  # leaves room below protobuf's 2 GB for the rest of the model
 
 
-def lint(model: onnx.ModelProto | str | os.PathLike[str], *, target: str = "onnxruntime") -> list[Finding]:
+def lint(
+    model: onnx.ModelProto | str | os.PathLike[str],
+    *,
+    target: str = "onnxruntime",
+    ignore: Iterable[str] = (),
+    assume_unique: Iterable[str] = (),
+) -> list[Finding]:
     """The wrong, unrunnable and slow scatters of a model, and what else keeps it from running.
 
     Args:
         model: A model or the path of one.
         target: "onnxruntime", "plain", "native" or "portable": the kind of back end that will run it.
+        ignore: Names of rules and of nodes that are not to be reported.
+        assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
     """
-    return list(repair(read_model(model), target=target).findings)
+    return list(examine(read_model(model), target=target, ignore=ignore, assume_unique=assume_unique))
 
 
 def rewrite(
-    model: onnx.ModelProto | str | os.PathLike[str], *, target: str = "onnxruntime"
+    model: onnx.ModelProto | str | os.PathLike[str],
+    *,
+    target: str = "onnxruntime",
+    inline: bool | None = None,
+    ignore: Iterable[str] = (),
+    assume_unique: Iterable[str] = (),
 ) -> onnx.ModelProto:
     """A new model in which all that `lint` finds is mended, if that takes no guess. A warning lists the rest.
 
@@ -35,17 +49,28 @@ def rewrite(
         model: A model, which is not modified, or the path of one. A file's external data is read into the
             result, unless it exceeds 1.5 GB: the result then refers to it, and belongs in the same folder.
         target: "onnxruntime", "plain", "native" or "portable".
+        inline: Whether to leave no functions. By default, a model that has none comes back with none.
+        ignore: Names of rules and of nodes that are neither reported nor mended.
+        assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
     """
-    result = repair(read_model(model), target=target)
+    read = read_model(model)
+    result = repair(read, target=target, inline=inline, ignore=ignore, assume_unique=assume_unique)
     if result.left:
         warnings.warn("\n".join(map(str, result.left)), stacklevel=2)
+    proto = ir.to_proto(result.model)
     if isinstance(model, onnx.ModelProto):
-        if not result.mended:
+        if result.model is read and _order(proto) == _order(model):
             return copy.deepcopy(model)
         if model.graph.sparse_initializer or model.training_info:
             raise ValueError("model must have no sparse initializers or training information; got some")
-        return ir.to_proto(result.model)
-    proto = ir.to_proto(result.model)
-    if sum(tensor.nbytes for tensor in external_tensors(result.model)) <= _MOST_LOADED_BYTES:
+    elif sum(tensor.nbytes for tensor in external_tensors(result.model)) <= _MOST_LOADED_BYTES:
         onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(model)))
     return proto
+
+
+def _order(model: onnx.ModelProto) -> list[set[str]]:
+    """The outputs of every node, in the order in which the nodes are stored."""
+    nodes = [node for scope in (model.graph, *model.functions) for node in scope.node]
+    for node in nodes:
+        nodes += (inner for attribute in node.attribute for inner in attribute.g.node)
+    return [{*node.output} - {""} for node in nodes]

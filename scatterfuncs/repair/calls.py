@@ -19,7 +19,8 @@ from scatterfuncs.analysis.operator_types import check_call, is_operator
 from scatterfuncs.editing import describe
 from scatterfuncs.export.linking import AnyFunction, Linker, called_functions, complete_imports
 from scatterfuncs.functions.catalogue import TEMPLATES
-from scatterfuncs.repair.findings import Finding, finding
+from scatterfuncs.repair import costs
+from scatterfuncs.repair.findings import Finding, Waivers, finding
 
 SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
 
@@ -39,7 +40,7 @@ def reached(model: ir.Model) -> list[ir.Function]:
     return list(found)
 
 
-def restore_functions(model: ir.Model) -> list[Finding]:
+def restore_functions(model: ir.Model, waivers: Waivers) -> list[Finding]:
     """Put back the library's missing functions and any missing import, and report all that is missing."""
     findings = []
     linker = Linker(model)
@@ -48,14 +49,18 @@ def restore_functions(model: ir.Model) -> list[Finding]:
         for node in scope.all_nodes():
             name = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
             if node.op_identifier() not in model.functions and not _is_known_operator(node):
+                if waivers.ignores("missing-function", node):
+                    continue
                 function = _library_function(model, node)
                 reason = f"{name} is neither a function of the model nor an operator of ONNX or onnxruntime"
-                findings.append(finding("missing-function", node, reason, mendable=function is not None))
+                cost = None if function is None else "the fix adds the function's operators"
+                findings.append(finding("missing-function", node, reason, cost))
                 if function is not None:
                     node.op_type = linker.add(function).name
             elif node.domain and node.domain not in imported and node.op_identifier() in model.functions:
                 reason = f"it calls {name}, but that domain is not imported"
-                findings.append(finding("missing-import", node, reason))
+                if not waivers.ignores("missing-import", node):
+                    findings.append(finding("missing-import", node, reason, costs.NOTHING))
     complete_imports(model)
     return findings
 

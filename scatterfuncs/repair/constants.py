@@ -14,7 +14,8 @@ from scatterfuncs.analysis.model_types import model_types, scopes, standard_opse
 from scatterfuncs.editing import Builder, Names
 from scatterfuncs.literals.constants import FLOATS, NUMBERS, as_literal, converted, type_name
 from scatterfuncs.passes import InsertCastLikePass
-from scatterfuncs.repair.findings import Finding, finding
+from scatterfuncs.repair import costs
+from scatterfuncs.repair.findings import Finding, Waivers, finding
 
 Typing = tuple[ir.Graph | ir.Function, Types]
 
@@ -26,12 +27,12 @@ def typings(model: ir.Model) -> list[Typing]:
     return found + [(callee, types) for callee, calls in inference.calls.items() for types in calls.values()]
 
 
-def cast_constants(model: ir.Model) -> list[Finding]:
+def cast_constants(model: ir.Model, waivers: Waivers) -> list[Finding]:
     """Cast each constant of the wrong type, unless the right one cannot hold it, and report them all."""
-    return [*_cast_literals(model), *_cast_tensors(model)]
+    return [*_cast_literals(model, waivers), *_cast_tensors(model, waivers)]
 
 
-def _cast_literals(model: ir.Model) -> Iterator[Finding]:
+def _cast_literals(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
     """Promote every literal, then take back the casts that do nothing and those that would be a guess."""
     before = {node for scope in scopes(model) for node in scope.all_nodes()}
     result = InsertCastLikePass().call(model)
@@ -52,6 +53,8 @@ def _cast_literals(model: ir.Model) -> Iterator[Finding]:
         }
         mendable = not any((constant.name, needed) in unheld for _, needed in changes)
         node = next(iter(output.consumers()), constant.producer() or cast)
+        if waivers.ignores("constant-type", node):
+            changes = {}
         yield from (_finding(node, constant, *change, mendable=mendable) for change in changes)
         if not (changes and mendable):
             idle.append(cast)
@@ -72,12 +75,14 @@ def _take_back(cast: ir.Node) -> None:
         cast.graph.remove(cast, safe=True)
 
 
-def _cast_tensors(model: ir.Model) -> Iterator[Finding]:
+def _cast_tensors(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
     """A constant too large for a literal may be a weight, so it is cast only if no digit is lost."""
     types = model_types(model)
     for scope in scopes(model):
         opset, names = standard_opset(scope, model), Names(scope)
         for node in list(scope.all_nodes()):
+            if waivers.ignores("constant-type", node):
+                continue
             for position, tensor, needed in _misfits(node, opset, types):
                 constant, array = node.inputs[position], read(tensor)
                 assert constant is not None
@@ -113,4 +118,4 @@ def _finding(
 ) -> Finding:
     reason = f"the constant {constant.name!r} is {type_name(given)} where {type_name(needed)} is needed"
     loss = "" if mendable else ", and a cast may change its values"
-    return finding("constant-type", node, reason + loss, mendable=mendable)
+    return finding("constant-type", node, reason + loss, costs.casts(1) if mendable else None)

@@ -44,6 +44,8 @@ def restore_definitions(model: ir.Model, target: str) -> None:
 
 def _raised(node: ir.Node, target: str, names: Names) -> AnyFunction | None:
     kind = marks.scatter_kind(node) if is_operator(node, "ScatterND", "ScatterElements") else None
+    if marks.IGNORED in node.meta:
+        return None
     races = kind == marks.NATIVE_SCATTER and target != "native"
     if not races and not (kind and target == "portable" and "reduction" in node.attributes):
         return None

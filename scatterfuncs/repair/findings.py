@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import onnx_ir as ir
 
+from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.editing import describe
 
 _PLACE = "scatterfuncs.place"
+SUCCESSOR = " -> "
+"""Joins a replaced node's name to that of one of the library's scatters, which must keep its own."""
+
+RULES = (
+    "constant-type",
+    "invalid-shape",
+    "lost-repeats",
+    "lost-updates",
+    "missing-function",
+    "missing-import",
+    "mixed-types",
+    "new-opset",
+    "no-kernel",
+    "not-portable",
+    "removed-operator",
+    "slow-scatter",
+    "unknown-reduction",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +43,8 @@ class Finding:
         where: The graph or function that holds the node, in words.
         reason: What goes wrong.
         mendable: Whether `rewrite` mends it.
+        severity: "slow" if the model only takes too long, and "wrong" if it may fail or give wrong values.
+        cost: The operators that the fix adds, and any price in time. Empty if there is no fix.
     """
 
     rule: str
@@ -31,10 +53,13 @@ class Finding:
     where: str
     reason: str
     mendable: bool = True
+    severity: str = "wrong"
+    cost: str = ""
 
     def __str__(self) -> str:
         subject = f"{self.op_type} node {self.node!r} in {self.where}" if self.op_type else self.where
-        return f"{self.rule}: {subject}: {self.reason}{'' if self.mendable else ' (cannot be mended)'}"
+        fix = self.cost if self.mendable else "cannot be mended"
+        return f"{self.rule}: {subject}: {self.reason} ({'; '.join(filter(None, (self.severity, fix)))})"
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, ready for `json.dumps`."""
@@ -50,13 +75,70 @@ def record_places(model: ir.Model) -> None:
 
 def _record(graph: ir.Graph, where: str) -> None:
     for node in graph:
-        name = node.name or next((value.name for value in node.outputs if value.name), "")
-        node.meta[_PLACE] = name, node.op_type, where
+        node.meta[_PLACE] = _own_name(node), node.op_type, where
         for attribute in node.attributes.values():
             if isinstance(attribute.value, ir.Graph):
                 _record(attribute.value, f"the {attribute.name} of {describe(node)} in {where}")
 
 
-def finding(rule: str, node: ir.Node, reason: str, *, mendable: bool = True) -> Finding:
-    name, op_type, where = node.meta.get(_PLACE, (node.name or "", node.op_type, "the model"))
-    return Finding(rule, name, op_type, where, reason, mendable)
+def _own_name(node: ir.Node) -> str:
+    return node.name or next((value.name for value in node.outputs if value.name), "")
+
+
+def name_of(node: ir.Node) -> str:
+    """The name by which findings and users know a node."""
+    return str(node.meta[_PLACE][0]) if _PLACE in node.meta else _own_name(node)
+
+
+def finding(rule: str, node: ir.Node, reason: str, cost: str | None) -> Finding:
+    """`cost` is None for a fault that cannot be mended."""
+    _, op_type, where = node.meta.get(_PLACE, ("", node.op_type, "the model"))
+    severity = "slow" if rule == "slow-scatter" else "wrong"
+    return Finding(rule, name_of(node), op_type, where, reason, cost is not None, severity, cost or "")
+
+
+def given_up(finding: Finding, why: str = "") -> Finding:
+    if not finding.mendable:
+        return finding
+    return dataclasses.replace(finding, reason=finding.reason + (why and f"; {why}"), mendable=False, cost="")
+
+
+@dataclasses.dataclass(frozen=True)
+class Waivers:
+    """What the user has said need not be reported or mended."""
+
+    ignore: frozenset[str] = frozenset()
+    assume_unique: frozenset[str] = frozenset()
+
+    @classmethod
+    def checked(cls, model: ir.Model, ignore: Iterable[str], assume_unique: Iterable[str]) -> Waivers:
+        nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
+        known = {
+            *(value.name for node in nodes for value in node.outputs),
+            *((node.name or "").partition(SUCCESSOR)[0] for node in nodes),
+        }
+        rules = f"nodes of the model or rules ({', '.join(RULES)})"
+        return cls(
+            _names("ignore", ignore, known | {*RULES}, rules),
+            _names("assume_unique", assume_unique, known, "nodes of the model"),
+        )
+
+    def ignores(self, rule: str, node: ir.Node | None = None) -> bool:
+        return rule in self.ignore or (node is not None and _is_among(node, self.ignore))
+
+    def is_unique(self, node: ir.Node) -> bool:
+        return _is_among(node, self.assume_unique)
+
+
+def _is_among(node: ir.Node, names: frozenset[str]) -> bool:
+    return not names.isdisjoint([name_of(node), *(value.name for value in node.outputs)])
+
+
+def _names(argument: str, given: Iterable[str], known: set[str | None], what: str) -> frozenset[str]:
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must hold names, as strings; got {name!r}")
+        if not name or name not in known:
+            raise ValueError(f"{argument} must name {what}; got {name!r}")
+    return frozenset(names)

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 
 import onnx_ir as ir
-from onnx_ir.passes.common import NameFixPass, TopologicalSortPass
+from onnx_ir.passes.common import NameFixPass, RemoveUnusedOpsetsPass, TopologicalSortPass
 
 from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.linking import complete_imports
-from scatterfuncs.export.pipeline import lower
+from scatterfuncs.export.pipeline import inline_functions, lower
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
+from scatterfuncs.repair.casts import reconcile_casts
 from scatterfuncs.repair.constants import cast_constants
 from scatterfuncs.repair.definitions import restore_definitions
-from scatterfuncs.repair.findings import Finding, record_places
+from scatterfuncs.repair.findings import SUCCESSOR, Finding, Waivers, given_up, record_places
 from scatterfuncs.repair.replacing import replace_scatters
-from scatterfuncs.repair.rules import Fault, node_faults
+from scatterfuncs.repair.rules import node_faults
+from scatterfuncs.repair.scatter_rules import Fault, reduction_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Repair:
     """The result of `repair`.
 
     Attributes:
-        model: A new model that shares the given one's weights, or that very one if nothing was mended.
+        model: A new model that shares the given one's weights, or that very one if nothing was changed.
         findings: The faults of the given model.
         left: The faults of `model`.
     """
@@ -44,87 +47,127 @@ class Repair:
         return tuple(finding for finding in self.findings if finding.mendable)
 
 
-def repair(model: ir.Model, *, target: str = "onnxruntime") -> Repair:
+def examine(
+    model: ir.Model,
+    *,
+    target: str = "onnxruntime",
+    ignore: Iterable[str] = (),
+    assume_unique: Iterable[str] = (),
+) -> tuple[Finding, ...]:
+    """`lint` for a model of any size. It is not modified, nor are its weights copied."""
+    check_target(target)
+    return _Draft(model, target, Waivers.checked(model, ignore, assume_unique)).findings
+
+
+def repair(
+    model: ir.Model,
+    *,
+    target: str = "onnxruntime",
+    inline: bool | None = None,
+    ignore: Iterable[str] = (),
+    assume_unique: Iterable[str] = (),
+) -> Repair:
     """`lint` and `rewrite` in one, for a model of any size. It is not modified, nor are its weights copied."""
     check_target(target)
-    draft, findings, faults = _examine(model, target)
+    if inline not in (None, True, False):
+        raise TypeError(f"inline must be True, False or None; got {inline!r}")
+    inline = not model.functions if inline is None else inline
+    result = _repair(model, target, Waivers.checked(model, ignore, assume_unique), inline=inline)
+    if inline and result.model.functions:
+        result = dataclasses.replace(result, model=result.model.clone())
+        inline_functions(result.model)
+    if inline and result.model is not model:
+        RemoveUnusedOpsetsPass()(result.model)
+    return result
+
+
+def _repair(model: ir.Model, target: str, waivers: Waivers, *, inline: bool) -> Repair:
+    draft = _Draft(model, target, waivers)
+    findings = draft.findings
     if not any(finding.mendable for finding in findings):
         return Repair(model, findings, findings)
-    obstacle = ""
+    obstacle, stuck = "", set()
     try:
-        draft = _mend(draft, faults, target)
+        draft.mend(inline=inline)
     except (ValueError, TypeError, OSError) as error:
         # What examining mends is still worth having.
-        obstacle = f"; mending it fails because {error}"
-        draft = _examine(model, target)[0]
-    complete_imports(draft)
-    left = _examine(draft, target)[1]
+        obstacle, stuck = f"mending it fails because {error}", {fault.finding for fault in draft.faults}
+        draft = _Draft(model, target, waivers)
+    complete_imports(draft.model)
+    left = _Draft(draft.model, target, waivers, has_places=True).findings
     unmended = {(finding.rule, finding.node) for finding in left}
-    stuck = {fault.finding for fault in faults if obstacle}
     findings = tuple(
-        _given_up(finding, obstacle)
+        given_up(finding, obstacle)
         if finding in stuck or (finding.rule, finding.node) in unmended
         else finding
         for finding in findings
     )
     if not any(finding.mendable for finding in findings):
         return Repair(model, findings, findings)
-    return Repair(draft, findings, tuple(_given_up(finding, obstacle) for finding in left))
+    return Repair(draft.model, findings, tuple(given_up(finding, obstacle) for finding in left))
 
 
-def _given_up(finding: Finding, obstacle: str) -> Finding:
-    if not finding.mendable:
-        return finding
-    return dataclasses.replace(finding, reason=finding.reason + obstacle, mendable=False)
+class _Draft:
+    """A copy of a model, its findings, and the faults that the copy still has.
 
-
-def _examine(model: ir.Model, target: str) -> tuple[ir.Model, tuple[Finding, ...], list[Fault]]:
-    """A copy, the findings, and those of them that the copy still has.
-
-    Missing functions and constants' types are mended on the way, since other faults hide behind them.
+    Missing functions and mismatched types are mended on the way, since other faults hide behind them.
     """
-    TopologicalSortPass()(draft := model.clone())
-    record_places(draft)
-    findings = restore_functions(draft)
-    inline_scatters(draft)
-    findings += cast_constants(draft)
-    faults = node_faults(draft, target)
-    if (opset := standard_opset(draft.graph, draft)) > NEWEST_OPSET:
-        reason = f"its opset is {opset}, and onnxruntime loads none above {NEWEST_OPSET}"
-        faults.append(Fault(Finding("new-opset", "", "", "the model", reason)))
-    findings += [fault.finding for fault in faults]
-    return draft, tuple(dict.fromkeys(findings)), faults
+
+    def __init__(self, model: ir.Model, target: str, waivers: Waivers, *, has_places: bool = False) -> None:
+        self.model, self._target, self._waivers = model.clone(), target, waivers
+        TopologicalSortPass()(self.model)
+        if not has_places:
+            record_places(self.model)
+        findings = restore_functions(self.model, waivers)
+        inline_scatters(self.model)
+        findings += reconcile_casts(self.model, waivers)
+        findings += cast_constants(self.model, waivers)
+        self._find_faults()
+        self.findings = tuple(dict.fromkeys([*findings, *(fault.finding for fault in self.faults)]))
+
+    @property
+    def _opset(self) -> int:
+        return standard_opset(self.model.graph, self.model)
+
+    def _find_faults(self) -> None:
+        self._facts = Shapes(self.model)
+        self.faults = node_faults(self.model, self._facts, self._target, self._waivers)
+        if self._opset > NEWEST_OPSET and not self._waivers.ignores("new-opset"):
+            reason = f"its opset is {self._opset}, and onnxruntime loads none above {NEWEST_OPSET}"
+            cost = "the fix adds operators only for those that changed between the two"
+            self.faults.append(Fault(Finding("new-opset", "", "", "the model", reason, cost=cost)))
+
+    def mend(self, *, inline: bool) -> None:
+        model, ir_version, faults = self.model, self.model.ir_version, self.faults
+        if self._opset < OLDEST_OPSET and any(fault.scatter for fault in faults):
+            raise_opset(model)
+            faults = node_faults(model, facts := Shapes(model), self._target, self._waivers)
+        else:
+            facts = self._facts
+        for node in (fault.respell for fault in faults if fault.respell):
+            node.op_type = "ScatterElements" if node.op_type == "Scatter" else node.op_type
+            if reduction_of(node) == "none":
+                node.attributes.pop("reduction", None)
+        scatters = [fault.scatter for fault in faults if fault.scatter]
+        replaced = {scatter.node.outputs[0].name: scatter.node.name for scatter in scatters}
+        if scatters:
+            replace_scatters(model, scatters, facts)
+        rules = {f.finding.rule for f in faults if f.finding.mendable and not f.respell}
+        calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
+        if (opset := self._opset) >= OLDEST_OPSET and (calls_library or rules - {"no-kernel"}):
+            restore_definitions(model, self._target)
+            lower(model, target=self._target, opset=min(opset, NEWEST_OPSET), inline=inline)
+            if opset <= NEWEST_OPSET:
+                model.ir_version = max(model.ir_version, ir_version)
+        elif rules:
+            SpecialisePass()(model)
+            CastForMissingKernelsPass()(model)
+        _hand_on_names(model, replaced)
+        NameFixPass()(model)
 
 
-def _mend(model: ir.Model, faults: list[Fault], target: str) -> ir.Model:
-    opset, ir_version = standard_opset(model.graph, model), model.ir_version
-    if opset < OLDEST_OPSET and any(fault.scatter for fault in faults):
-        raise_opset(model)
-        opset, faults = OLDEST_OPSET, node_faults(model, target)
-    if scatters := [fault.scatter for fault in faults if fault.scatter]:
-        forget_false_shapes(model)
-        replace_scatters(model, scatters)
-    rules = {fault.finding.rule for fault in faults if fault.finding.mendable}
-    calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
-    if opset >= OLDEST_OPSET and (calls_library or rules - {"no-kernel"}):
-        restore_definitions(model, target)
-        model = lower(model, target=target, opset=min(opset, NEWEST_OPSET))
-        if opset <= NEWEST_OPSET:
-            model.ir_version = max(model.ir_version, ir_version)
-    elif rules:
-        SpecialisePass()(model)
-        CastForMissingKernelsPass()(model)
-    NameFixPass()(model)
-    return model
-
-
-def forget_false_shapes(model: ir.Model) -> None:
-    """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
-    shapes = Shapes(model)
-    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
-        if (
-            value not in model.graph.outputs
-            and value.shape is not None
-            and shapes[value].rank != len(value.shape)
-        ):
-            value.shape = None
+def _hand_on_names(model: ir.Model, names: dict[str | None, str | None]) -> None:
+    """Give each replaced node's name to the one that now makes its result."""
+    for node in model.graph.all_nodes():
+        if name := next((names[value.name] for value in node.outputs if value.name in names), None):
+            node.name = f"{name}{SUCCESSOR}{node.name}" if marks.scatter_kind(node) else name

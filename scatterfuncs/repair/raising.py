@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.index_patterns import match_gather, match_rows
+from scatterfuncs.analysis.index_patterns import match_rows
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.literals.constants import NUMBERS
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.repair.calls import inline_scatters
-from scatterfuncs.repair.mending import forget_false_shapes
 from scatterfuncs.repair.replacing import Scatter, replace_scatters
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min")
@@ -24,8 +23,7 @@ def raise_row_scatters(model: ir.Model) -> None:
     inline_scatters(model)
     shapes = Shapes(model)
     if scatters := [found for node in model.graph.all_nodes() if (found := _match(node, shapes))]:
-        forget_false_shapes(model)
-        replace_scatters(model, scatters)
+        replace_scatters(model, scatters, shapes)
 
 
 def _match(node: ir.Node, shapes: Shapes) -> Scatter | None:
@@ -35,6 +33,6 @@ def _match(node: ir.Node, shapes: Shapes) -> Scatter | None:
     if reduction not in _REDUCTIONS or dtype is None or dtype not in NUMBERS:
         return None
     if node.op_type == "ScatterND":
-        return Scatter(node, reduction, gather=match_gather(node.inputs[2], shapes), dtype=dtype)
+        return Scatter(node, reduction)
     rows = match_rows(node, shapes, single_elements=True)
-    return None if rows is None else Scatter(node, reduction, rows=rows, dtype=dtype)
+    return None if rows is None else Scatter(node, reduction, rows=rows)

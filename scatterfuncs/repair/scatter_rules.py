@@ -1,0 +1,197 @@
+"""The faults of a scatter node that another exporter wrote."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.index_grids import constant_positions, has_unique_indices, match_block
+from scatterfuncs.analysis.index_patterns import is_added_to_data, match_rows
+from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.errors import BoundsError
+from scatterfuncs.export.specs import Spec
+from scatterfuncs.functions.onnx import _check_elements, _check_nd
+from scatterfuncs.literals.constants import NUMBERS, type_name
+from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
+from scatterfuncs.repair import costs
+from scatterfuncs.repair.findings import Finding, Waivers, finding, given_up
+from scatterfuncs.repair.replacing import Scatter
+
+_FIRST_OPSET = {"none": 16, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
+_LIKELY_MEANT = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}
+_SCATTER_REMOVED = 11
+
+
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    """A finding and its fix. With neither of the others, a pass over the whole model mends it.
+
+    Attributes:
+        scatter: To be replaced.
+        respell: To become a ScatterElements if it is a Scatter, and to lose any `reduction="none"`.
+    """
+
+    finding: Finding
+    scatter: Scatter | None = None
+    respell: ir.Node | None = None
+
+
+def reduction_of(node: ir.Node) -> str:
+    return str(node.attributes["reduction"].value) if "reduction" in node.attributes else "none"
+
+
+class ScatterRules:
+    def __init__(self, node: ir.Node, facts: Shapes, opset: int, target: str, waivers: Waivers) -> None:
+        self._node, self._facts, self._opset, self._target, self._waivers = (
+            node,
+            facts,
+            opset,
+            target,
+            waivers,
+        )
+        self._reduction, self._dtype = reduction_of(node), facts[node.outputs[0]].dtype
+
+    def faults(self, found: list[Finding], *, is_live: bool) -> list[Fault]:
+        """`found` holds what any operator may have against it. A node that is never run may have any shapes."""
+        node, reduction = self._node, self._reduction
+        if reduction not in _FIRST_OPSET or (reduction == "mean" and not self._has_reduction):
+            advice = f"; ONNX's word is {_LIKELY_MEANT[reduction]!r}" if reduction in _LIKELY_MEANT else ""
+            reason = f"opset {self._opset} has no reduction {reduction!r}, so onnxruntime overwrites instead"
+            return [Fault(finding("unknown-reduction", node, reason + advice, None))]
+        if (misfit := self._misfit()) is not None:
+            return [Fault(finding("invalid-shape", node, f"it cannot run: {misfit}", None))] * is_live
+        if self._loses_repeats():
+            reason = (
+                "it writes into zeros that are then added to the data, so of the updates with one index only "
+                "the last is added and the repeats are lost; if all should count, export again at opset 16 or "
+                'later, or give the node reduction="add"'
+            )
+            # Any fix would hide the pattern, and with it this finding.
+            return [Fault(finding("lost-repeats", node, reason, None)), *(Fault(given_up(f)) for f in found)]
+        return [*map(Fault, found), *self._spelling_faults(), *self._index_faults()]
+
+    @property
+    def _has_reduction(self) -> bool:
+        return self._opset >= _FIRST_OPSET[self._reduction]
+
+    @functools.cached_property
+    def _unique(self) -> bool:
+        return self._waivers.is_unique(self._node) or has_unique_indices(self._node, self._facts)
+
+    def _misfit(self) -> str | None:
+        node = self._node
+        if len(node.inputs) != 3 or None in node.inputs:
+            return f"it must have 3 inputs; got {sum(value is not None for value in node.inputs)}"
+        data, indices, updates = (Spec.of_fact(self._facts[value]) for value in node.inputs)
+        try:
+            if node.op_type == "ScatterND":
+                _check_nd(data, indices, updates)
+            else:
+                _check_elements(data, indices, updates, node.attributes.get_int("axis", 0))
+        except (ValueError, BoundsError) as error:
+            return str(error)
+        return None
+
+    def _loses_repeats(self) -> bool:
+        return (
+            "reduction" not in self._node.attributes
+            and not self._waivers.ignores("lost-repeats")
+            and is_added_to_data(self._node, self._facts)
+            and not self._unique
+        )
+
+    def _spelling_faults(self) -> Iterator[Fault]:
+        node, reduction, opset = self._node, self._reduction, self._opset
+        fix = self._respell if reduction == "none" and self._scatter.block is None else self._replace
+        if "reduction" in node.attributes and not self._has_reduction:
+            reason = (
+                f"reduction {reduction!r} needs opset {_FIRST_OPSET[reduction]}, and the model has {opset}"
+            )
+            yield fix("unknown-reduction", reason)
+        if "reduction" in node.attributes and self._target == "portable":
+            yield fix("not-portable", "some back ends lack or ignore the attribute reduction")
+        if reduction == "mean":
+            yield self._replace("no-kernel", "onnxruntime cannot run the reduction 'mean'")
+        if node.op_type == "Scatter" and opset >= _SCATTER_REMOVED:
+            yield self._respell(
+                "removed-operator", f"ScatterElements replaced it in opset {_SCATTER_REMOVED}"
+            )
+
+    def _index_faults(self) -> Iterator[Fault]:
+        node, scatter = self._node, self._scatter
+        if self._target == "portable" and self._reduction == "none":
+            array = self._facts[node.inputs[1]].array
+            if scatter.block is not None and "reduction" not in node.attributes:
+                yield self._replace("not-portable", "it only writes slices, and many NPUs have no scatter")
+            elif (
+                scatter.positions is not None
+                and array is not None
+                and not (self._unique and array.min() >= 0)
+            ):
+                yield self._replace("not-portable", "some back ends misplace a negative or repeated index")
+        if self._unique:
+            return
+        if node.op_type == "ScatterND" and self._target != "native":
+            loss = "the last update may not win" if self._reduction == "none" else "updates can be lost"
+            reason = f"onnxruntime splits the indices over threads, so where one repeats {loss}"
+            yield self._replace("lost-updates", reason)
+        elif scatter.rows is not None and self._may_be_faster and self._is_sped_up():
+            reason = "its index is expanded across whole rows, which are then scattered one element at a time"
+            yield self._replace("slow-scatter", reason)
+
+    def _is_sped_up(self) -> bool:
+        rows = self._scatter.rows
+        return self._target == "onnxruntime" or (
+            self._target == "native" and rows is not None and rows.axis == 0
+        )
+
+    @functools.cached_property
+    def _may_be_faster(self) -> bool:
+        """Whether the sizes allow a strategy for many wide rows."""
+        data, indices, updates = (self._facts[value].shape for value in self._node.inputs)
+        if self._reduction != "none" and not self._has_reduction:
+            return False
+        if (rows := self._scatter.rows) is not None:
+            spread = indices or updates or ()
+            return may_be_faster(Fact(shape=data or spread), spread[rows.axis], rows.axis, self._reduction)
+        if self._node.op_type != "ScatterND":
+            return False
+        if not data or not indices or not isinstance(depth := indices[-1], int):
+            return True
+        flat = Fact(shape=(math.prod(data[:depth]), *data[depth:]))
+        return may_be_faster(flat, math.prod(indices[:-1]), 0, self._reduction)
+
+    @functools.cached_property
+    def _scatter(self) -> Scatter:
+        node, facts, reduction = self._node, self._facts, self._reduction
+        block = positions = None
+        if self._target == "portable":
+            if reduction == "none" or (reduction != "mean" and self._dtype != ir.DataType.BOOL):
+                block = match_block(node, facts)
+            if isinstance(size := facts[node.inputs[0]].size, int) and size:
+                positions = constant_positions(node, facts)
+        rows = None if node.op_type == "ScatterND" else match_rows(node, facts)
+        return Scatter(node, reduction, block, rows, positions, self._unique)
+
+    def _respell(self, rule: str, reason: str) -> Fault:
+        return Fault(finding(rule, self._node, reason, costs.NOTHING), respell=self._node)
+
+    def _replace(self, rule: str, reason: str) -> Fault:
+        if (dtype := self._dtype) not in NUMBERS:
+            why = (
+                "its element type is not known" if dtype is None else f"no function takes {type_name(dtype)}"
+            )
+            return Fault(finding(rule, self._node, f"{reason}; {why}", None))
+        cost = costs.of_replacing(
+            self._scatter,
+            self._facts,
+            target=self._target,
+            sorts=self._target == "onnxruntime" and self._may_be_faster,
+            has_reduction=self._reduction == "none" or self._has_reduction,
+        )
+        return Fault(finding(rule, self._node, reason, cost), self._scatter)
