@@ -41,6 +41,8 @@ def result_shape(op_type: str, inputs: Sequence[Fact | None], attributes: Mappin
         return (len(shape[attributes.get("start") : attributes.get("end")]),)
     if op_type == "Expand" and second is not None:
         return broadcast([shape, second])
+    if op_type == "Tile" and second is not None and len(second) == len(shape):
+        return tuple(size * repeats for size, repeats in zip(shape, second, strict=True))
     if op_type == "Concat" and shape and len(set(map(len, shapes))) == 1:
         axis = attributes.get("axis", 1) % len(shape)
         return tuple(sum(s) if i == axis else s[0] for i, s in enumerate(zip(*shapes, strict=True)))
