@@ -18,6 +18,7 @@ from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
+from scatterfuncs.repair.branches import fold_branches_around
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.casts import reconcile_casts
 from scatterfuncs.repair.constants import cast_constants
@@ -122,28 +123,31 @@ class _Draft:
         inline_scatters(self.model)
         findings += reconcile_casts(self.model, waivers)
         findings += cast_constants(self.model, waivers)
-        self._find_faults()
+        self._facts = Shapes(self.model)
+        self.faults = node_faults(self.model, self._facts, self._target, self._waivers)
+        if self._lowers_opset:
+            reason = f"its opset is {self._opset}, and onnxruntime loads none above {NEWEST_OPSET}"
+            cost = "the fix adds operators only for those that changed between the two"
+            self.faults.append(Fault(Finding("new-opset", "", "", "the model", reason, cost=cost)))
         self.findings = tuple(dict.fromkeys([*findings, *(fault.finding for fault in self.faults)]))
 
     @property
     def _opset(self) -> int:
         return standard_opset(self.model.graph, self.model)
 
-    def _find_faults(self) -> None:
-        self._facts = Shapes(self.model)
-        self.faults = node_faults(self.model, self._facts, self._target, self._waivers)
-        if self._opset > NEWEST_OPSET and not self._waivers.ignores("new-opset"):
-            reason = f"its opset is {self._opset}, and onnxruntime loads none above {NEWEST_OPSET}"
-            cost = "the fix adds operators only for those that changed between the two"
-            self.faults.append(Fault(Finding("new-opset", "", "", "the model", reason, cost=cost)))
+    @property
+    def _lowers_opset(self) -> bool:
+        return self._opset > NEWEST_OPSET and not self._waivers.ignores("new-opset")
 
     def mend(self, *, inline: bool) -> None:
-        model, ir_version, faults = self.model, self.model.ir_version, self.faults
-        if self._opset < OLDEST_OPSET and any(fault.scatter for fault in faults):
+        model, ir_version = self.model, self.model.ir_version
+        doomed = {fault.scatter.node for fault in self.faults if fault.scatter}
+        is_stale = bool(doomed) and fold_branches_around(model, doomed, self._facts)
+        if doomed and self._opset < OLDEST_OPSET:
             raise_opset(model)
-            faults = node_faults(model, facts := Shapes(model), self._target, self._waivers)
-        else:
-            facts = self._facts
+            is_stale = True
+        facts = Shapes(model) if is_stale else self._facts
+        faults = node_faults(model, facts, self._target, self._waivers) if is_stale else self.faults
         for node in (fault.respell for fault in faults if fault.respell):
             node.op_type = "ScatterElements" if node.op_type == "Scatter" else node.op_type
             if reduction_of(node) == "none":
@@ -154,7 +158,9 @@ class _Draft:
             replace_scatters(model, scatters, facts)
         rules = {f.finding.rule for f in faults if f.finding.mendable and not f.respell}
         calls_library = any(function.domain == marks.DOMAIN for function in reached(model))
-        if (opset := self._opset) >= OLDEST_OPSET and (calls_library or rules - {"no-kernel"}):
+        if (opset := self._opset) >= OLDEST_OPSET and (
+            calls_library or rules - {"no-kernel"} or self._lowers_opset
+        ):
             restore_definitions(model, self._target)
             lower(model, target=self._target, opset=min(opset, NEWEST_OPSET), inline=inline)
             if opset <= NEWEST_OPSET:

@@ -16,6 +16,7 @@ from scatterfuncs.literals.constants import type_name
 from scatterfuncs.lowering.onnxruntime.missing_kernels import choose_carriers
 from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.repair import costs
+from scatterfuncs.repair.branches import taken_branch
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.constants import typings
 from scatterfuncs.repair.findings import Finding, Waivers, finding
@@ -49,10 +50,8 @@ def _live_nodes(graph: ir.Graph, facts: Shapes) -> Iterator[ir.Node]:
     """All but those in a branch that is known not to be taken."""
     for node in graph:
         yield node
-        graphs = list(subgraphs(node))
-        if is_operator(node, "If") and (condition := facts[node.inputs[0]].numbers):
-            graphs = [node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()]
-        for inner in graphs:
+        taken = taken_branch(node, facts)
+        for inner in subgraphs(node) if taken is None else [taken]:
             yield from _live_nodes(inner, facts)
 
 

@@ -12,7 +12,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.index_grids import constant_positions, has_unique_indices, match_block
 from scatterfuncs.analysis.index_patterns import is_added_to_data, match_rows
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
@@ -43,6 +45,17 @@ class Fault:
 
 def reduction_of(node: ir.Node) -> str:
     return str(node.attributes["reduction"].value) if "reduction" in node.attributes else "none"
+
+
+def _at_most(count: Size, index: ir.Value, facts: Shapes) -> Size:
+    """An index that a NonZero lists, as in a mixture of experts, is no longer than its mask."""
+    node = index.producer()
+    while node is not None and node.inputs and node.inputs[0] is not None:
+        mask = facts[node.inputs[0]].size
+        if is_operator(node, "NonZero") and (facts[node.outputs[0]].shape or ())[1:] == (count,):
+            return mask if isinstance(mask, int) else count
+        node = node.inputs[0].producer()
+    return count
 
 
 class ScatterRules:
@@ -158,7 +171,8 @@ class ScatterRules:
             return False
         if (rows := self._scatter.rows) is not None:
             spread = indices or updates or ()
-            return may_be_faster(Fact(shape=data or spread), spread[rows.axis], rows.axis, self._reduction)
+            count = _at_most(spread[rows.axis], rows.index, self._facts)
+            return may_be_faster(Fact(shape=data or spread), count, rows.axis, self._reduction)
         if self._node.op_type != "ScatterND":
             return False
         if not data or not indices or not isinstance(depth := indices[-1], int):

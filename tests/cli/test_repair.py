@@ -36,6 +36,39 @@ def test_lint_rewrite_lint(run):
     np.testing.assert_array_equal(Session("out.onnx").run(feeds), [[[1, 1], [3, 3]]])
 
 
+def test_ignore_assume_unique_and_inline(run, refused):
+    write("add")
+    run("lint", "m.onnxtxt", "--ignore", "lost-updates")
+    run("lint", "m.onnxtxt", "--ignore", "no-kernel", "--ignore", "mine")
+    assert "0 mended, 0 left" in run("rewrite", "m.onnxtxt", "out.onnx", "--assume-unique", "mine").stdout
+    assert "assume_unique must name nodes" in refused("lint", "m.onnxtxt", "--assume-unique", "yours")
+    run("rewrite", "m.onnxtxt", "out.onnx", "--no-inline", "--no-compare")
+    assert onnx.load("out.onnx").functions
+
+
+@pytest.mark.parametrize("inline", ["--inline", "--no-inline"])
+def test_a_rewrite_saved_as_text_is_clean(run, inline):
+    write("none")
+    run("rewrite", "m.onnxtxt", "out.onnxtxt", inline, "--no-compare")
+    run("lint", "out.onnxtxt")
+
+
+def test_a_scatter_under_three_constant_ifs_loads(run):
+    body = 'y0 = ScatterND<reduction = "add">(x, i, u)'
+    for n in range(3):
+        body = f"""y{n + 1} = If(c) <then_branch = t{n} () => (float[N, 64] y{n}) {{ {body} }},
+            else_branch = e{n} () => (float[N, 64] z{n}) {{ z{n} = Identity(x) }}>"""
+    Path("m.onnxtxt").write_text(
+        f"""<ir_version: 8, opset_import: ["": 18]>
+        g (float[N, 64] x, int64[E, 1] i, float[E, 64] u) => (float[N, 64] y3) {{
+            c = Constant<value = bool {{1}}>() {body} }}"""
+    )
+    for inline in ("--inline", "--no-inline"):
+        run("rewrite", "m.onnxtxt", "out.onnx", inline, "--no-compare")  # which loads it in a child process
+        feeds = {"x": np.ones((1, 64), "f"), "i": np.zeros((2, 1), np.int64), "u": np.ones((2, 64), "f")}
+        np.testing.assert_array_equal(Session("out.onnx").run(feeds)[0], np.full((1, 64), 3))
+
+
 def test_nan_that_the_original_loses_is_no_difference(run):
     write("max")
     updates = np.float32([[np.nan, 5], [2, np.nan]])
@@ -61,10 +94,10 @@ def test_result_with_other_values_is_not_written(run, monkeypatch):
     package = importlib.import_module("scatterfuncs.repair")
     repair = package.repair
 
-    def faulty(model, *, target):
+    def faulty(model, **options):
         wrong = model.clone()
         wrong.graph[0].attributes["reduction"] = ir.AttrString("reduction", "mul")
-        return dataclasses.replace(repair(model, target=target), model=wrong)
+        return dataclasses.replace(repair(model, **options), model=wrong)
 
     monkeypatch.setattr(package, "repair", faulty)
     write("add")

@@ -37,6 +37,7 @@ class Network(torch.nn.Module):
         ("mean", False, True),
         ("max", True, True),
         ("sum", False, True),
+        ("sum", True, True),
         ("softmax", True, False),
         ("softmax", False, True),
     ],
@@ -51,10 +52,10 @@ def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, t
         torch.onnx.export(network, (x, edges), tmp_path / "m.onnx", input_names=["x", "edges"], **options)
     model = onnx.load(tmp_path / "m.onnx")
     assert set(rules(model)) == {"slow-scatter"}
-    result = mended(model)
+    result = mended(model, inline=False)
     assert len(calls(result, "sort_rows")) == 1
-    if pattern in ("mean", "max"):
-        assert len([node for node in calls(result, "scatter_rows") if node.input[3]]) == 2
+    if pattern != "softmax":
+        assert len([node for node in calls(result, "scatter_rows") if any(node.input[3:4])]) == 2
         assert not [n for n in calls(result, "Gather") if any(a.i == -2 for a in n.attribute)]
     expected = network(x, edges).detach().numpy()
     np.testing.assert_allclose(runner(result, threads=2)(x.numpy(), edges.numpy()), expected, atol=1e-5)

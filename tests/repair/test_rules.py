@@ -1,13 +1,16 @@
 """Each rule, in main graphs, subgraphs and functions."""
 
+import copy
 import json
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 import scatterfuncs as sf
+from scatterfuncs.opsets.legacy import raise_opset
 from tests.repair.models import mended, parse, rules
 from tests.support import assert_same, runner
 
@@ -159,7 +162,9 @@ def test_the_other_operators_of_a_legacy_model():
         ir_version=4,
     )
     arrays = np.arange(6, dtype="float32").reshape(2, 3), np.array([[1], [0]])
-    np.testing.assert_allclose(runner(mended(model))(*arrays), runner(model)(*arrays), rtol=1e-6)
+    raise_opset(raised := ir.from_proto(copy.deepcopy(model)))
+    assert raised.opset_imports[""] == 13
+    np.testing.assert_allclose(runner(ir.to_proto(raised))(*arrays), runner(model)(*arrays), rtol=1e-6)
 
 
 def test_files_keep_their_weights_and_metadata(tmp_path):
