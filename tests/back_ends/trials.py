@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnxscript import INT64
+import onnx_ir as ir
+from onnxscript import INT64, onnx_types
 
 import scatterfuncs as sf
 from tests.export import matrix
@@ -64,10 +65,16 @@ class Trial:
         expected = function(*arrays)
         if arrays[-1].ndim == 0 and not self.symbolic:
             function, arrays = _with_size(function, int(arrays[-1])), arrays[:-1]
-        inputs = [matrix.symbolic_type(array) for array in arrays] if self.symbolic else arrays
+        inputs = [_symbolic_type(array) for array in arrays] if self.symbolic else arrays
         if self.symbolic and self.case.label == "tuples":
-            inputs[1] = INT64[None, 2]  # the length of a tuple settles a rank
+            inputs[1] = INT64["n3", 2]  # the length of a tuple settles a rank
         return sf.to_model(function, *inputs, target=self.target, inline=True), arrays, expected
+
+
+def _symbolic_type(array):
+    """Dimensions of one size get one name, as they would in a model. TVM takes all nameless ones to be equal."""
+    kind = getattr(onnx_types, ir.DataType.from_numpy(array.dtype).name)
+    return kind[tuple(1 if size == 1 else f"n{size}" for size in array.shape)] if array.ndim else kind
 
 
 def _with_size(function, size):

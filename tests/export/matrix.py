@@ -114,7 +114,7 @@ class Combination:
     def export(self):
         inputs = self.case.arrays(self.dtype)
         if self.symbolic:
-            inputs = [symbolic_type(array) for array in inputs]
+            inputs = [_symbolic_type(array) for array in inputs]
         return sf.to_model(
             self.case.function(), *inputs, opset=self.opset, target=self.target, inline=self.inline
         )
@@ -132,7 +132,7 @@ class Combination:
             assert_same(np.asarray(result), expected)
 
 
-def symbolic_type(array):
+def _symbolic_type(array):
     tensor_type = getattr(onnx_types, ir.DataType.from_numpy(array.dtype).name)
     # ScatterND's output has a rank only if the length of an index tuple is known.
     return tensor_type[tuple(1 if size == 1 else None for size in array.shape)] if array.ndim else tensor_type
