@@ -140,6 +140,7 @@ def main():
         parser.exit(2, f"{path}: {error}\n")
 
     names, ends = np.unique(links, return_inverse=True)
+    ends = ends.reshape(links.shape)  # NumPy 1 flattens them
     source, target = np.concatenate([ends, ends[:, ::-1]]).T.copy()
     starts = np.argsort(-np.bincount(source), kind="stable")[:STARTS]
     restart = np.zeros((len(names), len(starts)), np.float32)

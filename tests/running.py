@@ -8,6 +8,8 @@ import onnx_ir as ir
 import onnxruntime as ort
 from onnx.reference import ReferenceEvaluator
 
+from tests.support import OLD_RELEASES
+
 
 def parse(text, opset=18):
     header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "scatterfuncs": 1]>'
@@ -45,7 +47,7 @@ def assert_gives(model, arrays, expected, *, rtol=0, reference=True):
     onnx.checker.check_model(proto, full_check=True)
     feeds = {value.name: np.asarray(array) for value, array in zip(model.graph.inputs, arrays, strict=True)}
     runs = [on_onnxruntime(proto, feeds)]
-    if reference:
+    if reference and not OLD_RELEASES:
         with np.errstate(all="ignore"):
             runs.append(ReferenceEvaluator(proto).run(None, feeds))
     for results in runs:

@@ -3,10 +3,16 @@
 import ml_dtypes
 import numpy as np
 import onnx
+import pytest
 from onnx.reference import ReferenceEvaluator
 from onnxscript.onnx_types import tensor_type_registry
 
 from scatterfuncs.export.runtime import Session
+from scatterfuncs.opsets.convert import NEWEST_OPSET
+
+# The tests also run on the oldest supported releases. That onnx's evaluator ignores `mul` and mishandles empty tensors.
+OLD_RELEASES = NEWEST_OPSET < 28
+needs_new_releases = pytest.mark.skipif(OLD_RELEASES, reason="needs opset 28 or a fix of onnx or onnxruntime")
 
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]
@@ -35,6 +41,8 @@ def symbolic(*arrays):
 
 def runner(model, *, reference=False, threads=1):
     """A function from arrays, by position, to the model's one output or a list of them."""
+    if reference and OLD_RELEASES:
+        pytest.skip("the reference evaluator of this onnx has faults of its own")
     session = ReferenceEvaluator(model) if reference else Session(model, threads=threads)
 
     def run(*arrays):

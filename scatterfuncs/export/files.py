@@ -95,6 +95,10 @@ def save_model(
     path = Path(path)
     if path.exists() and not path.is_file():
         raise ModelFileError(path, "cannot be written: not a regular file")
+    if _format(path) == "onnxtxt" and not _prints_floats_whole():
+        raise ModelFileError(
+            path, "cannot be written: the installed onnx rounds floats to six digits in text"
+        )
     try:
         with (
             tempfile.TemporaryDirectory(dir=path.parent, prefix=".scatterfuncs-") as folder,
@@ -261,6 +265,11 @@ def _check_data(path: str | os.PathLike[str], tensor: ir.ExternalTensor) -> None
 
 def _data_files(model: ir.Model) -> set[Path]:
     return {Path(tensor.path).resolve() for tensor in external_tensors(model)}
+
+
+def _prints_floats_whole() -> bool:
+    graph = onnx.parser.parse_graph("g () => () <float x = {1234567}> {}")
+    return "1234567" in onnx.printer.to_text(graph)
 
 
 def _data_files_at(path: Path) -> set[Path]:

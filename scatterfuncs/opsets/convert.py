@@ -61,6 +61,10 @@ class ConvertOpsetPass(ir.passes.InPlacePass):
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         sources = [standard_opset(scope, model) for scope in scopes(model)]
+        if max(sources) > (known := onnx.defs.onnx_opset_version()):
+            raise OpsetError(
+                f"the model's opset must be one that the installed onnx defines, up to {known}; got {max(sources)}"
+            )
         modified = set(sources) != {self.opset}
         if modified:
             types, calls = model_types(model), CallSites(model)

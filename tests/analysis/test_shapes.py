@@ -7,6 +7,7 @@ import pytest
 
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import named
+from tests.support import needs_new_releases
 
 N, E = named("N"), named("E")
 
@@ -17,6 +18,7 @@ def analyse(inputs, body):
     return Shapes(model), {value.name: value for node in model.graph for value in node.outputs}
 
 
+@needs_new_releases
 def test_what_is_claimed_of_the_node_cases_is_true(node_cases):
     """With the inputs as constants, so that contents are computed wherever they can be."""
     shapes_known = contents_known = 0

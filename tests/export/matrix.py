@@ -15,6 +15,7 @@ import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
+from tests.support import OLD_RELEASES
 
 OPSETS = range(OLDEST_OPSET, NEWEST_OPSET + 1)
 FLOATS = [np.dtype(t) for t in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)]
@@ -127,7 +128,8 @@ class Combination:
         feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
         expected = self.case.function()(*arrays)
         with np.errstate(all="ignore"):
-            runs = Session(model, threads=1).run(feeds), ReferenceEvaluator(model).run(None, feeds)
+            runs = [Session(model, threads=1).run(feeds)]
+            runs += [] if OLD_RELEASES else [ReferenceEvaluator(model).run(None, feeds)]
         for (result,) in runs:
             assert_same(np.asarray(result), expected)
 

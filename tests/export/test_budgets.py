@@ -5,6 +5,7 @@ import pytest
 from onnxscript import BOOL, FLOAT, INT64
 
 import scatterfuncs as sf
+from scatterfuncs.lowering.onnxruntime import missing_kernels
 
 CONTROL_FLOW = {"If", "Loop", "Scan", "NonZero", "Unique", "Compress"}
 SIZES = {"N": 8, "F": 4, "E": 3, "B": 2, "H": 5}
@@ -63,6 +64,11 @@ CALLS = [
     (sf.full_like, {"value": 0.1}, (DATA,), BARE),
     (sf.identity_like, {"reduction": "max"}, (DATA,), BARE),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _without_the_workaround_for_old_runtimes(monkeypatch):
+    monkeypatch.setattr(missing_kernels, "orders_int64", lambda: True)
 
 
 def operators(variant, options, tensors, target, sizes):

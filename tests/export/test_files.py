@@ -9,6 +9,7 @@ import pytest
 import scatterfuncs as sf
 from scatterfuncs.export import files, validation
 from scatterfuncs.export.files import ModelFileError, load_model, save_model
+from tests.support import OLD_RELEASES, needs_new_releases
 
 WEIGHTS = np.linspace(0, 1, 600)
 TEXT = """<ir_version: 8, opset_import: ["": 18], doc_string: "two
@@ -38,13 +39,19 @@ def external(tmp_path):
 
 @pytest.mark.parametrize("name", ["m.onnx", "m", "m.onnxtxt", "m.textproto", "m.json", "M.ONNXTXT"])
 def test_round_trip_keeps_values_and_metadata(tmp_path, name):
+    if OLD_RELEASES and name.lower().endswith(".onnxtxt"):
+        with pytest.raises(ValueError, match="rounds floats to six digits"):
+            save_model(sample(), tmp_path / name)
+        return
     save_model(sample(), tmp_path / name)
     assert ir.to_proto(load_model(tmp_path / name)).metadata_props == ir.to_proto(sample()).metadata_props
     np.testing.assert_array_equal(load_model(tmp_path / name).graph.initializers["w"].const_value, WEIGHTS)
     assert list(listing(tmp_path)) == [name]
 
 
-@pytest.mark.parametrize("name", ["m.onnxtxt", "m.textproto", "m.json"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("m.onnxtxt", marks=needs_new_releases), "m.textproto", "m.json"]
+)
 def test_text_as_windows_saves_it(tmp_path, name):
     path = tmp_path / name
     save_model(sample(), path)

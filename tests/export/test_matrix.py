@@ -49,7 +49,9 @@ def test_functions_compose_into_a_plain_script_of_any_opset(opset):
     assert_right(model)
 
 
-@pytest.mark.parametrize(("written", "exported"), [(13, 13), (13, 28), (17, 18), (24, 16)])
+@pytest.mark.parametrize(
+    ("written", "exported"), [(13, 13), (13, OPSETS[-1]), (17, 18), (min(24, OPSETS[-1]), 16)]
+)
 def test_script_of_one_opset_exports_to_another(written, exported):
     model = sf.to_model(users_script(sf.script, written), opset=exported)
     check_form(model, exported, "onnxruntime", inline=False)

@@ -3,7 +3,7 @@
 import onnx
 
 import scatterfuncs as sf
-from tests.support import assert_close, runner
+from tests.support import OLD_RELEASES, assert_close, runner
 
 VARIANTS = {
     "Scatter": sf.scatter_elements,
@@ -19,7 +19,7 @@ def test_every_scatter_case(node_cases):
         for case in node_cases
         if [node.op_type for node in case.model.graph.node] in [[t] for t in VARIANTS]
     ]
-    assert len(cases) >= 24
+    assert len(cases) >= (16 if OLD_RELEASES else 24)
     for case in cases:
         node = case.model.graph.node[0]
         options = {a.name: a.s.decode() if a.type == a.STRING else a.i for a in node.attribute}

@@ -4,6 +4,7 @@ import warnings
 
 from benchmarks import cast_like_node_tests as sweep
 from examples import nine_forms
+from tests.support import OLD_RELEASES
 
 
 def test_a_sample_of_the_node_tests_gives_the_same_bits(node_cases):
@@ -15,7 +16,7 @@ def test_a_sample_of_the_node_tests_gives_the_same_bits(node_cases):
             for label in sweep.outcomes(*variant)
         ]
     assert [failure for failure in labels if failure[1].startswith("FAILED")] == []
-    assert sum(label == "changed by the pass" for _, label in labels) >= 10
+    assert sum(label == "changed by the pass" for _, label in labels) >= (7 if OLD_RELEASES else 10)
 
 
 def test_the_example_prints_each_form_beside_its_expansion(capsys):

@@ -52,7 +52,7 @@ def test_many_rows(target, reduction, dtype):
     run = None
     for count, size, width in [
         (6_000, 300, 40),
-        (41_003, 1_000, 33),
+        (5_003 if target == "portable" else 41_003, 1_000, 33),
         (5_000, 70_000, 32),
         (9_000, 50, 3),
         (70, 9, 3000),

@@ -4,8 +4,11 @@ import pytest
 
 from scatterfuncs.analysis.kernel_support import has_kernel
 from scatterfuncs.analysis.model_types import model_types
+from scatterfuncs.lowering.onnxruntime import missing_kernels
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
+from scatterfuncs.opsets.convert import NEWEST_OPSET
 from tests.running import assert_gives, parse
+from tests.support import needs_new_releases
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float", "double"]
@@ -31,7 +34,7 @@ def operands(name):
 
 
 def ints(*values):
-    return f"Constant<value_ints = {list(values)}>()"
+    return f"Constant<value = int64[{len(values)}] {{{', '.join(map(str, values))}}}>()"
 
 
 MASK = np.array([[1, 0, 1], [0, 0, 1]], bool)
@@ -45,7 +48,11 @@ CASES = {
     "Mod": ("y = Mod(a, b)", lambda a, b: a % b if a.dtype.kind in "iu" else np.fmod(a, b), NUMBERS),
     "Neg": ("y = Neg(a)", lambda a, b: -a, NUMBERS),
     "Abs": ("y = Abs(b)", lambda a, b: abs(b), ALL),
-    "Floor": ("y = Floor(a)", lambda a, b: np.floor(a), ALL),
+    "Floor": (
+        "y = Floor(a)",
+        lambda a, b: np.floor(a).astype(a.dtype) if a.dtype.kind not in "biu" else a,
+        ALL,
+    ),
     "Max": ("y = Max(a, b)", np.maximum, ALL),
     "Min": ("y = Min(a, b)", np.minimum, ALL),
     "Equal": ("y = Equal(a, b)", np.equal, ALL),
@@ -74,7 +81,11 @@ CASES = {
         lambda a, b: a.cumsum(1, a.dtype),
         ALL,
     ),
-    "MatMul": ("t = Transpose(b) y = MatMul(a, t)", lambda a, b: (a @ b.T).astype(a.dtype), ALL),
+    "MatMul": (
+        f"s = {ints(3, 2)} t = Reshape(b, s) y = MatMul(a, t)",
+        lambda a, b: (a @ b.reshape(3, 2)).astype(a.dtype),
+        ALL,
+    ),
     "ReduceSum": (
         f"x = {ints(1)} y = ReduceSum<keepdims = 0>(a, x)",
         lambda a, b: a.sum(1, a.dtype),
@@ -104,7 +115,7 @@ def check(body, arrays, expected, opset=18):
     assert_gives(mended(body, expected, opset, arrays), arrays, [expected])
 
 
-@pytest.mark.parametrize("opset", [13, 18, 27])
+@pytest.mark.parametrize("opset", [13, 18, min(27, NEWEST_OPSET)])
 @pytest.mark.parametrize("operator", CASES)
 def test_operator_gives_numpys_values_in_every_type(operator, opset):
     body, oracle, names = CASES[operator]
@@ -137,6 +148,7 @@ def test_huge_uint64_index_does_not_turn_negative():
 
 
 @pytest.mark.parametrize("name", ["int16", "uint16", "uint32", "uint64"])
+@needs_new_releases
 def test_extreme_of_no_elements_is_the_types_own_limit(name):
     limits, empty = np.iinfo(name), [np.zeros(0, name)]
     check("y = ReduceMax<keepdims = 0>(a)", empty, np.array(limits.min, name))
@@ -165,6 +177,7 @@ def test_bfloat16_through_control_flow(opset):
     check(body, [a, b], a + b + b + np.ones_like(a), opset)
 
 
+@needs_new_releases
 def test_floored_float_mod_stays_where_it_is_valid():
     check("y = Mod(a, b)", [np.array([-1.0]), np.array([3.0])], [2.0], opset=28)
 
@@ -181,3 +194,11 @@ def test_names_and_metadata_survive():
     assert CastForMissingKernelsPass()(model).modified
     assert model.graph.node("pick").metadata_props == {"source": "mine"}
     assert model.graph.outputs[0].name == "y"
+
+
+@pytest.mark.parametrize("operator", ["Max", "Min", "Clip", "ReduceMax", "ReduceMin"])
+@pytest.mark.parametrize("name", ["int64", "uint64"])
+def test_the_way_round_a_wrong_order_of_int64(operator, name, monkeypatch):
+    monkeypatch.setattr(missing_kernels, "orders_int64", lambda: False)
+    body, oracle, _ = CASES[operator]
+    check(body, operands(name), oracle(*operands(name)))

@@ -7,6 +7,7 @@ from scatterfuncs.errors import LiteralError
 from scatterfuncs.literals.check import PROMOTED
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.opsets.convert import NEWEST_OPSET
 from tests.running import assert_gives, parse
 
 LOCAL = '<domain: "local", opset_import: ["": 18, "local": 1, "scatterfuncs": 1]>'
@@ -21,7 +22,7 @@ def names(model):
     return [function.name for function in model.functions.values()]
 
 
-@pytest.mark.parametrize("opset", [None, 13, 28])
+@pytest.mark.parametrize("opset", [None, 13, NEWEST_OPSET])
 @pytest.mark.parametrize(
     ("narrow", "wide"),
     [

@@ -8,6 +8,7 @@ from scatterfuncs.opsets import convert
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET, ConvertOpsetPass, OpsetError
 from tests.running import assert_gives, on_onnxruntime, parse
+from tests.support import OLD_RELEASES, needs_new_releases
 
 X = np.arange(-4, 6, dtype=np.float32).reshape(2, 5)
 
@@ -80,6 +81,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_meaning_is_kept(case, called):
     source, body, expected = CASES[case]
+    if OLD_RELEASES and (source > NEWEST_OPSET or case in ("empty axes", "typed definition")):
+        pytest.skip("the installed onnxruntime lacks that opset, or runs that operator wrongly")
     for opset in (13, 14, 17, 18, 21, NEWEST_OPSET):
         model = model_of(body, source, expected.ndim, called=called)
         LegalizeTypesPass(opset)(model)
@@ -148,6 +151,8 @@ def test_axes_that_vary_are_refused():
     ],
 )
 def test_what_cannot_be_said_is_refused_by_name(source, node, opset, reason):
+    if source > onnx.defs.onnx_opset_version():
+        pytest.skip("the installed onnx lacks that opset")
     model = model_of(f"[mine] y = {node}", source, called=False)
     with pytest.raises(OpsetError, match=f"node 'mine' cannot go from opset {source} to {opset}: .*{reason}"):
         ConvertOpsetPass(opset)(model)
@@ -160,7 +165,7 @@ def test_ir_version_is_the_oldest_that_fits(opset, called, version):
 
 @pytest.mark.parametrize("opset", [OLDEST_OPSET - 1, NEWEST_OPSET + 1, 18.0, "18", True])
 def test_opset_out_of_range(opset):
-    with pytest.raises(ValueError, match="opset must be an integer from 13 to 28; got"):
+    with pytest.raises(ValueError, match=f"opset must be an integer from 13 to {NEWEST_OPSET}; got"):
         ConvertOpsetPass(opset)
 
 
@@ -173,6 +178,7 @@ def test_newest_opset_is_the_last_that_onnxruntime_loads():
         run(NEWEST_OPSET + 1)
 
 
+@needs_new_releases
 def test_every_change_in_the_schemas_is_accounted_for():
     schemas = onnx.defs.get_all_schemas_with_history()
     versions = {(s.name, s.since_version) for s in schemas if not s.domain and s.since_version > OLDEST_OPSET}
@@ -182,6 +188,7 @@ def test_every_change_in_the_schemas_is_accounted_for():
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 3), (4, 5, 3)])
+@needs_new_releases
 def test_gemm_transposes_the_last_two_axes(shape):
     a = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
     expected = (a.swapaxes(-1, -2) if a.ndim > 1 else a) @ X.T
@@ -194,3 +201,8 @@ def test_operands_that_may_differ_in_type_only_later_are_refused():
     model = parse("g (float[2] x, float16 s) => (uint8[2] y) { y = QuantizeLinear(x, s) }", 23)
     with pytest.raises(OpsetError, match="needs one element type"):
         ConvertOpsetPass(21)(model)
+
+
+def test_an_opset_that_onnx_does_not_know_is_not_converted():
+    with pytest.raises(OpsetError, match="one that the installed onnx defines"):
+        ConvertOpsetPass(18)(model_of("y = Neg(x)", onnx.defs.onnx_opset_version() + 1, called=False))

@@ -15,6 +15,7 @@ from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes, standard_opset
 from scatterfuncs.editing import Builder, Names, Replacement
+from scatterfuncs.lowering.onnxruntime.int64_order import order_int64_by_less, orders_int64
 from scatterfuncs.opsets.adapters import FLOORED_FLOAT_MOD_OPSET, truncate_float_mod
 from scatterfuncs.opsets.substitute_types import Carrier, carriers
 
@@ -33,6 +34,7 @@ class CastForMissingKernelsPass(TypedPass):
     - If, Loop and Scan carry bfloat16 as float32 below opset 16.
     - Floor, Ceil and Round on integers become Identity.
     - Mod with fmod=0 on floats, invalid below opset 28, gets fmod=1.
+    - If the installed onnxruntime takes the Max or Min of large int64 wrongly, they are made of Less and Where.
 
     A node that could only run in a narrower type, such as Erf on float64, is left alone. Functions must be
     specialised first: nothing is done where a type is not known.
@@ -54,7 +56,7 @@ class CastForMissingKernelsPass(TypedPass):
                     replacement.commit(outputs)
                     mark_settled(scope, types)
                     modified = True
-        return modified
+        return (not orders_int64() and order_int64_by_less(model)) or modified
 
 
 def _legalize(
