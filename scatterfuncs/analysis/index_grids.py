@@ -67,7 +67,10 @@ def has_unique_indices(node: ir.Node, facts: Shapes) -> bool:
     return needed <= {
         line.axis
         for axis, line in lines.items()
-        if line and _fills(line, shape, facts) and _is_distinct(line.vector, _size(node, axis, facts), facts)
+        if line
+        and line.axis
+        and _fills(line, shape, facts)
+        and _is_distinct(line.vector, _size(node, axis, facts), facts)
     }
 
 

@@ -184,7 +184,7 @@ class ScatterRules:
     def _scatter(self) -> Scatter:
         node, facts, reduction = self._node, self._facts, self._reduction
         block = positions = None
-        if self._target == "portable":
+        if self._target == "portable" and self._dtype in NUMBERS:
             if reduction == "none" or (reduction != "mean" and self._dtype != ir.DataType.BOOL):
                 block = match_block(node, facts)
             if isinstance(size := facts[node.inputs[0]].size, int) and size:

@@ -170,3 +170,15 @@ def test_what_has_no_float64_kernel_is_left_and_not_also_mended(op):
 def test_nodes_out_of_order_come_back_sorted():
     model = parse("g (float[3] x) => (float[3] y) { y = Neg(t) t = Abs(x) }")
     onnx.checker.check_model(sf.rewrite(model))
+
+
+def test_a_changed_default_survives_the_older_opset():
+    model = parse("g () => (float[8] y) <int64 size = {8}> { y = HammingWindow(size) }", 29)
+    expected = 0.54 - 0.46 * np.cos(np.arange(8) * np.pi / 4)
+    np.testing.assert_allclose(runner(mended(model))(), expected, atol=1e-6)
+
+
+def test_a_gemm_of_batches_is_converted():
+    model = parse("g (float[2,3,4] a, float[4,5] b) => (float[2,3,5] y) { y = Gemm(a, b) }", 29)
+    a, b = np.arange(24, dtype="float32").reshape(2, 3, 4), np.arange(20, dtype="float32").reshape(4, 5)
+    assert_same(runner(mended(model))(a, b), a @ b)

@@ -182,6 +182,13 @@ def test_files_keep_their_weights_and_metadata(tmp_path):
     assert_same(y, np.array([18, 20, 34], "float32"))
 
 
+def test_the_output_of_the_float16_converter():
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    half = convert_float_to_float16(scatter(), keep_io_types=True)  # whose nodes are out of order
+    assert_same(runner(mended(half))(DATA, INDICES, UPDATES), np.array([18, 20, 34], "float32"))
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match=r"model must be an onnx\.ModelProto or a path; got int"):
         sf.lint(3)

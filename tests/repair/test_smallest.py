@@ -47,6 +47,12 @@ def test_a_scatter_stays_one_where_it_can(op, opset, element, expected):
     assert (operators(result.graph), result.opset_import[0].version) == (expected, opset)
 
 
+def test_strings_lose_the_attribute_too():
+    model = parse("""g (string[3] x, string[1] u) => (string[3] y) <int64[1,1] i = {1}> {
+        y = ScatterND <reduction = "none"> (x, i, u) }""")
+    assert not mended(model, target="portable").graph.node[0].attribute
+
+
 def grid(*vectors):
     return np.stack(np.meshgrid(*vectors, indexing="ij"), axis=-1)
 
