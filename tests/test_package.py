@@ -81,16 +81,16 @@ scatter_nd(data, indices, updates, *, reduction='none', unique_indices=False, so
 scatter_reduce(input, index, src, *, dim, reduction, include_self=True, unique_indices=False,
     sorted_indices=False)
 script(opset=None, default_opset=None, **kwargs)
-segment_argmax(values, index, size, *, axis=0, sorted_indices=False)
-segment_argmin(values, index, size, *, axis=0, sorted_indices=False)
+segment_argmax(values, index, size=None, *, axis=0, sorted_indices=False)
+segment_argmin(values, index, size=None, *, axis=0, sorted_indices=False)
 segment_csr(values, pointers, *, reduction='add', axis=0, empty='zero', correction=1)
-segment_log_softmax(values, index, size, *, axis=0, sorted_indices=False)
-segment_reduce(values, index, size, *, reduction='add', axis=0, empty='zero', correction=1,
+segment_log_softmax(values, index, size=None, *, axis=0, sorted_indices=False)
+segment_reduce(values, index, size=None, *, reduction='add', axis=0, empty='zero', correction=1,
     unique_indices=False, sorted_indices=False)
-segment_softmax(values, index, size, *, axis=0, sorted_indices=False)
+segment_softmax(values, index, size=None, *, axis=0, sorted_indices=False)
 select_scatter(input, src, *, dim, index)
 slice_scatter(input, src, *, dim=0, start=None, end=None, step=1)
-tensor_scatter(past, update, write_indices, *, axis=-2, mode='linear')
+tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')
 to_model(function, *inputs, opset=18, target='onnxruntime', inline=False)
 xla_scatter(operand, indices, updates, *, dims, reduction='none', mode='drop', unique_indices=False,
     sorted_indices=False)

@@ -11,6 +11,7 @@ from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_axis, check_bounds, check_shape, shape_text
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.functions.guards import as_index, refuse_negative, require, same_shape
+from scatterfuncs.functions.optional import variant_with_optional
 from scatterfuncs.functions.options import REDUCTIONS, one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.shapes import (
@@ -144,7 +145,8 @@ def scatter_elements(
     return merge_at(data, as_index(indices), updates, broadcast=False, **options)
 
 
-def _check_cache(past: Spec, update: Spec, write_indices: Spec, axis: int, mode: str) -> None:
+def _check_cache(past: Spec, update: Spec, write_indices: Spec | None, axis: int, mode: str) -> None:
+    write_indices = write_indices or Spec()
     check_axis("axis", axis, "past", past)
     if axis == 0 or -axis == past.rank:
         raise ValueError(f"axis must not be the batch dimension, which is the first; got {axis}")
@@ -181,14 +183,15 @@ def cache_starts(starts: Tensor, room: Tensor, *, mode: str) -> Tensor:
     return first
 
 
-@variant(
+@variant_with_optional(
+    "write_indices",
     options={"mode": one_of("linear", "circular")},
     same_type=("past", "update"),
     integers=("write_indices",),
     check=_check_cache,
 )
 def tensor_scatter(
-    past: Tensor, update: Tensor, write_indices: Tensor, *, axis: int = -2, mode: str = "linear"
+    past: Tensor, update: Tensor, write_indices: Tensor = None, *, axis: int = -2, mode: str = "linear"
 ) -> Tensor:
     """ONNX's TensorScatter, the update of a key-value cache: batch entry `b` is written from `write_indices[b]`.
 
@@ -197,7 +200,7 @@ def tensor_scatter(
     Args:
         past: `[batch, ...]`, with the steps along `axis`.
         update: Of the shape of `past`, but it may be shorter along `axis`.
-        write_indices: `[batch]`.
+        write_indices: `[batch]`. By default, zeros.
         axis: Any dimension but the first.
         mode: linear, where writing outside the cache is an error, or circular, where it wraps round.
     """
@@ -207,6 +210,8 @@ def tensor_scatter(
     block = op.Concat(op.Shape(past, end=axis), op.Min(size_along(update, axis=axis), room), axis=0)
     divisors = op.Max(block, 1)
     positions = op.Unsqueeze(numbering(block), [-1]) / strides_of(divisors) % divisors
+    if write_indices is None:
+        return op.ScatterND(past, positions, update)
     column = op.Concat(op.Shape(past, end=1), op.Expand(1, op.Shape(block)), axis=0)
     starts = op.Reshape(cache_starts(write_indices, room, mode=mode), column, allowzero=1)
     last = op.Concat(op.Expand(0, op.Shape(block) - 1), [1], axis=0)

@@ -10,14 +10,13 @@ from onnxscript import opset18 as op
 
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.export.specs import Spec
-from scatterfuncs.functions.checks import check_axis, check_float, check_shape, shape_text
+from scatterfuncs.functions.checks import Shape, check_axis, check_float, check_shape, differ, shape_text
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, require
+from scatterfuncs.functions.optional import variant_with_optional
 from scatterfuncs.functions.options import REDUCTIONS, number, one_of
 from scatterfuncs.functions.primitives import drop_spare, segment_rows, softmax_rows
-from scatterfuncs.functions.shapes import (
-    size_along,
-)
+from scatterfuncs.functions.shapes import shape_with, size_along
 from scatterfuncs.functions.statistics import segment_deviation, segment_logsumexp, segment_position
 from scatterfuncs.functions.steps import count_at, running_total
 from scatterfuncs.scripting import Tensor, template, variant
@@ -30,25 +29,39 @@ _OPTIONS = {
 }
 
 
-def _check_segments(values: Spec, index: Spec, size: Spec, axis: int) -> None:
+def _check_lanes(name: str, shape: Shape, values: Shape, axis: int) -> None:
+    """`shape` is that of a tensor that lies along the first dimensions of `values`."""
+    lanes = [None if size == 1 or i == axis else size for i, size in enumerate(shape)]
+    if not axis < len(shape) <= len(values) or differ(lanes, values[: len(shape)]):
+        raise ValueError(
+            f"{name} must be a vector, or else broadcast to the first dimensions of values, {shape_text(values)}, "
+            f"and reach axis {axis}; got the shape {shape_text(shape)}"
+        )
+
+
+def _check_segments(values: Spec, index: Spec, size: Spec | None, axis: int) -> None:
     check_axis("axis", axis, "values", values)
-    if values.shape is not None and index.rank == 1:
-        check_shape("index", index, [values.shape[axis]], f"the length of values along axis {axis}")
-    else:
-        check_shape("index", index, values.shape, "one dimension, or else the shape of values")
+    if values.shape is not None and index.shape is not None:
+        expected, along = list(index.shape), 0 if index.rank == 1 else axis % len(values.shape)
+        if index.rank != 1:
+            _check_lanes("index", index.shape, values.shape, along)
+        expected[along] = values.shape[axis]
+        check_shape("index", index, expected, f"the length of values along axis {axis}")
+    if size is None:
+        return
     if size.shape is not None and math.prod(1 if n is None else n for n in size.shape) != 1:
         raise ValueError(f"size must be a scalar or hold one element; got the shape {shape_text(size.shape)}")
     if size.value is not None and size.value.item() < 0:
         raise ValueError(f"size must be 0 or more; got {size.value.item()}")
 
 
-def _check_reduce(values: Spec, index: Spec, size: Spec, axis: int, reduction: str) -> None:
+def _check_reduce(values: Spec, index: Spec, size: Spec | None, axis: int, reduction: str) -> None:
     _check_segments(values, index, size, axis)
     if reduction in _OF_FLOATS:
         check_float(f"values, for {reduction},", values)
 
 
-def _check_softmax(values: Spec, index: Spec, size: Spec, axis: int) -> None:
+def _check_softmax(values: Spec, index: Spec, size: Spec | None, axis: int) -> None:
     _check_segments(values, index, size, axis)
     check_float("values", values)
 
@@ -57,16 +70,18 @@ _RULES: dict[str, Any] = {"same_type": ("values",), "integers": ("index", "size"
 
 
 @template
-def as_size(size: Tensor) -> Tensor:
-    """A scalar or a tensor of one element, of any integer type, as an int64 vector."""
+def segment_count(index: Tensor, size: Tensor = None) -> Tensor:
+    """`size`, or without it the largest id plus one, as an int64 vector of one element."""
+    if size is None:
+        return op.ReduceMax(op.Concat(op.Reshape(as_index(index), [-1]), [-1], axis=0)) + 1
     return op.Reshape(as_index(size), [1])
 
 
-@variant(**_RULES, options=_OPTIONS, check=_check_reduce)
+@variant_with_optional("size", **_RULES, options=_OPTIONS, check=_check_reduce)
 def segment_reduce(
     values: Tensor,
     index: Tensor,
-    size: Tensor,
+    size: Tensor = None,
     *,
     reduction: str = "add",
     axis: int = 0,
@@ -81,8 +96,9 @@ def segment_reduce(
 
     Args:
         values: At least one dimension.
-        index: A vector along `axis`, or of the shape of `values`. Ids outside `[0, size)` are dropped.
-        size: The number of segments: a scalar or one element.
+        index: A vector along `axis`, or a tensor that broadcasts to the first dimensions of `values`, such as
+            `[B, E]` for `[B, E, F]`. Ids outside `[0, size)` are dropped.
+        size: The number of segments: a scalar or one element. By default, the largest id plus one.
         reduction: none (the last value), add, mul, max, min, mean; for floats also var, std and logsumexp.
         axis: The dimension to reduce.
         empty: What an empty segment gives: "zero" (but 1 for mul), or the reduction's "identity".
@@ -90,7 +106,7 @@ def segment_reduce(
         unique_indices: A promise that no segment has two members.
         sorted_indices: A promise that `index` never falls along `axis`.
     """
-    ids, count = as_index(index), as_size(size)
+    ids, count = as_index(index), segment_count(index, size)
     place = {"axis": axis, "sorted_indices": sorted_indices or unique_indices}
     if reduction not in _OF_FLOATS:
         return segment_rows(values, ids, count, reduction=reduction, empty=empty, **place)
@@ -102,11 +118,11 @@ def segment_reduce(
     return op.CastLike(result, values)
 
 
-@variant(**_RULES, check=_check_softmax)
+@variant_with_optional("size", **_RULES, check=_check_softmax)
 def segment_softmax(
     values: Tensor,
     index: Tensor,
-    size: Tensor,
+    size: Tensor = None,
     *,
     axis: int = 0,
     sorted_indices: bool = False,
@@ -117,15 +133,20 @@ def segment_softmax(
     holds only -inf, gets 0. The arguments are those of `segment_reduce`.
     """
     return softmax_rows(
-        values, as_index(index), as_size(size), log=False, axis=axis, sorted_indices=sorted_indices
+        values,
+        as_index(index),
+        segment_count(index, size),
+        log=False,
+        axis=axis,
+        sorted_indices=sorted_indices,
     )
 
 
-@variant(**_RULES, check=_check_softmax)
+@variant_with_optional("size", **_RULES, check=_check_softmax)
 def segment_log_softmax(
     values: Tensor,
     index: Tensor,
-    size: Tensor,
+    size: Tensor = None,
     *,
     axis: int = 0,
     sorted_indices: bool = False,
@@ -135,15 +156,20 @@ def segment_log_softmax(
     `segment_log_softmax([0., -1000.], [0, 0], 1)` is `[0., -1000.]`.
     """
     return softmax_rows(
-        values, as_index(index), as_size(size), log=True, axis=axis, sorted_indices=sorted_indices
+        values,
+        as_index(index),
+        segment_count(index, size),
+        log=True,
+        axis=axis,
+        sorted_indices=sorted_indices,
     )
 
 
-@variant(**_RULES, check=_check_segments)
+@variant_with_optional("size", **_RULES, check=_check_segments)
 def segment_argmax(
     values: Tensor,
     index: Tensor,
-    size: Tensor,
+    size: Tensor = None,
     *,
     axis: int = 0,
     sorted_indices: bool = False,
@@ -156,18 +182,18 @@ def segment_argmax(
     return segment_position(
         widened(values),
         as_index(index),
-        as_size(size),
+        segment_count(index, size),
         reduction="max",
         axis=axis,
         sorted_indices=sorted_indices,
     )
 
 
-@variant(**_RULES, check=_check_segments)
+@variant_with_optional("size", **_RULES, check=_check_segments)
 def segment_argmin(
     values: Tensor,
     index: Tensor,
-    size: Tensor,
+    size: Tensor = None,
     *,
     axis: int = 0,
     sorted_indices: bool = False,
@@ -176,7 +202,7 @@ def segment_argmin(
     return segment_position(
         widened(values),
         as_index(index),
-        as_size(size),
+        segment_count(index, size),
         reduction="min",
         axis=axis,
         sorted_indices=sorted_indices,
@@ -184,19 +210,35 @@ def segment_argmin(
 
 
 def _check_csr(values: Spec, pointers: Spec, axis: int, reduction: str) -> None:
-    _check_reduce(values, Spec(), Spec(), axis, reduction)
-    if pointers.shape is not None and (pointers.rank != 1 or pointers.shape[0] == 0):
-        raise ValueError(
-            f"pointers must be a vector that is not empty; got the shape {shape_text(pointers.shape)}"
-        )
-    if pointers.value is None:
+    _check_reduce(values, Spec(), None, axis, reduction)
+    if pointers.rank == 0:
+        raise ValueError("pointers must have at least one dimension; got a scalar")
+    if values.shape is not None and pointers.shape is not None and (last := len(pointers.shape) - 1):
+        if last != axis % len(values.shape):
+            raise ValueError(
+                f"axis must be the last dimension of pointers, {last}, as they have the shape "
+                f"{shape_text(pointers.shape)}; got {axis}"
+            )
+        _check_lanes("pointers", pointers.shape, values.shape, last)
+    if pointers.value is None or not pointers.value.size:
         return
-    if (falls := np.flatnonzero(pointers.value[1:] < pointers.value[:-1])).size:
-        raise ValueError(f"pointers must never fall; got {pointers.value[falls[0] : falls[0] + 2].tolist()}")
+    pairs = np.stack([pointers.value[..., :-1], pointers.value[..., 1:]], -1)
+    if len(falls := pairs[pairs[..., 0] > pairs[..., 1]]):
+        raise ValueError(f"pointers must never fall; got {falls[0].tolist()}")
     length = values.shape[axis] if values.shape else None
-    for pointer in pointers.value[[0, -1]].tolist():
+    for pointer in (int(pointers.value.min()), int(pointers.value.max())):
         if length is not None and not 0 <= pointer <= length:
             raise BoundsError(f"pointers must be in [0, {length}]; got {pointer}")
+
+
+@template
+def segment_ids(pointers: Tensor, length: Tensor) -> Tensor:
+    """For each of `length` positions, how many int64 `pointers` of the last dimension are not past it, less one."""
+    before = op.Pad(pointers, [1, 0], None, [-1])
+    after = op.Pad(pointers, [0, 1], op.Squeeze(length, [0]), [-1])
+    bounds = require(pointers, before <= after, that="pointers rise within the length of values")
+    counts = count_at(bounds, shape_with(pointers, length + 1, axis=-1), axis=-1)
+    return running_total(drop_spare(counts, axis=-1), pointers) - 1
 
 
 @variant(same_type=("values",), integers=("pointers",), options=_OPTIONS, check=_check_csr)
@@ -211,13 +253,11 @@ def segment_csr(
 ) -> Tensor:
     """`out[s] = reduction(values[pointers[s] : pointers[s + 1]])`, along `axis`.
 
-    `segment_csr([2, 6, 4], [0, 2, 2, 3])` is `[8, 0, 4]`. `pointers` is a vector that never falls and stays
-    within the length of `values`. The options are those of `segment_reduce`.
+    `segment_csr([2, 6, 4], [0, 2, 2, 3])` is `[8, 0, 4]`. `pointers` never fall, and stay within the length
+    of `values`. They are a vector, or `[B, S + 1]` for values `[B, E, ...]` with `axis=1`, and so on. The options
+    are those of `segment_reduce`.
     """
-    length, bounds = size_along(values, axis=axis), as_index(pointers)
-    rising = op.Concat([0], bounds, axis=0) <= op.Concat(bounds, length, axis=0)
-    bounds = require(bounds, rising, that="pointers rise within the length of values")
-    # A position's id is the number of pointers at or before it, less one.
-    ids = running_total(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), bounds) - 1
+    ids = segment_ids(as_index(pointers), size_along(values, axis=axis))
+    size = op.Max(op.Shape(pointers, start=-1) - 1, 0)
     options = {"reduction": reduction, "axis": axis, "empty": empty, "correction": correction}
-    return segment_reduce(values, ids, op.Shape(bounds) - 1, **options, sorted_indices=True)
+    return segment_reduce(values, ids, size, **options, sorted_indices=True)

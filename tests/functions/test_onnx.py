@@ -231,6 +231,12 @@ def test_tensor_scatter_wraps_round(axis, starts):
         assert_same(result, cache_oracle(past, update, starts, axis))
 
 
+@pytest.mark.parametrize("mode", ["linear", "circular"])
+def test_tensor_scatter_without_write_indices_starts_at_zero(mode):
+    result = sf.tensor_scatter(np.zeros((2, 3)), np.array([[1.0, 2], [3, 4]]), axis=1, mode=mode)
+    assert result.tolist() == [[1, 2, 0], [3, 4, 0]]
+
+
 def test_tensor_scatter_never_spills_into_the_next_entry():
     arrays = np.zeros((2, 3)), np.ones((2, 2)), np.array([2, 0])
     with pytest.raises(Exception, match="indices_are_in_range"):

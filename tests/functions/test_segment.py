@@ -24,7 +24,8 @@ def members(values, index, size, axis):
     axis %= values.ndim
     groups = collections.defaultdict(list)
     for position in np.ndindex(values.shape):
-        segment = int(index[position[axis]] if index.ndim == 1 else index[position])
+        place = [min(at, size - 1) for at, size in zip(position, index.shape, strict=False)]
+        segment = int(index[position[axis]] if index.ndim == 1 else index[tuple(place)])
         if 0 <= segment < size:
             groups[(*position[:axis], segment, *position[axis + 1 :])].append(position)
     return groups
@@ -55,12 +56,15 @@ def softmax(values, index, size, axis):
     return result
 
 
-def random_cases(seed, dtype, axis, count=12):
-    """Rank 3, with vector and full indices, dropped ids and empty dimensions."""
+def random_cases(seed, dtype, axis, count=16):
+    """Rank 3, with vector, full and broadcasting indices, dropped ids and empty dimensions."""
     rng = np.random.default_rng(seed)
     for number in range(count):
         shape, size = rng.integers(0 if number > count - 5 else 1, 6, 3), int(rng.integers(0, 4))
-        index = rng.integers(-2, size + 2, shape if number % 2 else shape[axis])
+        thin = [1 if i != axis % 3 and rng.random() < 0.5 else n for i, n in enumerate(shape)]
+        index = rng.integers(
+            -2, size + 2, [shape[axis], shape, thin, thin[: max(axis % 3 + 1, 2)]][number % 4]
+        )
         yield random_values(rng, dtype, shape), index, size
 
 
@@ -150,13 +154,39 @@ def test_exported_with_a_size_known_at_run_time(target, reference):
             np.testing.assert_allclose(shares, softmax(values[:count], index[:count], size, 0), rtol=1e-6)
 
 
-@pytest.mark.parametrize("pointers", [[0, 2, 2, 5], [1, 1, 4], [5, 5], [3]])
+@pytest.mark.parametrize("pointers", [[0, 2, 2, 5], [1, 1, 4], [5, 5], [3], np.zeros(0, int)])
 @pytest.mark.parametrize("reduction", ["add", "max"])
 def test_csr(pointers, reduction):
     values = random_values(np.random.default_rng(4), np.int32, (2, 5))
     index = np.searchsorted(pointers, np.arange(5), side="right") - 1
     result = sf.segment_csr(values, pointers, reduction=reduction, axis=1)
-    assert_same(result, basic(values, index, len(pointers) - 1, 1, reduction))
+    assert_same(result, basic(values, index, max(len(pointers) - 1, 0), 1, reduction))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_pointers_for_each_batch_entry(target):
+    values = random_values(np.random.default_rng(5), np.float32, (2, 5, 3))
+    function = sf.segment_csr.function(reduction="mean", axis=1)
+    run = runner(sf.to_model(function, *symbolic(values, np.eye(2, dtype=int)), target=target))
+    for pointers in map(np.array, ([[0, 2, 5], [1, 1, 4]], [[0, 1, 5]], np.zeros((2, 0), int))):
+        index = np.array([np.searchsorted(row, np.arange(5), side="right") - 1 for row in pointers])
+        assert_same(run(values, pointers), basic(values, index, max(pointers.shape[1] - 1, 0), 1, "mean"))
+    with pytest.raises(Exception, match="pointers_rise"):
+        run(values, np.array([[0, 2, 5], [1, 0, 4]]))
+
+
+def test_without_a_size_the_largest_id_is_the_last():
+    @sf.script()
+    def both(values, index):
+        return sf.segment_reduce(values, index), sf.segment_reduce(values, index, 1)
+
+    values = np.float32([2, 6, 4])
+    assert [x.tolist() for x in both(values, np.uint8([0, 0, 2]))] == [[8, 0, 4], [8]]
+    assert sf.segment_argmax(values, [1, 1, -1]).tolist() == [3, 1]
+    assert sf.segment_softmax(values[[0, 0]], [4, 4]).tolist() == [0.5, 0.5]
+    run = runner(sf.to_model(sf.segment_reduce.function(size=False), *symbolic(values, np.arange(3))))
+    assert run(values, np.array([-3, -2, -5])).shape == run(values[:0], np.arange(0)).shape == (0,)
+    assert len(sf.segment_reduce.function().function_ir.inputs) == 3
 
 
 @pytest.mark.parametrize("reduction", ["mean", "std", "logsumexp"])
@@ -176,7 +206,23 @@ def test_several_reductions_sort_once(reduction):
             ValueError,
             r"length of values along axis 0, \[1\]; got \[2\]",
         ),
-        (lambda: sf.segment_reduce(np.eye(2), [[0], [0]], 1), ValueError, "or else the shape of values"),
+        (lambda: sf.segment_reduce(np.eye(2), np.zeros((2, 3), int), 1), ValueError, "or else broadcast to"),
+        (
+            lambda: sf.segment_reduce(np.eye(2), [[0, 0]], 1),
+            ValueError,
+            r"along axis 0, \[2, 2\]; got \[1, 2\]",
+        ),
+        (lambda: sf.segment_reduce(np.ones((1, 1, 1)), [[0]], axis=2), ValueError, "reach axis 2"),
+        (
+            lambda: sf.segment_csr(np.eye(2), [[0, 2]]),
+            ValueError,
+            "axis must be the last dimension of pointers, 1",
+        ),
+        (
+            lambda: sf.segment_csr(np.eye(2), [[0, 2], [2, 1]], axis=1),
+            ValueError,
+            r"never fall; got \[2, 1\]",
+        ),
         (lambda: sf.segment_reduce([1.0], [0], -1), ValueError, "size must be 0 or more; got -1"),
         (
             lambda: sf.segment_reduce([1.0], [0], [1, 2]),

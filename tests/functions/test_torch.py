@@ -52,6 +52,24 @@ def test_weighted_bincount(dtype):
     check(cases.bincount(True, 0), dtype)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "bfloat16", "uint8", "int16"])
+def test_one_mask_in_narrow_types(dtype):
+    check(cases.index_put("m1", 2, 2, True), dtype)
+
+
+@pytest.mark.parametrize("values", [np.array(7.0), UPDATES[:2]], ids=["one", "several"])
+@pytest.mark.parametrize("fixed", [True, False])
+def test_one_mask_needs_no_control_flow(values, fixed):
+    arrays = DATA, INDEX == 0, values
+    types = [DOUBLE[3], BOOL[3], DOUBLE[2] if values.ndim else DOUBLE] if fixed else symbolic(*arrays)
+    model = sf.to_model(sf.index_put.function(), *types, inline=True)
+    assert not {"If", "NonZero"} & {node.op_type for node in model.graph.node}
+    assert runner(model)(*arrays).tolist() == [*np.broadcast_to(values, 2), 30]
+    if values.ndim:
+        with pytest.raises(Exception, match="values_broadcast"):
+            runner(model)(DATA, INDEX == 2, values)
+
+
 def test_fixed_shapes_broadcast_from_one_to_zero():
     column, nothing = np.ones((4, 1)), np.zeros(0, bool)
     for function, arrays, expected in (

@@ -60,6 +60,7 @@ def cache_starts(starts, room, *, mode):
 @twin(
     lambda dtype: (values(dtype, 2, 4, 3), values(dtype, 2, 2, 3), ints(3, 1)),
     *cases(mode=MODES, axis=[1, -1]),
+    {"mode": "linear", "axis": 1, "write_indices": False},
 )
 def tensor_scatter(past, update, write_indices, *, axis, mode):
     sizes = op.Shape(past, end=None if axis == -1 else axis + 1)
@@ -67,6 +68,8 @@ def tensor_scatter(past, update, write_indices, *, axis, mode):
     block = concat(op.Shape(past, end=axis), op.Min(size_along(update, axis=axis), room))
     divisors = op.Max(block, 1)
     positions = op.Unsqueeze(numbering(block), [-1]) / strides_of(divisors) % divisors
+    if write_indices is None:
+        return op.ScatterND(past, positions, update)
     column = concat(op.Shape(past, end=1), op.Expand(1, op.Shape(block)))
     starts = reshape(cache_starts(write_indices, room, mode=mode), column)
     positions = positions + starts * concat(op.Expand(0, op.Shape(block) - 1), [1])

@@ -63,14 +63,16 @@ def segment_position(values, index, size, *, axis, reduction, sorted_indices=Fal
     return op.Min(segment_rows(candidates, index, size, axis=axis, reduction="min"), length)
 
 
-@twin(lambda dtype: (ints(3)[0].astype(dtype),), types=("uint8", "int64"))
-def as_size(size):
+@twin(lambda dtype: (ints(2, 0, 2).astype(dtype),), *cases(size=[False, True]), types=("uint8", "int64"))
+def segment_count(index, size=None):
+    if size is None:
+        return op.ReduceMax(concat(op.Reshape(as_index(index), [-1]), [-1])) + 1
     return op.Reshape(as_index(size), [1])
 
 
 @twin(segments, *cases(reduction=["std", "add", "max", "mean", "var", "logsumexp"]), types=FLOATS)
 def segment_reduce(values, index, size, *, reduction):
-    ids, count = as_index(index), as_size(size)
+    ids, count = as_index(index), segment_count(index, size)
     if reduction == "logsumexp":
         result = segment_logsumexp(widened(values), ids, count, axis=0, empty="zero")
     elif reduction in ("var", "std"):
@@ -82,27 +84,40 @@ def segment_reduce(values, index, size, *, reduction):
 
 @twin(segments, types=("float16", "float64"))
 def segment_softmax(values, index, size):
-    return softmax_rows(values, as_index(index), as_size(size), axis=0, log=False)
+    return softmax_rows(values, as_index(index), segment_count(index, size), axis=0, log=False)
 
 
 @twin(segments, types=FLOATS)
 def segment_log_softmax(values, index, size):
-    return softmax_rows(values, as_index(index), as_size(size), axis=0, log=True)
+    return softmax_rows(values, as_index(index), segment_count(index, size), axis=0, log=True)
 
 
 @twin(segments, types=("float32", "uint8"))
 def segment_argmax(values, index, size):
-    return segment_position(widened(values), as_index(index), as_size(size), axis=0, reduction="max")
+    return segment_position(
+        widened(values), as_index(index), segment_count(index, size), axis=0, reduction="max"
+    )
 
 
 @twin(segments, types=("float64", "int32"))
 def segment_argmin(values, index, size):
-    return segment_position(widened(values), as_index(index), as_size(size), axis=0, reduction="min")
+    return segment_position(
+        widened(values), as_index(index), segment_count(index, size), axis=0, reduction="min"
+    )
+
+
+@twin(lambda dtype: (ints(1, 3, 3, 5), ints(5)), types=("int64",))
+def segment_ids(pointers, length):
+    before, after = (
+        op.Pad(pointers, [1, 0], None, [-1]),
+        op.Pad(pointers, [0, 1], op.Squeeze(length, [0]), [-1]),
+    )
+    bounds = require(pointers, before <= after, that="pointers rise")
+    counts = count_at(bounds, shape_with(pointers, one_more(length), axis=-1), axis=-1)
+    return running_total(drop_spare(counts, axis=-1), pointers) - 1
 
 
 @twin(lambda dtype: (values(dtype, 5, 2), ints(1, 3, 3, 5)))
 def segment_csr(values, pointers):
-    length, bounds = size_along(values, axis=0), as_index(pointers)
-    bounds = require(bounds, concat([0], bounds) <= concat(bounds, length), that="pointers rise")
-    ids = running_total(drop_spare(count_at(bounds, length + 1, axis=0), axis=0), bounds) - 1
-    return segment_reduce(values, ids, op.Shape(bounds) - 1, reduction="add")
+    ids = segment_ids(as_index(pointers), size_along(values, axis=0))
+    return segment_reduce(values, ids, op.Max(op.Shape(pointers, start=-1) - 1, 0), reduction="add")

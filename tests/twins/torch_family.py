@@ -2,9 +2,10 @@ from tests.twins.builder import BOOL, INT64, branch, op, twin
 from tests.twins.element_types import widened
 from tests.twins.guards import as_index, refuse_negative, require, same_shape
 from tests.twins.onnx_family import row_numbers
-from tests.twins.primitives import drop_spare, scatter_rows
+from tests.twins.primitives import drop_spare, scatter_rows, segment_rows
 from tests.twins.promotion import identity_like, scalar_like
 from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, one_tensor, rows, values
+from tests.twins.segment import segment_ids
 from tests.twins.shapes import (
     around_axis,
     concat,
@@ -43,6 +44,17 @@ def scatter_reduce(input, index, src, *, dim, reduction, include_self):
     cut = reshape(op.Slice(updates, ends - ends, ends), shape)
     options = {"axis": dim, "reduction": reduction, "include_self": include_self}
     return reshape(merge_at(data, ids, cut, broadcast=False, **options), op.Shape(input))
+
+
+@twin(
+    lambda dtype: (values(dtype, 4), INDEX, values(dtype, 5)),
+    {"dim": 0, "reduction": "max", "include_self": False},
+)
+def scatter_all(input, index, src, *, dim, reduction, include_self):
+    ids = refuse_negative(as_index(index), size_along(input, axis=dim))
+    return merge_at(
+        input, ids, src, axis=dim, reduction=reduction, include_self=include_self, broadcast=False
+    )
 
 
 @twin(lambda dtype: (values(dtype, 2, 5), INDEX == 2, values(dtype, 7)))
@@ -94,6 +106,11 @@ def index_fill(input, index, *, dim, value):
     return fill_slices(input, index, scalar_like(input, value=value), dim=dim)
 
 
+@twin(one_tensor, types=("bool", "int8"))
+def is_bool(x):
+    return op.Cast(op.CastLike(2, x), to=INT64) == 1
+
+
 @twin(lambda dtype: (ints(1, -1, 0).astype(dtype), ints(3, 2)), types=("bool", "int8", "int64"))
 def read_index(index, sizes):
     given, index64 = op.Shape(index), as_index(index)
@@ -107,8 +124,7 @@ def read_index(index, sizes):
     def of_integers():
         return op.Gather(sizes, [0]), op.Reshape(index64, [-1]), given, [1]
 
-    is_mask = op.Cast(op.CastLike(2, index), to=INT64) == 1
-    limit, positions, shape, span = branch(is_mask, of_mask, of_integers)
+    limit, positions, shape, span = branch(is_bool(index), of_mask, of_integers)
     return reshape(positions, shape), limit, op.Slice(sizes, span, op.Shape(sizes))
 
 
@@ -118,11 +134,15 @@ def stack_indices(parts):
     return op.Concat(*[op.Unsqueeze(op.Expand(part, op.Shape(total)), [-1]) for part in parts], axis=-1)
 
 
-@twin(
-    lambda dtype: (values(dtype, 4, 2, 5), ints(3, -1, 0), INDEX == 2, values(dtype, 3, 1)),
-    *cases(indices=[(True, False, True), (False, True)], accumulate=[True, False]),
-)
-def index_put(input, indices, values, *, accumulate):
+def two_indices(dtype):
+    return values(dtype, 4, 2, 5), ints(3, -1, 0), INDEX == 2, values(dtype, 3, 1)
+
+
+PUTS = {"indices": [(True, False, True), (False, True)], "accumulate": [True, False]}
+
+
+@twin(two_indices, *cases(**PUTS, unique_indices=[False]))
+def put_indexed(input, indices, values, *, accumulate, unique_indices=False):
     pattern = "".join(" " if index is None else "x" for index in indices)
     axis = 0 if " " in pattern.strip() else pattern.index("x")
     whole = pattern[axis:].count(" ")
@@ -147,6 +167,92 @@ def index_put(input, indices, values, *, accumulate):
         reduction="add" if accumulate else "none",
     )
     return reshape(result, op.Shape(input))
+
+
+@twin(
+    lambda dtype: (values(dtype, 2, 5), INDEX == 2, values(dtype, 3)),
+    *cases(axis=[1, 0], accumulate=[True, False]),
+)
+def put_masked(input, mask, values, *, axis, accumulate):
+    before, shape = op.Shape(input, end=axis), op.Shape(input, start=axis)
+    span = op.Shape(op.Shape(mask))
+    covered, rest = op.Slice(shape, [0], span), op.Slice(shape, span, op.Shape(shape))
+    chosen = op.Reshape(op.Cast(mask, to=BOOL), [-1])
+    given = op.Expand(values, concat(before, [1], rest))
+    count = op.Gather(op.Shape(given), -1 - op.Shape(rest))
+    given = reshape(given, concat(before, count, rest))
+    several = op.Cast(count != 1, to=INT64)
+    counted = op.Cast(op.Slice(chosen, [0], op.Shape(chosen) * several), to=INT64)
+    taken = running_total(concat([0], counted), counted)
+    picks = op.Slice(taken, [0], op.Shape(counted) + (1 - several))
+    picks = require(picks, op.Gather(taken, [-1]) == count * several, that="values fit")
+    picks = require(picks, same_shape(op.Shape(mask), covered), that="the mask fits")
+    updates = op.Gather(op.Pad(given, concat([0], several), None, [axis]), picks, axis=axis)
+    old = reshape(input, concat(before, element_count(covered), rest))
+    if accumulate:
+        updates = op.CastLike(widened(old) + widened(updates), old)
+    column = reshape(chosen, concat(op.Shape(chosen), op.Expand(1, op.Shape(rest))))
+    return reshape(op.Where(column, updates, old), op.Shape(input))
+
+
+@twin(two_indices, *cases(**PUTS))
+def index_put(input, indices, values, *, accumulate):
+    def indexed():
+        return put_indexed(input, indices, values, accumulate=accumulate)
+
+    def masked():
+        return put_masked(input, indices[-1], values, axis=len(indices) - 1, accumulate=accumulate)
+
+    return (
+        indexed()
+        if sum(x is not None for x in indices) > 1
+        else branch(is_bool(indices[-1]), masked, indexed)
+    )
+
+
+@twin(lambda dtype: (values(dtype, 2, 3), INDEX, values(dtype, 5, 1)), *cases(accumulate=[True, False]))
+def put_flat(input, index, source, *, accumulate):
+    data, ids, updates = (op.Reshape(x, [-1]) for x in (input, as_index(index), source))
+    return reshape(
+        scatter_rows(data, ids, updates, axis=0, reduction="add" if accumulate else "none"), op.Shape(input)
+    )
+
+
+@twin(
+    lambda dtype: (values(dtype, 9), values(dtype, 2, 2), ints(1), ints(4), ints(2)),
+    *cases(strides=[2, False]),
+)
+def write_strided(input, src, offset, strides=None):
+    positions = offset
+    for axis, stride in enumerate(strides or ()):
+        positions = op.Unsqueeze(positions, [-1]) + count_to(op.Shape(src, start=axis, end=axis + 1)) * stride
+    return put_flat(input, positions, src, accumulate=False)
+
+
+@twin(lambda dtype: (INDEX.astype(dtype), ints(9)), *cases(size=[True, False]), types=("int32", "int64"))
+def repeat_positions(repeats, size=None):
+    pointers = op.CumSum(concat([0], as_index(repeats)), 0)
+    total = op.Gather(pointers, [-1])
+    if size is not None:
+        pointers, total = require(pointers, total == size, that="repeats fit"), size
+    return op.CastLike(segment_ids(pointers, total), repeats)
+
+
+@twin(
+    lambda dtype: (values(dtype, 4, 2), INDEX, ints(0, 2, 5), values(dtype, 5)),
+    *cases(scales=[True, False], reduction=["add", "max"], last_offset=[True, False], padding=[3, None, -1]),
+    types=("float32", "float64"),
+)
+def reduce_bags(weight, indices, offsets, scales=None, *, reduction, last_offset, padding):
+    picks = refuse_negative(op.Reshape(as_index(indices), [-1]), op.Shape(weight, end=1))
+    ids, members = segment_ids(as_index(offsets), op.Shape(picks)), op.Gather(weight, picks)
+    if scales is not None:
+        members = widened(members) * op.Reshape(widened(scales), [-1, 1])
+    if padding is not None:
+        row = op.Shape(weight, end=1) + padding if padding < 0 else padding
+        ids = op.Where(picks == row, -1, ids)
+    bags = op.Shape(offsets) - 1 if last_offset else op.Shape(offsets)
+    return op.CastLike(segment_rows(members, ids, bags, axis=0, reduction=reduction, empty="zero"), weight)
 
 
 @twin(
@@ -237,8 +343,7 @@ def reduce_runs(data, bounds, initial=None, *, reduction, axis, lengths):
         offsets = require(offsets, op.Gather(offsets, -1, axis=1) == length, that="lengths fit")
     starts = op.Unsqueeze(count_to(lanes), [1]) * length
     pointers = concat(op.Reshape(offsets + starts, [-1]), lanes * length)
-    pointers = require(pointers, concat([0], drop_spare(pointers, axis=0)) <= pointers, that="pointers rise")
-    ids = op.CumSum(drop_spare(count_at(pointers, lanes * length + 1, axis=0), axis=0), 0) - 1
+    ids = segment_ids(pointers, lanes * length)
     members = reshape(widened(data), concat(lanes * length, width))
     first = identity_like(members, reduction=reduction) if initial is None else widened(initial)
     start = op.Expand(first, concat(op.Shape(pointers) - 1, width))

@@ -95,6 +95,17 @@ def scatter_reduce(
     return op.Reshape(result, op.Shape(input), allowzero=1)
 
 
+@template
+def scatter_all(
+    input: Tensor, index: Tensor, src: Tensor, *, dim: int, reduction: str, include_self: bool
+) -> Tensor:
+    """`scatter_reduce` where `index` is known to have the rank of `input` and the shape of `src`."""
+    ids = refuse_negative(as_index(index), size_along(input, axis=dim))
+    return merge_at(
+        input, ids, src, axis=dim, reduction=reduction, include_self=include_self, broadcast=False
+    )
+
+
 def _check_masked(input: Spec, mask: Spec, source: Spec) -> None:
     if mask.dtype not in (None, ir.DataType.BOOL):
         raise TypeError(f"mask must have the type bool; got {mask.type_name}")

@@ -1,7 +1,7 @@
 """`index_put`: assignment by integer tensors, masks and whole dimensions in any mix.
 
-A mask is an integer index into the dimensions that it covers, taken as one. The entries of `indices` together
-name a row, along the axis at which they start.
+Beside other tensors, a mask is an integer index into the dimensions that it covers, taken as one. The entries
+of `indices` together name a row, along the axis at which they start.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from onnxscript import BOOL, INT64, opset18 as op
 
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, differ, shape_text
+from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, require, same_shape
 from scatterfuncs.functions.onnx import row_numbers
 from scatterfuncs.functions.primitives import scatter_rows
@@ -22,6 +23,7 @@ from scatterfuncs.functions.shapes import (
     count_to,
     element_count,
 )
+from scatterfuncs.functions.steps import running_total
 from scatterfuncs.functions.torch.shapes import broadcast_shapes
 from scatterfuncs.scripting import Tensor, template, template_of_sequences
 from scatterfuncs.scripting.variant import Rules, Variant
@@ -84,11 +86,16 @@ def _check_put(input: Spec, indices: Any, values: Spec) -> None:
 
 
 @template
+def is_bool(x: Tensor) -> Tensor:
+    """Whether `x` has the one type that turns 2 into 1. A runtime settles this when it loads."""
+    return op.Cast(op.CastLike(2, x), to=INT64.dtype) == 1
+
+
+@template
 def read_index(index: Tensor, sizes: Tensor) -> Tensor:
     """For an index or a mask on the first of `sizes`: its flat positions, their limit, and the sizes left over."""
     shape, index64 = op.Shape(index), as_index(index)
-    # Only bool turns 2 into 1. A runtime settles this when it loads.
-    if op.Cast(op.CastLike(2, index), to=INT64.dtype) == 1:
+    if is_bool(index):
         span, limit = op.Shape(shape), element_count(shape)
         positions = op.Squeeze(op.NonZero(op.Reshape(op.Cast(index, to=BOOL.dtype), [-1])), [0])
         fits = same_shape(shape, op.Slice(sizes, [0], span))
@@ -106,6 +113,73 @@ def stack_indices(parts: Tensor) -> Tensor:
     for part in parts[1:]:
         total = total + part
     return op.Concat(*[op.Unsqueeze(op.Expand(part, op.Shape(total)), [-1]) for part in parts], axis=-1)
+
+
+@template_of_sequences("indices")
+def put_indexed(
+    input: Tensor, indices: Tensor, values: Tensor, *, accumulate: bool, unique_indices: bool
+) -> Tensor:
+    """`index_put` as a scatter of rows."""
+    entries = _entries([indices])
+    present = [index is not None for index in entries]
+    axis = present.index(True) if _adjacent(entries) else 0
+    # A whole dimension among the tensors is an index too, which runs along a new dimension after theirs.
+    whole = present[axis:].count(False)
+    before, rest = op.Shape(input, end=axis), op.Shape(input, start=axis)
+    parts, sizes = [], []
+    for position, index in enumerate(entries[axis:]):
+        if index is None:
+            size, rest = op.Gather(rest, [0]), op.Slice(rest, [1], op.Shape(rest))
+            part = op.Reshape(count_to(size), [-1, *[1] * present[position + 1 :].count(False)])
+        else:
+            part, size, rest = read_index(index, rest)
+            part = op.Unsqueeze(part, list(range(-whole, 0))) if whole else part
+        parts, sizes = [*parts, part], [*sizes, size]
+    tuples, covered = stack_indices(parts), op.Concat(*sizes, axis=0)
+    rows = row_numbers(tuples, covered)
+    updates = op.Expand(values, op.Concat(before, op.Shape(tuples, end=-1), rest, axis=0))
+    result = scatter_rows(
+        op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1),
+        rows,
+        op.Reshape(updates, op.Concat(before, op.Shape(rows), rest, axis=0), allowzero=1),
+        axis=axis,
+        reduction="add" if accumulate else "none",
+        unique_indices=unique_indices,
+    )
+    return op.Reshape(result, op.Shape(input), allowzero=1)
+
+
+@template
+def put_masked(input: Tensor, mask: Tensor, values: Tensor, *, axis: int, accumulate: bool) -> Tensor:
+    """`index_put` by one mask, which starts at `axis`. It is a Where, so no size depends on the mask's values."""
+    before, shape = op.Shape(input, end=axis), op.Shape(input, start=axis)
+    span = op.Shape(op.Shape(mask))
+    covered, rest = op.Slice(shape, [0], span), op.Slice(shape, span, op.Shape(shape))
+    chosen = op.Reshape(op.Cast(mask, to=BOOL.dtype), [-1])
+    given = op.Expand(values, op.Concat(before, [1], rest, axis=0))
+    count = op.Gather(op.Shape(given), -1 - op.Shape(rest))
+    given = op.Reshape(given, op.Concat(before, count, rest, axis=0), allowzero=1)
+    # One row of values serves every position. Then nothing is counted, and the only pick is 0.
+    several = op.Cast(count != 1, to=INT64.dtype)
+    counted = op.Cast(op.Slice(chosen, [0], op.Shape(chosen) * several), to=INT64.dtype)
+    taken = running_total(op.Concat([0], counted, axis=0), counted)
+    picks = op.Slice(taken, [0], op.Shape(counted) + (1 - several))
+    picks = require(
+        picks, op.Gather(taken, [-1]) == count * several, that="values broadcast to what the mask selects"
+    )
+    picks = require(
+        picks,
+        same_shape(op.Shape(mask), covered),
+        that="a mask has the shape of the dimensions that it covers",
+    )
+    updates = op.Gather(op.Pad(given, op.Concat([0], several, axis=0), None, [axis]), picks, axis=axis)
+    rows = op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1)
+    if accumulate:
+        updates = op.CastLike(widened(rows) + widened(updates), rows)
+    column = op.Reshape(
+        chosen, op.Concat(op.Shape(chosen), op.Expand(1, op.Shape(rest)), axis=0), allowzero=1
+    )
+    return op.Reshape(op.Where(column, updates, rows), op.Shape(input), allowzero=1)
 
 
 class _IndexPut(Variant):
@@ -142,29 +216,10 @@ def index_put(
         unique_indices: A promise that no position is named twice.
     """
     entries = _entries([indices])
-    present = [index is not None for index in entries]
-    axis = present.index(True) if _adjacent(entries) else 0
-    # A whole dimension among the tensors is an index too, which runs along a new dimension after theirs.
-    whole = present[axis:].count(False)
-    before, rest = op.Shape(input, end=axis), op.Shape(input, start=axis)
-    parts, sizes = [], []
-    for position, index in enumerate(entries[axis:]):
-        if index is None:
-            size, rest = op.Gather(rest, [0]), op.Slice(rest, [1], op.Shape(rest))
-            part = op.Reshape(count_to(size), [-1, *[1] * present[position + 1 :].count(False)])
-        else:
-            part, size, rest = read_index(index, rest)
-            part = op.Unsqueeze(part, list(range(-whole, 0))) if whole else part
-        parts, sizes = [*parts, part], [*sizes, size]
-    tuples, covered = stack_indices(parts), op.Concat(*sizes, axis=0)
-    rows = row_numbers(tuples, covered)
-    updates = op.Expand(values, op.Concat(before, op.Shape(tuples, end=-1), rest, axis=0))
-    result = scatter_rows(
-        op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1),
-        rows,
-        op.Reshape(updates, op.Concat(before, op.Shape(rows), rest, axis=0), allowzero=1),
-        axis=axis,
-        reduction="add" if accumulate else "none",
-        unique_indices=unique_indices,
-    )
-    return op.Reshape(result, op.Shape(input), allowzero=1)
+    if [index is not None for index in entries].count(True) > 1:
+        return put_indexed(input, indices, values, accumulate=accumulate, unique_indices=unique_indices)
+    if is_bool(entries[-1]):
+        result = put_masked(input, entries[-1], values, axis=len(entries) - 1, accumulate=accumulate)
+    else:
+        result = put_indexed(input, indices, values, accumulate=accumulate, unique_indices=unique_indices)
+    return result
