@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import torch
 from timing import best_times, print_table
-from torch_models import MODELS, export
+from rewrite_zoo import MODELS, export
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session

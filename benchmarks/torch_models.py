@@ -1,116 +1,152 @@
-"""Five kinds of network that scatter, each small and large, as torch's own two exporters write them."""
+"""Real models through torch's exporter, with and without our table: the table in docs/pytorch.md.
 
-import io
+    python benchmarks/torch_models.py [--only GCN PNA] [--no-times]
+
+It needs the extra `benchmarks`, and torch_scatter for PointPillars. Every export is checked against torch.
+The exit status is 1 if one of ours is wrong, or misses a limit on operators or time.
+"""
+
+import argparse
+import dataclasses
+import logging
+import sys
+import time
 import warnings
 
-import onnx
+import numpy as np
+import onnx_ir as ir
 import torch
-from torch_geometric.nn import SAGEConv
+from timing import best_times, print_table
+from torch.utils import _pytree as pytree
+from torch_zoo import MODELS
+
+from scatterfuncs.export.runtime import Session
+from scatterfuncs.torch import translation_table
+
+TARGETS = (None, "plain", "onnxruntime")
+SLOWEST = {("fixed", "plain"): 1.2, ("fixed", "onnxruntime"): 1.2}
+SLOWEST |= {("dynamic", "plain"): 1.5, ("dynamic", "onnxruntime"): 1.75}
+LEAST_SPEED_UP = 8
 
 
-class Cache(torch.nn.Module):
-    """Attention that first writes its keys and values into a cache."""
+@dataclasses.dataclass
+class Export:
+    session: Session
+    names: list
+    operators: int
+    scatters: int
+    load: float
 
-    def forward(self, keys, values, positions, query, key, value):
-        keys, values = keys.index_copy(2, positions, key), values.index_copy(2, positions, value)
-        return (query @ keys.transpose(2, 3)).softmax(-1) @ values, keys, values
-
-
-class Experts(torch.nn.Module):
-    """Each token goes to two of four experts, whose results are added up."""
-
-    def __init__(self, width):
-        super().__init__()
-        self.router = torch.nn.Linear(width, 4)
-        self.experts = torch.nn.ModuleList(torch.nn.Linear(width, width) for _ in range(4))
-
-    def forward(self, x):
-        weights, chosen = self.router(x).softmax(-1).topk(2)
-        result = torch.zeros_like(x)
-        for number, expert in enumerate(self.experts):
-            tokens, places = torch.where(chosen == number)
-            rows = expert(x[tokens]) * weights[tokens, places, None]
-            result = result.scatter_add(0, tokens[:, None].expand_as(rows), rows)
-        return result
+    def run(self, tensors):
+        return self.session.run({name: x.numpy() for name, x in zip(self.names, tensors, strict=True)})
 
 
-class Head(torch.nn.Module):
-    """Decodes boxes by assigning to slices."""
-
-    def __init__(self):
-        super().__init__()
-        self.conv = torch.nn.Conv2d(32, 24, 1)
-
-    def forward(self, x, grid):
-        y = self.conv(x).permute(0, 2, 3, 1).sigmoid()
-        y[..., 0:2] = (y[..., 0:2] * 2 + grid) * 8
-        y[..., 2:4] = (y[..., 2:4] * 2) ** 2
-        y[..., 4::2] += 1
-        return y
-
-
-class Splat(torch.nn.Module):
-    """Adds the features of points into the cells of a bird's-eye view."""
-
-    def __init__(self, side):
-        super().__init__()
-        self.side = side
-
-    def forward(self, features, rows, columns):
-        view = features.new_zeros(self.side, self.side, features.shape[1])
-        return view.index_put((rows, columns), features, accumulate=True)
+def export(model, tensors, dynamic, target):
+    """With the table for `target`, or without it for None; then None if the exporter fails."""
+    try:
+        program = torch.onnx.export(
+            model.module.eval(),
+            tuple(tensors),
+            dynamic_shapes=(model.dynamic,) if dynamic else None,
+            custom_translation_table=target and translation_table(target=target),
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError:
+        if target:
+            raise
+        return None
+    graph, proto = program.model.graph, ir.to_proto(program.model)
+    operators = [node.op_type for node in graph.all_nodes() if node.op_type != "Constant"]
+    start = time.perf_counter()
+    session = Session(proto, threads=2)
+    load, names = time.perf_counter() - start, [value.name for value in graph.inputs]
+    return Export(session, names, len(operators), sum(name.startswith("Scatter") for name in operators), load)
 
 
-class Graph(torch.nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.first, self.second = SAGEConv(width, width), SAGEConv(width, width)
-
-    def forward(self, x, edges):
-        return self.second(self.first(x, edges).relu(), edges)
-
-
-def cache(room, tokens):
-    past, new = (1, 8, room, 64), (1, 8, tokens, 64)
-    tensors = [torch.randn(shape) / 4 for shape in (past, past, new, new, new)]
-    return Cache(), (*tensors[:2], torch.arange(tokens) + 3, *tensors[2:])
+def is_right(exported, tensors, expected):
+    try:
+        results = exported.run(tensors)
+    except Exception:  # onnxruntime's errors have no base class of their own
+        return False
+    return all(
+        a.shape == b.shape and np.allclose(a, b.numpy(), rtol=1e-3, atol=1e-3 * float(b.abs().max()))
+        for a, b in zip(results, expected, strict=True)
+    )
 
 
-def experts(tokens, width):
-    return Experts(width), (torch.randn(tokens, width),)
+def measure(model, exports, size, timed):
+    """The seconds of each export that is right, by target. Untimed, they are NaN."""
+    tensors = model.draw(*model.sizes[size])
+    with torch.no_grad():
+        expected = pytree.tree_leaves(model.module(*tensors))
+    right = {target: each for target, each in exports.items() if each and is_right(each, tensors, expected)}
+    if not timed:
+        return dict.fromkeys(right, np.nan)
+    calls = {target: lambda each=each: each.run(tensors) for target, each in right.items()}
+    return best_times(calls, rounds=2, budget=1)
 
 
-def head(batch, side):
-    return Head(), (torch.randn(batch, 32, side, side), torch.rand(1, side, side, 2))
+def misses(model, shapes, exports, seconds):
+    """What is wrong with our exports, or falls short of the limits against torch's own."""
+    own = exports[None]
+    for target in TARGETS[1:]:
+        yield from (f"{target} is wrong on {size} inputs" for size in seconds if target not in seconds[size])
+        if None not in seconds["small"]:
+            continue
+        if shapes == "fixed":
+            most = own.operators + 12 * own.scatters
+        elif target == "plain":
+            most = 2 * own.operators if model.is_graph_network else np.inf
+        else:
+            most = own.operators + 350 * own.scatters
+        if exports[target].operators > most:
+            yield f"{target} has {exports[target].operators} operators, over {most}"
+        if (ratio := seconds["small"].get(target, 0) / seconds["small"][None]) > SLOWEST[shapes, target]:
+            yield f"{target} takes {ratio:.2f} times as long on small inputs, over {SLOWEST[shapes, target]}"
+    large = seconds.get("large", {})
+    gain = large.get(None, np.nan) / large.get("onnxruntime", np.nan)
+    if model.is_graph_network and gain < LEAST_SPEED_UP:
+        yield f"onnxruntime is {gain:.1f} times as fast on large inputs, under {LEAST_SPEED_UP}"
 
 
-def splat(points, width, side):
-    return Splat(side), (torch.randn(points, width), *torch.randint(0, side, (2, points)))
+def cell(exports, figures, scale=1):
+    def text(target):
+        if target not in figures:
+            return "wrong" if exports[target] else "fails"
+        figure = figures[target] * scale
+        return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+    return " / ".join(map(text, TARGETS))
 
 
-def graph(nodes, edges, width):
-    return Graph(width), (torch.randn(nodes, width), torch.randint(0, nodes, (2, edges)))
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--no-times", action="store_true", help="count operators and check results only")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    rows, missed = [], []
+    for name in arguments.only:
+        torch.manual_seed(0)
+        model = MODELS[name]()
+        for shapes, sizes in (("fixed", ["small"]), ("dynamic", ["small", "large"])):
+            # torch takes a dimension of 1 for fixed.
+            traced = "traced" if shapes == "dynamic" and "traced" in model.sizes else "small"
+            tensors = model.draw(*model.sizes[traced])
+            exports = {target: export(model, tensors, shapes == "dynamic", target) for target in TARGETS}
+            seconds = {size: measure(model, exports, size, not arguments.no_times) for size in sizes}
+            made = {target: each for target, each in exports.items() if each}
+            counts = cell(exports, {target: each.operators for target, each in made.items()})
+            loads = cell(exports, {target: each.load for target, each in made.items()}, 1e3)
+            runs = [cell(exports, seconds[s], 1e3) if s in sizes else "" for s in ("small", "large")]
+            rows.append([name, shapes, counts, loads, *runs])
+            missed += [f"{name}, {shapes}: {miss}" for miss in misses(model, shapes, exports, seconds)]
+    print("Each cell: without the table / `plain` / the default target\n")
+    print_table(["Model", "Shapes", "Operators", "Load, ms", "Small, ms", "Large, ms"], rows)
+    print("\n".join(missed) or "Every limit is met.")
+    sys.exit(bool(missed))
 
 
-MODELS = {
-    "Key-value cache": (cache, {"1 token into 128": (128, 1), "256 tokens into 2,048": (2048, 256)}),
-    "Mixture of experts": (experts, {"16 tokens of 32": (16, 32), "4,096 tokens of 256": (4096, 256)}),
-    "Detection head": (head, {"10 x 10": (1, 10), "4 x 80 x 80": (4, 80)}),
-    "Bird's-eye-view splat": (
-        splat,
-        {"200 points of 8": (200, 8, 16), "100,000 points of 64": (100_000, 64, 128)},
-    ),
-    "Graph network": (
-        graph,
-        {"100 edges of 16": (25, 100, 16), "100,000 edges of 64": (10_000, 100_000, 64)},
-    ),
-}
-
-
-def export(network, inputs, *, dynamo):
-    options = {"opset_version": 18, "dynamo": dynamo, "verbose": False}
-    with warnings.catch_warnings(action="ignore"):
-        if dynamo:
-            return torch.onnx.export(network.eval(), inputs, **options).model_proto
-        torch.onnx.export(network.eval(), inputs, file := io.BytesIO(), **options)
-    return onnx.load_from_string(file.getvalue())
+if __name__ == "__main__":
+    main()

@@ -4,12 +4,13 @@
 
 Each sample's tensors are inputs of the graph. It is right if onnxruntime gives torch's type, shape and values.
 Samples are exported many at a time, and one by one if their batch fails to export.
-Each sample is then cut out of its model, to be loaded and run by itself.
+If it fails to run, each sample is cut out of the model and run by itself.
 """
 
 import argparse
 import collections
 import dataclasses
+import gc
 import logging
 import random
 import warnings
@@ -25,10 +26,10 @@ from scatterfuncs.torch import translation_table
 OPERATORS = (
     *("scatter", "scatter_add", "scatter_reduce", "index_add", "index_reduce", "index_copy", "index_fill"),
     *("index_put", "masked_scatter", "slice_scatter", "select_scatter", "diagonal_scatter", "bincount"),
-    "_segment_reduce",
+    *("_segment_reduce", "put", "as_strided_scatter", "nn.functional.embedding_bag", "repeat_interleave"),
 )
 OUTCOMES = ("right", "wrong", "export fails", "run fails")
-BATCH = 8
+BATCH = 16
 
 
 @dataclasses.dataclass
@@ -36,6 +37,9 @@ class Sample:
     name: str
     operator: object
     arguments: tuple
+
+    def __str__(self):
+        return f"{self.name}{pytree.tree_map_only(torch.Tensor, lambda x: list(x.shape), self.arguments)}"
 
     def tensors(self):
         return [leaf.detach().clone() for leaf in pytree.tree_leaves(self.arguments) if torch.is_tensor(leaf)]
@@ -79,7 +83,10 @@ def outcomes(samples, table):
             return ["export fails"]
         return [outcomes([sample], table)[0] for sample in samples]
     feeds = {value.name: tensor.numpy() for value, tensor in zip(model.graph.inputs, tensors, strict=True)}
-    return [judge(only_output(model, i), feeds, sample) for i, sample in enumerate(samples)]
+    results = run(model, feeds) or [
+        (run(only_output(model, i), feeds) or [None])[0] for i in range(len(samples))
+    ]
+    return [judge(result, sample) for result, sample in zip(results, samples, strict=True)]
 
 
 def only_output(model, position):
@@ -90,10 +97,15 @@ def only_output(model, position):
     return RemoveUnusedNodesPass()(part).model
 
 
-def judge(model, feeds, sample):
+def run(model, feeds):
     try:
-        (result,) = Session(ir.to_proto(model), threads=1).run(feeds)
+        return Session(ir.to_proto(model), threads=1).run(feeds)
     except Exception:  # onnxruntime's errors have no base class of their own
+        return None
+
+
+def judge(result, sample):
+    if result is None:
         return "run fails"
     expected = sample(iter(sample.tensors()))
     # torch rounds float16 after every update, and we round once.
@@ -113,19 +125,20 @@ def sweep(samples, table):
         for sample, outcome in zip(batch, outcomes(batch, table), strict=True):
             counts[sample.name][outcome] += 1
             if table and outcome != "right":
-                print(f"{outcome}: {sample.name}{sample.arguments}", flush=True)
+                print(f"{outcome}: {sample}", flush=True)
     return counts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--dtypes", nargs="+", default=["float32", "int64"])
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "float16", "int64"])
     parser.add_argument("--sample", type=int, help="judge only this many samples of each type")
     parser.add_argument("--only", choices=["with", "without"], help="run one of the two sweeps")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     torch.set_num_threads(1)
+    gc.set_threshold(100_000, 20, 50)  # or much of the run is spent searching graphs for garbage
     for dtype in arguments.dtypes:
         samples = all_samples(getattr(torch, dtype))
         if arguments.sample:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.editing import remove_unused
-from scatterfuncs.export.linking import AnyFunction, link_call
+from scatterfuncs.export.linking import AnyFunction, link, link_call
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.literals.constants import constant_node
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.scripting.template import Template
+from scatterfuncs.torch.optimizer import hide_from_optimizer
 
 op: Any = opset18
 """Records single operators, on values that onnxscript's annotations do not describe."""
@@ -44,11 +45,29 @@ class Splicer:
         self._target = target
         self._calls = itertools.count()
 
-    def __call__(self, template: Template, *tensors: Any, index: Any = None, **options: Any) -> Any:
-        """The result of the call. Calls that name the same `index` share its sort."""
+    def __call__(
+        self, template: Template, *tensors: Any, index: Any = None, small: bool = False, **options: Any
+    ) -> Any:
+        """The result of the call. Calls that name the same `index` share its sort, and a `small` one never sorts."""
         function, inputs = template.resolve_call(list(tensors), options)
-        graph = _lowered(function, tuple(map(_type_of, inputs)), self._target).clone()
-        prefix = f"{template.name}_{next(self._calls)}"
+        return self.function(function, inputs, index=index, small=small)
+
+    def function(
+        self,
+        function: AnyFunction,
+        inputs: Sequence[ir.Value],
+        *,
+        index: Any = None,
+        small: bool = False,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """The one result of a script function, or a tuple of several."""
+        frozen = tuple(
+            (name, tuple(v) if isinstance(v, list) else v) for name, v in (attributes or {}).items()
+        )
+        target = "plain" if small and self._target == "onnxruntime" else self._target
+        graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, index is not None).clone()
+        prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
         for node in graph.all_nodes():
             node.version, node.name = marks.OPSET, f"{prefix}/{node.name}"
@@ -57,15 +76,18 @@ class Splicer:
             value.name = f"{prefix}/{value.name}"
         if index is not None:
             _share_sort(graph, index)
-        ir.convenience.replace_all_uses_with(list(graph.inputs), inputs)
-        output, nodes = graph.outputs.pop(), list(graph)
+        outputs, nodes = list(graph.outputs), list(graph)
+        graph.outputs.clear()
+        given = dict(zip(graph.inputs, inputs, strict=True))
+        ir.convenience.replace_all_uses_with(list(given), inputs)
         graph.remove(nodes)
         recorder: Any = onnxscript.evaluator.default()
         recorder.nodes.extend(nodes)
-        # The exporter's other translations expect a value of its own class.
-        result = op.Identity(output)
-        result.dtype, result.shape = output.dtype, output.shape
-        return result
+        # The exporter's other translations expect values of its own class.
+        results = tuple(op.Identity(given.get(output, output)) for output in outputs)
+        for result, output in zip(results, outputs, strict=True):
+            result.dtype, result.shape = output.dtype, output.shape
+        return results[0] if len(results) == 1 else results
 
 
 def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
@@ -100,15 +122,32 @@ def _type_of(value: ir.Value) -> _Type:
 
 
 @functools.lru_cache(_CACHED_GRAPHS)
-def _lowered(function: AnyFunction, types: tuple[_Type, ...], target: str) -> ir.Graph:
+def _lowered(
+    function: AnyFunction,
+    types: tuple[_Type, ...],
+    attributes: tuple[tuple[str, Hashable], ...],
+    target: str,
+    separate_sorts: bool,
+) -> ir.Graph:
     """The function as one graph without calls."""
-    model = link_call(function)
+    model = (
+        link_call(function) if marks.is_definition(function.function_ir) else link(function, dict(attributes))
+    )
     for value, (dtype, shape, bound) in zip(model.graph.inputs, types, strict=True):
         if bound is not None:
             constant = constant_node(np.array([bound], np.int64))
             model.graph[0].prepend(constant)
             value.replace_all_uses_with(constant.outputs[0])
         value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
-    return lower(
-        model, target=target, opset=marks.OPSET, inline=True, declare_outputs=True, separate_sorts=True
-    ).graph
+    for value in model.graph.outputs:
+        value.type = value.shape = None
+    lower(
+        model,
+        target=target,
+        opset=marks.OPSET,
+        inline=True,
+        declare_outputs=True,
+        separate_sorts=separate_sorts,
+    )
+    hide_from_optimizer(model)
+    return model.graph

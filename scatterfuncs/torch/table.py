@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,18 @@ import onnx_ir as ir
 
 from scatterfuncs.functions import torch as family
 from scatterfuncs.functions.options import REDUCTIONS, one_of
-from scatterfuncs.functions.torch.counting import count_bins, reduce_runs
+from scatterfuncs.functions.torch.counting import count_bins
+from scatterfuncs.functions.torch.elements import scatter_all
+from scatterfuncs.functions.torch.flat import put_flat, write_strided
+from scatterfuncs.functions.torch.runs import reduce_bags, reduce_runs, repeat_positions
 from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
 from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.torch.entries import with_splicing
 from scatterfuncs.torch.rows import gathered, row_index, scatter_gathered
 from scatterfuncs.torch.splicing import Splicer, op
+from scatterfuncs.torch.tracing import stays_small, traced
 
 _OVERLOADS = {
     "scatter": ("scatter.src", "scatter.reduce", "scatter.value", "scatter.value_reduce"),
@@ -38,19 +43,33 @@ _OVERLOADS = {
     "diagonal_scatter": ("diagonal_scatter.default",),
     "bincount": ("bincount.default",),
     "segment_reduce": ("segment_reduce.default",),
+    "put": ("put.default",),
+    "as_strided_scatter": ("as_strided_scatter.default",),
+    "embedding_bag": ("embedding_bag.default", "embedding_bag.padding_idx"),
+    "embedding_bag_kernel": ("_embedding_bag.default", "_embedding_bag_forward_only.default"),
+    "repeat_interleave": ("repeat_interleave.Tensor",),
 }
 
 
-def translation_table(*, target: str = "onnxruntime") -> dict[Any, Callable[..., Any]]:
+def translation_table(
+    *, target: str = "onnxruntime", entries: Mapping[Any, Callable[..., Any]] | None = None
+) -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` with which `torch.onnx.export` sends its scatter operators to this library.
+
+    If torch_scatter has been imported, this also lets torch trace its operators.
 
     Args:
         target: "onnxruntime", "plain", "native" or "portable", as for `to_model`.
+        entries: Your own translations, by operator, which may call variants and scripts. They replace ours.
     """
     check_target(target)
     import torch
 
-    translations = _Translations(Splicer(target))
+    from scatterfuncs.torch.decompositions import register_decompositions
+
+    register_decompositions()
+    splice = Splicer(target)
+    translations = _Translations(splice)
     table = {}
     for method, overloads in _OVERLOADS.items():
         for overload in overloads:
@@ -58,7 +77,7 @@ def translation_table(*, target: str = "onnxruntime") -> dict[Any, Callable[...,
             table[getattr(getattr(torch.ops.aten, packet), name)] = _as_function(
                 getattr(translations, method)
             )
-    return table
+    return table | {operator: with_splicing(entry, splice) for operator, entry in (entries or {}).items()}
 
 
 def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,8 +109,13 @@ class _Translations:
     ) -> Any:
         if len(input.shape) > 1 and (vector := row_index(input, dim, index, src)) is not None:
             return self.index_reduce(input, dim, vector, src, reduce, include_self=include_self)
-        options: dict[str, Any] = {"dim": dim, "reduction": reduce, "include_self": include_self}
-        return self._splice(family.scatter_reduce, input, index, src, **options)
+        options: dict[str, Any] = {"dim": dim, "reduction": _reduction(reduce), "include_self": include_self}
+        whole = (
+            len(index.shape) == len(input.shape) > 0
+            and list(index.shape) == list(src.shape)
+            and 0 not in index.shape
+        )
+        return self._splice(scatter_all if whole else family.scatter_reduce, input, index, src, **options)
 
     def index_reduce(
         self, input: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
@@ -111,6 +135,7 @@ class _Translations:
         return self._slices(input, dim, index, source, reduction="none")
 
     def _slices(self, input: Any, dim: int, index: Any, source: Any, **options: Any) -> Any:
+        options["small"] = stays_small(source)
         if len(input.shape) > 1 and options["reduction"] != "none":
             table, picks = gathered(source, dim)
             if picks is not None:
@@ -131,9 +156,29 @@ class _Translations:
             else index
             for index in indices
         )
-        one_mask = [index.dtype for index in entries if index is not None] == [ir.DataType.BOOL]
-        options: dict[str, Any] = {"accumulate": bool(accumulate), "unique_indices": one_mask}
-        return self._splice(family.index_put, input, entries, _typed(values, input.dtype), **options)
+        values = _typed(values, input.dtype)
+        return self._splice(
+            family.index_put, input, entries, values, small=stays_small(values), accumulate=bool(accumulate)
+        )
+
+    def put(self, input: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
+        return self._splice(put_flat, input, index, source, accumulate=bool(accumulate))
+
+    def as_strided_scatter(
+        self, input: Any, src: Any, size: Any, stride: Sequence[Any], storage_offset: Any = None
+    ) -> Any:
+        # The strides address memory, of which ONNX knows only the row-major order.
+        tensor = traced(input)
+        if not tensor.is_contiguous() or tensor.storage_offset():
+            raise ValueError(
+                "the input of as_strided_scatter must be contiguous from the start of its storage; "
+                f"got the strides {tensor.stride()} and the offset {tensor.storage_offset()}"
+            )
+        offset, strides = (
+            _vector(0 if storage_offset is None else storage_offset),
+            tuple(map(_vector, stride)),
+        )
+        return self._splice(write_strided, input, _typed(src, input.dtype), offset, strides or None)
 
     def slice_scatter(
         self, input: Any, src: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
@@ -171,7 +216,35 @@ class _Translations:
             raise ValueError("segment_reduce must be given lengths or offsets; got neither")
         start = None if initial is None else _typed(initial, data.dtype)
         options: dict[str, Any] = {"reduction": _reduction(reduce), "axis": axis, "lengths": offsets is None}
-        return self._splice(reduce_runs, data, bounds, start, **options)
+        return self._splice(reduce_runs, data, bounds, start, unsafe=bool(unsafe), **options)
+
+    def embedding_bag(
+        self,
+        weight: Any,
+        indices: Any,
+        offsets: Any,
+        scale_grad_by_freq: bool = False,
+        mode: int = 0,
+        sparse: bool = False,
+        per_sample_weights: Any = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Any:
+        """Without its other three results, which serve the backward pass and differ from device to device."""
+        options: dict[str, Any] = {
+            "reduction": ("add", "mean", "max")[mode],
+            "last_offset": bool(include_last_offset),
+            "padding": padding_idx,
+        }
+        return (self._splice(reduce_bags, weight, indices, offsets, per_sample_weights, **options),)
+
+    def embedding_bag_kernel(self, *args: Any, **kwargs: Any) -> Any:
+        """Here a `padding_idx` of -1 is not the last row, but none."""
+        padding = kwargs.pop("padding_idx", args[8] if len(args) > 8 else -1)
+        return self.embedding_bag(*args[:8], **kwargs | {"padding_idx": None if padding < 0 else padding})
+
+    def repeat_interleave(self, repeats: Any, *, output_size: Any = None) -> Any:
+        return self._splice(repeat_positions, repeats, None if output_size is None else _vector(output_size))
 
 
 @template

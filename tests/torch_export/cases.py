@@ -241,6 +241,8 @@ OTHERS = [
     index_put("i0 i1", 2, 0, True),
     index_put("m2", 2, 1, False),
     index_put("m2", 3, 0, True),
+    index_put(": m1", 3, 3, True),
+    index_put(": m2", 3, 2, False),
     index_put(": : i1", 4, 4, False),
     index_put("i1 : i2", 4, 4, True),
     index_put(": i0 : m2 :", 5, 3, False),

@@ -16,13 +16,13 @@ class Module(torch.nn.Module):
         return self.function(*tensors)
 
 
-def export(function, *arrays, dynamic=None, target="onnxruntime", **options):
+def export(function, *arrays, dynamic=None, target="onnxruntime", entries=None, **options):
     """The model. `dynamic` has for each array a dictionary from dimensions to their names."""
     program = torch.onnx.export(
         Module(function).eval(),
         tuple(map(to_torch, arrays)),
         dynamic_shapes=dynamic and (tuple(dynamic),),
-        custom_translation_table=translation_table(target=target),
+        custom_translation_table=translation_table(target=target, entries=entries),
         verbose=False,
         **options,
     )

@@ -57,6 +57,13 @@ def test_layers_share_one_sort_and_never_build_their_messages():
     assert_runs_on_other_graphs(network, model)
 
 
+def test_softmax_by_pointers():
+    from torch_geometric.utils import softmax
+
+    arrays = np.float32([0, 0, 5]), np.array([0, 2, 3])
+    assert runner(export(lambda x, p: softmax(x, ptr=p), *arrays))(*arrays).tolist() == [0.5, 0.5, 1]
+
+
 def test_global_pooling():
     def pool(x, batch, graphs):
         pools = (nn.global_add_pool, nn.global_mean_pool, nn.global_max_pool)

@@ -1,6 +1,4 @@
-"""A seeded part of the sweep in benchmarks/torch_opinfo.py."""
-
-import random
+"""All of the sweep in benchmarks/torch_opinfo.py, with the table."""
 
 import pytest
 
@@ -12,12 +10,18 @@ from scatterfuncs.torch import translation_table  # noqa: E402
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def test_a_sample_of_each_operator_is_right():
-    samples = torch_opinfo.all_samples(torch.int64) + torch_opinfo.all_samples(torch.float32)
-    random.Random(0).shuffle(samples)
-    chosen = {sample.name: sample for sample in samples}
-    counts = torch_opinfo.sweep(list(chosen.values()), translation_table())
-    assert counts == {name: {"right": 1} for name in torch_opinfo.OPERATORS}
+PARTS = 4  # so that several processes share the work
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize(("dtype", "total"), [("float32", 495), ("float16", 495), ("int64", 273)])
+def test_every_sample_is_right(dtype, total, part):
+    samples = torch_opinfo.all_samples(getattr(torch, dtype))
+    assert len(samples) == total
+    counts = torch_opinfo.sweep(
+        samples[part * total // PARTS : (part + 1) * total // PARTS], translation_table()
+    )
+    assert {name: set(count) for name, count in counts.items()} == {name: {"right"} for name in counts}
 
 
 def test_the_sweep_notices_a_wrong_value():

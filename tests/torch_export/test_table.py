@@ -112,6 +112,47 @@ def test_segment_reduce():
     )
 
 
+def test_an_index_out_of_range_against_an_empty_one():
+    def function(x, i, j):
+        return x.index_put((i, j), x[0, 0] + 1)
+
+    x, far, nothing = np.ones((2, 3), np.float32), np.array([9]), INDEX[:0]
+    assert_calls_match([(function, x, far, nothing), (function, x, nothing, far)])
+    run = runner(export(function, x, INDEX[:1], INDEX, dynamic=[{}, {}, {0: "E"}]))
+    assert_same(run(x, far, nothing), x)
+
+
+def test_flat_writes_bags_and_repeats_with_dynamic_sizes():
+    def function(x, index, offsets, repeats):
+        bag, weights = torch.nn.functional.embedding_bag, index.to(x.dtype)
+        fixed = torch.arange(9.0)[:, None] + x[:1]  # torch fixes the rows of a table with a padding_idx
+        return (
+            x.put(index - 1, weights, accumulate=True),
+            x.as_strided_scatter(x[:, 0] * 2, (x.shape[0],), (2,), 1),
+            bag(index, x, offsets, mode="sum", per_sample_weights=weights),
+            bag(index, fixed, offsets, mode="mean", padding_idx=0),
+            bag(index, fixed, offsets, mode="max", padding_idx=-1),
+            torch.ops.aten._embedding_bag(x, index, offsets, False, 1, False, None, False, -1)[0],
+            x.repeat_interleave(repeats, 0, output_size=index.shape[0]),
+            torch.repeat_interleave(repeats),
+        )
+
+    def draw(rows, count):
+        rng = np.random.default_rng(count)
+        index, offsets = rng.integers(rows, size=count), np.sort([0, *rng.integers(count + 1, size=rows)])
+        return cases.values(rng, "float32", (rows, 40)), index, offsets, np.bincount(index, minlength=rows)
+
+    run = runner(export(function, *draw(4, 7), dynamic=[{0: name} for name in "NEBN"]))
+    for arrays in (draw(9, 3000), draw(3, 0), draw(1, 1)):
+        for result, expected in zip(run(*arrays), function(*map(cases.to_torch, arrays)), strict=True):
+            np.testing.assert_allclose(result, expected.numpy(), rtol=1e-6, strict=True)
+
+
+def test_strides_into_a_tensor_that_is_not_contiguous_are_refused():
+    with pytest.raises(torch.onnx.OnnxExporterError, match="must be contiguous"):
+        export(lambda x, u: x.T.as_strided_scatter(u, (3,), (1,)), np.ones((2, 3), np.float32), UPDATES)
+
+
 def test_sizes_as_arguments():
     def function(x, index, y):
         n = y.shape[0]

@@ -1,0 +1,96 @@
+"""Let a user's own entry in the table call variants and scripts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxscript.evaluator
+
+from scatterfuncs import marks
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.sizes import Size, named, unknown
+from scatterfuncs.export.calling import argument_types
+from scatterfuncs.scripting.function import ScriptFunction
+from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
+from scatterfuncs.torch.splicing import Splicer, op
+
+
+def with_splicing(entry: Callable[..., Any], splice: Splicer) -> Callable[..., Any]:
+    """`entry`, in which the exporter's recorder hands our functions to `splice`."""
+
+    @functools.wraps(entry, updated=())
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        recorder: Any = onnxscript.evaluator.default()  # made for this call alone
+        record = recorder.eval_function
+
+        def eval_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+            if not isinstance(function, ScriptFunction):
+                return record(function, args, kwargs)
+            arguments = function._parameters.bind(*args, **kwargs).arguments
+            inputs = {
+                str(value.name): arguments.pop(str(value.name)) for value in function.function_ir.inputs
+            }
+            _infer_types(recorder.nodes, [x for x in inputs.values() if isinstance(x, ir.Value)])
+            return splice.function(function, _as_values(function, inputs), attributes=arguments)
+
+        recorder.eval_function = eval_function
+        return entry(*args, **kwargs)
+
+    return translate
+
+
+def _infer_types(nodes: Sequence[ir.Node], wanted: Sequence[ir.Value]) -> None:
+    """The exporter types only the results of whole aten operators, and not those of `nodes`, which are inside one."""
+    if all(value.dtype is not None and value.shape is not None for value in wanted):
+        return
+    shapes = Shapes(ir.Model(ir.Graph([], [], nodes=[], opset_imports={"": marks.OPSET}), ir_version=10))
+    inside, dims = {value for node in nodes for value in node.outputs}, dict[Size, Any]()
+
+    def size(dim: int | ir.SymbolicDim) -> Size:
+        result = dim if isinstance(dim, int) else named(dim.value) if dim.value else unknown()
+        dims[result] = dim
+        return result
+
+    for value in dict.fromkeys(x for node in nodes for x in node.inputs if x is not None and x not in inside):
+        if (producer := value.producer()) is not None and producer.op_type == "Constant":
+            shapes.add(producer)
+        else:
+            shapes.define(
+                value, Fact(value.dtype, None if value.shape is None else tuple(map(size, value.shape)))
+            )
+    for node in nodes:
+        shapes.add(node)
+    for value in (value for value in wanted if value in inside):
+        fact = shapes[value]
+        if value.dtype is None and fact.dtype is not None:
+            value.dtype = fact.dtype
+        if value.shape is None and fact.shape is not None:
+            value.shape = ir.Shape([s if isinstance(s, int) else dims.get(s) for s in fact.shape])
+
+
+def _as_values(function: ScriptFunction, inputs: Mapping[str, Any]) -> list[ir.Value]:
+    """Python numbers and lists take the element type of what they meet, as in a call on arrays."""
+    dtypes = []
+    for name, x in inputs.items():
+        if isinstance(x, ir.Value) and x.dtype is None:
+            raise TypeError(f"{function.name}: {name} must have a known element type; set its dtype")
+        array = (
+            None if isinstance(x, ir.Value) else literal_argument(name, x) if is_literal(x) else np.asarray(x)
+        )
+        dtypes.append(x.dtype.numpy() if array is None else array.dtype)
+    literals = tuple(not isinstance(x, ir.Value) and is_literal(x) for x in inputs.values())
+    if any(literals):
+        dtypes = argument_types(function, tuple(dtypes), literals)
+    values = []
+    for (name, x), dtype, literal in zip(inputs.items(), dtypes, literals, strict=True):
+        if not isinstance(x, ir.Value):
+            tensor = ir.tensor(literal_as(name, x, dtype) if literal else np.asarray(x))
+            x = op.Constant(value=tensor)
+            x.dtype, x.shape = tensor.dtype, tensor.shape
+        values.append(x)
+    return values
