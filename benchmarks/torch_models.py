@@ -7,8 +7,12 @@ The exit status is 1 if one of ours is wrong, or misses a limit on operators or 
 """
 
 import argparse
+import concurrent.futures
 import dataclasses
+import gc
+import itertools
 import logging
+import multiprocessing
 import sys
 import time
 import warnings
@@ -41,26 +45,44 @@ class Export:
         return self.session.run({name: x.numpy() for name, x in zip(self.names, tensors, strict=True)})
 
 
-def export(model, tensors, dynamic, target):
-    """With the table for `target`, or without it for None; then None if the exporter fails."""
-    try:
-        program = torch.onnx.export(
-            model.module.eval(),
-            tuple(tensors),
-            dynamic_shapes=(model.dynamic,) if dynamic else None,
-            custom_translation_table=target and translation_table(target=target),
-            verbose=False,
-        )
-    except torch.onnx.OnnxExporterError:
-        if target:
-            raise
-        return None
-    graph, proto = program.model.graph, ir.to_proto(program.model)
+def build(name):
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    gc.set_threshold(100_000, 20, 50)  # or much of an export is spent searching graphs for garbage
+    torch.manual_seed(0)
+    return MODELS[name]()
+
+
+def export_all(name):
+    """The model's exports by shapes and target, with None for no table; none where torch's exporter fails."""
+    model, protos = build(name), {}
+    # Without the table first, since asking for one is what lets torch trace torch_scatter.
+    for target, shapes in itertools.product(TARGETS, ("fixed", "dynamic")):
+        # torch takes a dimension of 1 for fixed.
+        size = "traced" if shapes == "dynamic" and "traced" in model.sizes else "small"
+        try:
+            protos[shapes, target] = torch.onnx.export(
+                model.module.eval(),
+                tuple(model.draw(*model.sizes[size])),
+                dynamic_shapes=(model.dynamic,) if shapes == "dynamic" else None,
+                custom_translation_table=target and translation_table(target=target),
+                verbose=False,
+            ).model_proto
+        except torch.onnx.OnnxExporterError:
+            if target:
+                raise
+    return protos
+
+
+def load(proto):
+    graph = ir.from_proto(proto).graph
     operators = [node.op_type for node in graph.all_nodes() if node.op_type != "Constant"]
     start = time.perf_counter()
     session = Session(proto, threads=2)
-    load, names = time.perf_counter() - start, [value.name for value in graph.inputs]
-    return Export(session, names, len(operators), sum(name.startswith("Scatter") for name in operators), load)
+    seconds, names = time.perf_counter() - start, [value.name for value in graph.inputs]
+    return Export(
+        session, names, len(operators), sum(name.startswith("Scatter") for name in operators), seconds
+    )
 
 
 def is_right(exported, tensors, expected):
@@ -124,17 +146,14 @@ def main():
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--no-times", action="store_true", help="count operators and check results only")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.CRITICAL)
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        exported = dict(zip(arguments.only, pool.map(export_all, arguments.only), strict=True))
     rows, missed = [], []
-    for name in arguments.only:
-        torch.manual_seed(0)
-        model = MODELS[name]()
+    for name, protos in exported.items():
+        model = build(name)
+        model.module.eval()
         for shapes, sizes in (("fixed", ["small"]), ("dynamic", ["small", "large"])):
-            # torch takes a dimension of 1 for fixed.
-            traced = "traced" if shapes == "dynamic" and "traced" in model.sizes else "small"
-            tensors = model.draw(*model.sizes[traced])
-            exports = {target: export(model, tensors, shapes == "dynamic", target) for target in TARGETS}
+            exports = {t: load(protos[shapes, t]) if (shapes, t) in protos else None for t in TARGETS}
             seconds = {size: measure(model, exports, size, not arguments.no_times) for size in sizes}
             made = {target: each for target, each in exports.items() if each}
             counts = cell(exports, {target: each.operators for target, each in made.items()})

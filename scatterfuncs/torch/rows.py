@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.functions.torch.slices import scatter_slices
 from scatterfuncs.scripting import Tensor, template
@@ -28,11 +29,25 @@ def row_index(input: Any, dim: int, index: Any, src: Any) -> ir.Value | None:
     vector_shape = [index.shape[i] if i == dim else 1 for i in range(rank)]
     while index.shape is not None:
         if [1] * (rank - len(index.shape)) + list(index.shape) == vector_shape:
-            return index  # type: ignore[no-any-return]
+            return _unviewed(index)
         if not is_operator(index.producer(), "Expand", "Identity"):
             break
         index = index.producer().inputs[0]
     return None
+
+
+def _unviewed(index: ir.Value) -> ir.Value:
+    """The vector of which `index` is a view, or else itself."""
+    while (view := index.producer()) is not None and is_operator(view, *VIEWS):
+        if (
+            (vector := view.inputs[0]) is None
+            or vector.dtype is None
+            or vector.shape is None
+            or len(vector.shape) != 1
+        ):
+            break
+        index = vector
+    return index
 
 
 def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
@@ -48,6 +63,14 @@ def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
     picks = op.Cast(picks, to=ir.DataType.INT64)
     picks.dtype, picks.shape = ir.DataType.INT64, ir.Shape(source.shape[:1])
     return table, picks
+
+
+def is_positions(index: Any) -> bool:
+    """Whether `index` is a vector from NonZero, which needs no check for negative elements."""
+    is_vector = index.dtype == ir.DataType.INT64 and len(index.shape) == 1
+    while is_operator(index.producer(), *VIEWS, "Gather", "Slice", "Split", "Transpose"):
+        index = index.producer().inputs[0]
+    return is_vector and is_operator(index.producer(), "NonZero")
 
 
 @template

@@ -27,6 +27,7 @@ from scatterfuncs.literals.constants import constant_node
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.scripting.template import Template
 from scatterfuncs.torch.optimizer import hide_from_optimizer
+from scatterfuncs.torch.tracing import may_share
 
 op: Any = opset18
 """Records single operators, on values that onnxscript's annotations do not describe."""
@@ -65,8 +66,9 @@ class Splicer:
         frozen = tuple(
             (name, tuple(v) if isinstance(v, list) else v) for name, v in (attributes or {}).items()
         )
+        shared = index is not None and may_share(_origin(index)[0])
         target = "plain" if small and self._target == "onnxruntime" else self._target
-        graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, index is not None).clone()
+        graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
         for node in graph.all_nodes():
@@ -74,7 +76,7 @@ class Splicer:
             values += node.outputs
         for value in values:
             value.name = f"{prefix}/{value.name}"
-        if index is not None:
+        if shared:
             _share_sort(graph, index)
         outputs, nodes = list(graph.outputs), list(graph)
         graph.outputs.clear()

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from scatterfuncs.functions import torch as family
 from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.torch.counting import count_bins
 from scatterfuncs.functions.torch.elements import scatter_all
 from scatterfuncs.functions.torch.flat import put_flat, write_strided
@@ -19,7 +20,7 @@ from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.torch.entries import with_splicing
-from scatterfuncs.torch.rows import gathered, row_index, scatter_gathered
+from scatterfuncs.torch.rows import gathered, is_positions, row_index, scatter_gathered
 from scatterfuncs.torch.splicing import Splicer, op
 from scatterfuncs.torch.tracing import stays_small, traced
 
@@ -140,6 +141,9 @@ class _Translations:
             table, picks = gathered(source, dim)
             if picks is not None:
                 return self._splice(scatter_gathered, input, index, table, picks, index=index, **options)
+        if len(input.shape) > 0 and is_positions(index) and options.get("alpha", 1) == 1:
+            options.pop("alpha", None)
+            return self._splice(scatter_rows, input, index, source, index=index, axis=dim, **options)
         return self._splice(scatter_slices, input, index, source, index=index, dim=dim, **options)
 
     def index_fill(self, input: Any, dim: int, index: Any, value: Any) -> Any:

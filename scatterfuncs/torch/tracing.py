@@ -8,6 +8,8 @@ from typing import Any
 
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_pay
 
+_SCATTERS = ("aten.scatter", "aten.index_add", "aten.index_reduce")
+
 
 def traced(value: Any) -> Any:
     """The fake tensor from which the exporter took the type of `value`; None if a translation made the value."""
@@ -29,3 +31,19 @@ def stays_small(updates: Any) -> bool:
     return all(isinstance(n, int) or n.is_Integer for n in limits) and not may_pay(
         math.prod(map(int, limits)), 1, 0
     )
+
+
+def may_share(index: Any) -> bool:
+    """Whether more than one scatter of rows takes integers that are computed from `index`."""
+    if (start := (index.producer() or index).meta.get("node")) is None:
+        return True
+    pending, seen, scatters = [start], {start}, 0
+    for node in pending:
+        for user in node.users.keys() - seen:
+            seen.add(user)
+            result = user.meta.get("val")
+            if str(user.target).startswith(_SCATTERS) and result.dim() > 1:
+                scatters += 1
+            elif isinstance(result, Sequence) or "int" in str(getattr(result, "dtype", "")):
+                pending.append(user)
+    return scatters > 1

@@ -1,14 +1,18 @@
 """torch_geometric's layers, exported with dynamic sizes and run on others."""
 
+import types
+
 import numpy as np
 import onnx_ir as ir
 import pytest
 
+from tests.back_ends.trials import BackEnd
 from tests.support import runner
 
 torch = pytest.importorskip("torch")
 nn = pytest.importorskip("torch_geometric.nn")
 
+from benchmarks.torch_zoo import Wrapper  # noqa: E402
 from tests.torch_export.exporting import export  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -55,6 +59,21 @@ def test_layers_share_one_sort_and_never_build_their_messages():
     assert len([node for node in sorts if node.attributes["largest"].value == 0]) == 1
     assert not any(name.startswith("index_select") for node in model.graph.node for name in node.output)
     assert_runs_on_other_graphs(network, model)
+
+
+def test_the_default_target_on_openvino():
+    pytest.importorskip("openvino")
+    layer = LAYERS["SAGEConv"]()
+
+    def function(module, x, edges):
+        return x.index_copy(0, edges[0], module(x, edges)[edges[0]])
+
+    module = Wrapper(layer, function)
+    model = export(module, *graph(7, 20), dynamic=DYNAMIC)
+    with BackEnd("openvino") as openvino:
+        for arrays in (graph(11, 40), graph(900, 6000)):
+            expected = module(*map(torch.from_numpy, arrays)).detach().numpy()
+            assert openvino.outcome(types.SimpleNamespace(export=(model, arrays, expected))) == ("right", "")
 
 
 def test_softmax_by_pointers():

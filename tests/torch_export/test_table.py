@@ -122,6 +122,23 @@ def test_an_index_out_of_range_against_an_empty_one():
     assert_same(run(x, far, nothing), x)
 
 
+def test_rows_that_a_mask_selects():
+    def function(x, chosen):
+        (rows,) = torch.where(chosen)
+        return (
+            x.index_add(0, rows, x[rows] * 2),
+            x.index_add(0, rows, x[rows], alpha=3),
+            x.index_copy(0, rows, -x[rows]),
+        )
+
+    rng = np.random.default_rng(0)
+    run = runner(export(function, np.ones((4, 40), np.float32), np.ones(4, bool), dynamic=[{0: "N"}] * 2))
+    for count in (3, 5000):
+        arrays = cases.values(rng, "float32", (count, 40)), rng.random(count) < 0.6
+        for result, expected in zip(run(*arrays), function(*map(cases.to_torch, arrays)), strict=True):
+            assert_same(result, expected.numpy())
+
+
 def test_flat_writes_bags_and_repeats_with_dynamic_sizes():
     def function(x, index, offsets, repeats):
         bag, weights = torch.nn.functional.embedding_bag, index.to(x.dtype)

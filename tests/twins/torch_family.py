@@ -2,6 +2,7 @@ from tests.twins.builder import BOOL, INT64, branch, op, twin
 from tests.twins.element_types import widened
 from tests.twins.guards import as_index, refuse_negative, require, same_shape
 from tests.twins.onnx_family import row_numbers
+from tests.twins.operators import is_bool
 from tests.twins.primitives import drop_spare, scatter_rows, segment_rows
 from tests.twins.promotion import identity_like, scalar_like
 from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, one_tensor, rows, values
@@ -104,11 +105,6 @@ def fill_slices(input, index, value, *, dim):
 @twin(lambda dtype: rows(dtype)[:2], *cases(dim=[0], value=[7, 0.1]))
 def index_fill(input, index, *, dim, value):
     return fill_slices(input, index, scalar_like(input, value=value), dim=dim)
-
-
-@twin(one_tensor, types=("bool", "int8"))
-def is_bool(x):
-    return op.Cast(op.CastLike(2, x), to=INT64) == 1
 
 
 @twin(lambda dtype: (ints(1, -1, 0).astype(dtype), ints(3, 2)), types=("bool", "int8", "int64"))

@@ -18,6 +18,7 @@ from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, diff
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, require, same_shape
 from scatterfuncs.functions.onnx import row_numbers
+from scatterfuncs.functions.operators import is_bool
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.shapes import (
     count_to,
@@ -83,12 +84,6 @@ def _check_put(input: Spec, indices: Any, values: Spec) -> None:
                 f"values must broadcast to the shape that indices select, {shape_text(target)}; "
                 f"got {shape_text(values.shape)}"
             )
-
-
-@template
-def is_bool(x: Tensor) -> Tensor:
-    """Whether `x` has the one type that turns 2 into 1. A runtime settles this when it loads."""
-    return op.Cast(op.CastLike(2, x), to=INT64.dtype) == 1
 
 
 @template
