@@ -234,8 +234,9 @@ def _check_csr(values: Spec, pointers: Spec, axis: int, reduction: str) -> None:
 @template
 def segment_ids(pointers: Tensor, length: Tensor) -> Tensor:
     """For each of `length` positions, how many int64 `pointers` of the last dimension are not past it, less one."""
-    before = op.Pad(pointers, [1, 0], None, [-1])
-    after = op.Pad(pointers, [0, 1], op.Squeeze(length, [0]), [-1])
+    column = shape_with(pointers, [1], axis=-1)
+    before = op.Concat(op.Expand(0, column), pointers, axis=-1)
+    after = op.Concat(pointers, op.Expand(length, column), axis=-1)
     bounds = require(pointers, before <= after, that="pointers rise within the length of values")
     counts = count_at(bounds, shape_with(pointers, length + 1, axis=-1), axis=-1)
     return running_total(drop_spare(counts, axis=-1), pointers) - 1

@@ -245,7 +245,8 @@ class _Translations:
     def embedding_bag_kernel(self, *args: Any, **kwargs: Any) -> Any:
         """Here a `padding_idx` of -1 is not the last row, but none."""
         padding = kwargs.pop("padding_idx", args[8] if len(args) > 8 else -1)
-        return self.embedding_bag(*args[:8], **kwargs | {"padding_idx": None if padding < 0 else padding})
+        kwargs["padding_idx"] = None if padding < 0 else padding
+        return self.embedding_bag(*args[:8], **kwargs)
 
     def repeat_interleave(self, repeats: Any, *, output_size: Any = None) -> Any:
         return self._splice(repeat_positions, repeats, None if output_size is None else _vector(output_size))

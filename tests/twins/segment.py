@@ -108,10 +108,9 @@ def segment_argmin(values, index, size):
 
 @twin(lambda dtype: (ints(1, 3, 3, 5), ints(5)), types=("int64",))
 def segment_ids(pointers, length):
-    before, after = (
-        op.Pad(pointers, [1, 0], None, [-1]),
-        op.Pad(pointers, [0, 1], op.Squeeze(length, [0]), [-1]),
-    )
+    column = shape_with(pointers, [1], axis=-1)
+    before = op.Concat(op.Expand(op.CastLike(0, pointers), column), pointers, axis=-1)
+    after = op.Concat(pointers, op.Expand(length, column), axis=-1)
     bounds = require(pointers, before <= after, that="pointers rise")
     counts = count_at(bounds, shape_with(pointers, one_more(length), axis=-1), axis=-1)
     return running_total(drop_spare(counts, axis=-1), pointers) - 1

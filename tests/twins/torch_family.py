@@ -183,7 +183,8 @@ def put_masked(input, mask, values, *, axis, accumulate):
     picks = op.Slice(taken, [0], op.Shape(counted) + (1 - several))
     picks = require(picks, op.Gather(taken, [-1]) == count * several, that="values fit")
     picks = require(picks, same_shape(op.Shape(mask), covered), that="the mask fits")
-    updates = op.Gather(op.Pad(given, concat([0], several), None, [axis]), picks, axis=axis)
+    spare = op.Expand(op.CastLike(0, given), concat(before, several, rest))
+    updates = op.Gather(op.Concat(given, spare, axis=axis), picks, axis=axis)
     old = reshape(input, concat(before, element_count(covered), rest))
     if accumulate:
         updates = op.CastLike(widened(old) + widened(updates), old)

@@ -167,7 +167,8 @@ def put_masked(input: Tensor, mask: Tensor, values: Tensor, *, axis: int, accumu
         same_shape(op.Shape(mask), covered),
         that="a mask has the shape of the dimensions that it covers",
     )
-    updates = op.Gather(op.Pad(given, op.Concat([0], several, axis=0), None, [axis]), picks, axis=axis)
+    spare = op.Expand(op.CastLike(0, given), op.Concat(before, several, rest, axis=0))
+    updates = op.Gather(op.Concat(given, spare, axis=axis), picks, axis=axis)
     rows = op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1)
     if accumulate:
         updates = op.CastLike(widened(rows) + widened(updates), rows)
