@@ -11,8 +11,8 @@ import warnings
 
 import numpy as np
 import torch
-from timing import best_times, print_table
 from rewrite_zoo import MODELS, export
+from timing import best_times, print_table
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
