@@ -93,7 +93,7 @@ def geometric(cora):
     for name, module in {
         "GCN": nn.GCN,
         "SAGE": nn.GraphSAGE,
-        "GAT": functools.partial(nn.GAT, heads=4),
+        "GAT": functools.partial(nn.GAT, heads=4, add_self_loops=False),
     }.items():
         layers = module(WIDTH, WIDTH, num_layers=2).eval().requires_grad_(False)
         example = torch.randn(30, WIDTH), torch.randint(0, 30, (2, 70))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_uint64
+from scatterfuncs.functions.operators import is_bool
 from scatterfuncs.scripting import Tensor, template
 
 
@@ -19,6 +20,14 @@ def require(x: Tensor, conditions: Tensor, *, that: str) -> Tensor:
 def same_shape(a: Tensor, b: Tensor) -> Tensor:
     """Conditions that all hold if the vectors `a` and `b` are equal, in length too."""
     return op.Concat(a, op.Shape(a), axis=0) == op.Concat(b, op.Shape(b), axis=0)
+
+
+@template
+def require_fit(x: Tensor, mask: Tensor, covered: Tensor) -> Tensor:
+    """The int64 `x`, unless `mask` is a mask whose shape is not `covered`: then the run fails."""
+    # onnxruntime 1.23 folds this check even in the branch that an integer index does not take.
+    fits = same_shape(op.Shape(mask), covered) | ~is_bool(mask)
+    return require(x, fits, that="a mask has the shape of the dimensions that it covers")
 
 
 @template

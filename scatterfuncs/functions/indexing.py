@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from onnxscript import BOOL, opset18 as op
 
-from scatterfuncs.functions.guards import require, same_shape
+from scatterfuncs.functions.guards import require, require_fit
 from scatterfuncs.functions.onnx import row_numbers
 from scatterfuncs.functions.operators import is_bool, same_type
 from scatterfuncs.functions.primitives import scatter_rows
@@ -199,8 +199,7 @@ def fill_block(
 ) -> Tensor:
     """`x` updated along `axis` where `mask`, of the shape `covered`, holds. Each such place gets the same values."""
     _, size, after = split_shape(x, axis=axis, count=1)
-    fits = same_shape(op.Shape(mask), covered)
-    size = require(size, fits, that="a mask has the shape of the dimensions that it covers")
+    size = require_fit(size, mask, covered)
     column = op.Reshape(
         op.Cast(mask, to=BOOL.dtype), op.Concat(size, op.Expand(1, op.Shape(after)), axis=0), allowzero=1
     )

@@ -64,10 +64,9 @@ def segment_position(
     """The first position along `axis` of each segment's max or min, or the length of `values` if it has none."""
     place = {"axis": axis, "sorted_indices": sorted_indices}
     extremes = segment_rows(values, index, size + 1, reduction=reduction, **place)
-    # Where a segment holds a NaN, that is its extreme. MNN takes NaN to equal itself, hence `>=`.
-    found = (values == gather_at(extremes, clip_ids(index, values, size, axis=axis), axis=axis)) | ~(
-        values >= values
-    )
+    own = gather_at(extremes, clip_ids(index, values, size, axis=axis), axis=axis)
+    # Where a segment holds a NaN, that is its extreme. NaN passes `==` on MNN and `>=` on OpenVINO.
+    found = (values == own) | ~(values <= values)
     length = size_along(values, axis=axis)
     candidates = op.Where(found, align_index(count_to(length), values, axis=axis), length)
     return op.Min(segment_rows(candidates, index, size, reduction="min", **place), length)

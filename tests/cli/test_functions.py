@@ -66,7 +66,7 @@ def test_list_has_every_variant_with_its_options(run):
     assert set(entries) == {name for name in sf.__all__ if isinstance(getattr(sf, name), sf.Variant)}
     assert entries["scatter_nd"]["tensors"] == ["data", "indices", "updates"]
     assert {"name": "reduction", "required": False, "default": "none"} in entries["scatter_nd"]["options"]
-    assert "tensor_scatter(past, update, write_indices, *, axis=-2, mode='linear')" in run("list").stdout
+    assert "tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')" in run("list").stdout
 
 
 def test_show_prints_the_function_for_the_options(run):

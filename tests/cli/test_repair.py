@@ -11,6 +11,7 @@ import onnx_ir as ir
 import pytest
 
 from scatterfuncs.export.runtime import Session
+from tests.support import needs_new_releases
 
 QUICK = ["--trials", 6, "--size", "N=3", "--size", "E=4"]
 
@@ -46,6 +47,7 @@ def test_ignore_assume_unique_and_inline(run, refused):
     assert onnx.load("out.onnx").functions
 
 
+@needs_new_releases
 @pytest.mark.parametrize("inline", ["--inline", "--no-inline"])
 def test_a_rewrite_saved_as_text_is_clean(run, inline):
     write("none")

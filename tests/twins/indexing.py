@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.twins.builder import BOOL, branch, op, twin
-from tests.twins.guards import require, same_shape
+from tests.twins.guards import require, require_fit
 from tests.twins.onnx_family import row_numbers
 from tests.twins.operators import is_bool, like, same_type
 from tests.twins.primitives import scatter_rows
@@ -183,7 +183,7 @@ def scatter_block(x, values, parts, tail=None, *, axis, operation, once):
 @twin(lambda dtype: (values(dtype, 4, 2), values(dtype, 2), MASK, ints(4)), {"axis": 0, "operation": "add"})
 def fill_block(x, values, mask, covered, *, axis, operation):
     _, size, after = split_shape(x, axis=axis, count=1)
-    size = require(size, same_shape(op.Shape(mask), covered), that="the mask fits")
+    size = require_fit(size, mask, covered)
     column = reshape(op.Cast(mask, to=BOOL), concat(size, op.Expand(1, op.Shape(after))))
     return op.Where(column, combine(x, broadcast_to(values, after, after), operation=operation), x)
 

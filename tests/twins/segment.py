@@ -59,7 +59,7 @@ def segment_position(values, index, size, *, axis, reduction, sorted_indices=Fal
     own = gather_at(extremes, clip_ids(index, values, size, axis=axis), axis=axis)
     length = size_along(values, axis=axis)
     positions = align_index(count_to(length), values, axis=axis)
-    candidates = op.Where((values == own) | ~(values >= values), positions, length)
+    candidates = op.Where((values == own) | ~(values <= values), positions, length)
     return op.Min(segment_rows(candidates, index, size, axis=axis, reduction="min"), length)
 
 

@@ -1,6 +1,6 @@
 from tests.twins.builder import BOOL, INT64, branch, op, twin
 from tests.twins.element_types import widened
-from tests.twins.guards import as_index, refuse_negative, require, same_shape
+from tests.twins.guards import as_index, refuse_negative, require, require_fit, same_shape
 from tests.twins.onnx_family import row_numbers
 from tests.twins.operators import is_bool
 from tests.twins.primitives import drop_spare, scatter_rows, segment_rows
@@ -114,7 +114,7 @@ def read_index(index, sizes):
     def of_mask():
         span = op.Shape(given)
         positions = op.Squeeze(op.NonZero(op.Reshape(op.Cast(index, to=BOOL), [-1])), [0])
-        positions = require(positions, same_shape(given, op.Slice(sizes, [0], span)), that="the mask fits")
+        positions = require_fit(positions, index, op.Slice(sizes, [0], span))
         return element_count(given), positions, op.Shape(positions), span
 
     def of_integers():
@@ -182,7 +182,7 @@ def put_masked(input, mask, values, *, axis, accumulate):
     taken = running_total(concat([0], counted), counted)
     picks = op.Slice(taken, [0], op.Shape(counted) + (1 - several))
     picks = require(picks, op.Gather(taken, [-1]) == count * several, that="values fit")
-    picks = require(picks, same_shape(op.Shape(mask), covered), that="the mask fits")
+    picks = require_fit(picks, mask, covered)
     spare = op.Expand(op.CastLike(0, given), concat(before, several, rest))
     updates = op.Gather(op.Concat(given, spare, axis=axis), picks, axis=axis)
     old = reshape(input, concat(before, element_count(covered), rest))

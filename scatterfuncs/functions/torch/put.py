@@ -16,7 +16,7 @@ from onnxscript import BOOL, INT64, opset18 as op
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, differ, shape_text
 from scatterfuncs.functions.element_types import widened
-from scatterfuncs.functions.guards import as_index, require, same_shape
+from scatterfuncs.functions.guards import as_index, require, require_fit
 from scatterfuncs.functions.onnx import row_numbers
 from scatterfuncs.functions.operators import is_bool
 from scatterfuncs.functions.primitives import scatter_rows
@@ -93,8 +93,7 @@ def read_index(index: Tensor, sizes: Tensor) -> Tensor:
     if is_bool(index):
         span, limit = op.Shape(shape), element_count(shape)
         positions = op.Squeeze(op.NonZero(op.Reshape(op.Cast(index, to=BOOL.dtype), [-1])), [0])
-        fits = same_shape(shape, op.Slice(sizes, [0], span))
-        positions = require(positions, fits, that="a mask has the shape of the dimensions that it covers")
+        positions = require_fit(positions, index, op.Slice(sizes, [0], span))
         shape = op.Shape(positions)
     else:
         span, limit, positions = [1], op.Gather(sizes, [0]), op.Reshape(index64, [-1])
@@ -162,11 +161,7 @@ def put_masked(input: Tensor, mask: Tensor, values: Tensor, *, axis: int, accumu
     picks = require(
         picks, op.Gather(taken, [-1]) == count * several, that="values broadcast to what the mask selects"
     )
-    picks = require(
-        picks,
-        same_shape(op.Shape(mask), covered),
-        that="a mask has the shape of the dimensions that it covers",
-    )
+    picks = require_fit(picks, mask, covered)
     spare = op.Expand(op.CastLike(0, given), op.Concat(before, several, rest, axis=0))
     updates = op.Gather(op.Concat(given, spare, axis=axis), picks, axis=axis)
     rows = op.Reshape(input, op.Concat(before, element_count(covered), rest, axis=0), allowzero=1)
