@@ -93,6 +93,7 @@ def geometric(cora):
     for name, module in {
         "GCN": nn.GCN,
         "SAGE": nn.GraphSAGE,
+        # With self-loops, GATConv branches on a size that torch cannot trace.
         "GAT": functools.partial(nn.GAT, heads=4, add_self_loops=False),
     }.items():
         layers = module(WIDTH, WIDTH, num_layers=2).eval().requires_grad_(False)

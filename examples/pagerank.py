@@ -56,10 +56,10 @@ def numpy_pagerank(restart, source, target):
     return rank
 
 
-def split_names(line):
+def split_names(line, separators):
     line = re.sub(r'("[^"]*")|(?:^|\s)[#%].*', r"\1", line).strip()
     unquoted = re.sub('"[^"]*"', "", line)
-    separator = next((mark for mark in "\t;," if mark in unquoted), " ")
+    separator = next((mark for mark in separators if mark in unquoted), " ")
     (fields,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
     return [field.strip() for field in fields if field.strip()]
 
@@ -73,14 +73,17 @@ def looks_like_a_header(first, rest):
 
 
 def read_links(path, header):
-    rows = []
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+    rows, lines = [], path.read_text(encoding="utf-8-sig").splitlines()
+    # The one that most lines use comes first, so that another inside a name does not split it.
+    bare = [re.sub(r'"[^"]*"|(?:^|\s)[#%].*', "", line) for line in lines]
+    separators = sorted("\t;,", key=lambda mark: -sum(mark in line for line in bare))
+    for number, line in enumerate(lines, 1):
         if re.match(r"#(N/A|[A-Z/0]+[!?])[\t;,]", line):  # which would pass for a comment
             raise ValueError(
                 f"line {number} must start with a node name; got a spreadsheet's error in {line!r}"
             )
         try:
-            names = split_names(line)
+            names = split_names(line, separators)
         except csv.Error as error:
             raise ValueError(f"line {number} must quote whole names; got {line!r} ({error})") from None
         rows += [(number, line, names)] if names else []

@@ -81,6 +81,8 @@ def test_pagerank_names_what_is_wrong_with_a_file(text, message, tmp_path, monke
         ("New York, Los Angeles\n", None, [["New York", "Los Angeles"]]),
         ('"Smith, J"  "No #1" # a note\n', None, [["Smith, J", "No #1"]]),
         ("Smith, J\tLee, K\n", None, [["Smith, J", "Lee, K"]]),
+        ("# by, whom\nSmith, J\tLee\n", None, [["Smith, J", "Lee"]]),
+        ("a\tb,c\nc,d\n", None, [["a\tb", "c"], ["c", "d"]]),
         ("% links\na%20b C#\n", None, [["a%20b", "C#"]]),
         ("# links\n\nfrom node to node\na b\n", True, [["a", "b"]]),
         ("a b\nc d\n", False, [["a", "b"], ["c", "d"]]),

@@ -20,6 +20,7 @@ from scatterfuncs.functions.onnx import row_numbers
 from scatterfuncs.functions.operators import is_bool, same_type
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.shapes import count_to, element_count, numbering, size_along
+from scatterfuncs.functions.steps import gather_at
 from scatterfuncs.functions.torch.put import read_index, stack_indices
 from scatterfuncs.scripting import Tensor, template, template_of_sequences
 
@@ -88,7 +89,7 @@ def slice_bounds(x: Tensor, bounds: Tensor, *, letter: str, axis: int) -> Tensor
         return bounds[0], bounds[1], [1]
     size = size_along(x, axis=axis)
     if letter == "p":
-        start = op.GatherElements(count_to(size), bounds[0])  # which checks and wraps it
+        start = gather_at(count_to(size), bounds[0], axis=0, broadcast=False)  # which checks and wraps it
         return start, start + 1, [1]
     # Going backwards from before the beginning, Slice would give the first element.
     start, end, step = bounds

@@ -22,6 +22,7 @@ RUNS = [
         if not str(t).startswith(TRACT_LACKS)
     ),
     *(("mnn", t) for t in trials("portable")),
+    *(("mnn", t) for t in trials("portable", ["float32"], symbolic=True) if "select_scatter" in str(t)),
     *(("openvino", t) for t in trials("plain")),
     *(
         (name, t)

@@ -10,7 +10,7 @@ from onnxscript import BOOL, DOUBLE, FLOAT, INT32, INT64, opset13, opset18 as op
 
 import scatterfuncs as sf
 from tests.scripting.generated import define, run
-from tests.support import assert_same, runner
+from tests.support import assert_same, needs_new_releases, runner
 
 X = np.float32([-2.5, 1.7, 3])
 ARRAYS = {
@@ -340,7 +340,8 @@ def test_simple_subscripts_give_simple_graphs(line, expected):
     assert not model.functions
 
 
-@pytest.mark.parametrize("opset", [opset13, op, opset21])
+# onnxruntime 1.23 loses a value when it folds nested Ifs, which it does only in functions of the model's opset.
+@pytest.mark.parametrize("opset", [opset13, pytest.param(op, marks=needs_new_releases), opset21])
 def test_a_model_that_is_never_prepared(opset):
     @sf.script(default_opset=opset)
     def update(x: DOUBLE[3, 3], i: INT32[2], m: BOOL[3]) -> DOUBLE[3, 3]:

@@ -7,6 +7,7 @@ from tests.twins.operators import is_bool, like, same_type
 from tests.twins.primitives import scatter_rows
 from tests.twins.samples import INDEX, cases, ints, values
 from tests.twins.shapes import concat, count_to, element_count, numbering, size_along
+from tests.twins.steps import gather_at
 from tests.twins.torch_family import read_index, stack_indices
 
 MASK = np.array([True, False, True, True])
@@ -80,7 +81,7 @@ def slice_bounds(x, bounds, *, letter, axis):
         return *bounds, [1]
     size = size_along(x, axis=axis)
     if letter == "p":
-        start = op.GatherElements(count_to(size), bounds[0])
+        start = gather_at(count_to(size), bounds[0], axis=0, broadcast=False)
         return start, start + 1, [1]
     start, end, step = bounds
     first = start + size

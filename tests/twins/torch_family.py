@@ -17,7 +17,7 @@ from tests.twins.shapes import (
     shape_with,
     size_along,
 )
-from tests.twins.steps import count_at, merge_at, running_total
+from tests.twins.steps import count_at, gather_at, merge_at, running_total
 
 
 @twin(lambda dtype: (values(dtype, 1)[0],))
@@ -274,7 +274,7 @@ def write_slice(input, src, start, end, step=None, *, dim):
 
 @twin(lambda dtype: (values(dtype, 2, 3), values(dtype, 2), ints(-1)), {"dim": -1})
 def write_position(input, src, index, *, dim):
-    start = op.GatherElements(count_to(size_along(input, axis=dim)), index)
+    start = gather_at(count_to(size_along(input, axis=dim)), index, axis=0, broadcast=False)
     return write_slice(input, op.Unsqueeze(src, [dim]), start, start + 1, dim=dim)
 
 

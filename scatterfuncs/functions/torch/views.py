@@ -17,6 +17,7 @@ from scatterfuncs.functions.shapes import (
     shape_with,
     size_along,
 )
+from scatterfuncs.functions.steps import gather_at
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
 
@@ -62,7 +63,8 @@ def write_slice(
 @template
 def write_position(input: Tensor, src: Tensor, index: Tensor, *, dim: int) -> Tensor:
     """`select_scatter` with its index as an int64 vector of one element."""
-    start = op.GatherElements(count_to(size_along(input, axis=dim)), index)  # which checks and wraps it
+    positions = count_to(size_along(input, axis=dim))
+    start = gather_at(positions, index, axis=0, broadcast=False)  # which checks and wraps it
     return write_slice(input, op.Unsqueeze(src, [dim]), start, start + 1, dim=dim)
 
 
