@@ -16,6 +16,7 @@ from scatterfuncs.cli.command import target_option
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET
+from tests.support import needs_new_releases
 
 TYPES = ["-i", "float64[N]", "-i", "INT64['E', 1]", "-i", "double[?]"]
 FEEDS = {"data": np.ones(3), "indices": np.array([[0], [0]]), "updates": np.array([1.0, 2.0])}
@@ -106,7 +107,7 @@ def test_show_says_which_options_it_needs(run):
     assert "-inf" in run("show", "full_like", "-O", "value=-inf", "--all").stdout
 
 
-@pytest.mark.parametrize("name", ["add.onnx", "add.onnxtxt"])
+@pytest.mark.parametrize("name", ["add.onnx", pytest.param("add.onnxtxt", marks=needs_new_releases)])
 def test_export_a_variant(run, name):
     run("export", "scatter_nd", "-O", "reduction=add", *TYPES, "--opset", 13, "--inline", "-o", name)
     model = onnx.load(name) if name == "add.onnx" else onnx.parser.parse_model(Path(name).read_text())

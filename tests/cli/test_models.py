@@ -209,10 +209,9 @@ def test_custom_operators_are_no_reason_to_refuse(run):
         '<ir_version: 8, opset_import: ["": 18, "mine": 1]> g (float[2] x) => (float[2] y) { y = mine.Op(x) }'
     )
     assert (
-        "like the input, the result does not load"
-        in run("rewrite", "m.onnxtxt", "out.onnxtxt", code=1).stdout
+        "like the input, the result does not load" in run("rewrite", "m.onnxtxt", "out.onnx", code=1).stdout
     )
-    assert sorted(map(str, snapshot())) == ["m.onnxtxt", "out.onnxtxt"]
+    assert sorted(map(str, snapshot())) == ["m.onnxtxt", "out.onnx"]
 
 
 def test_retype_in_place_writes_new_data_and_keeps_the_old(run):

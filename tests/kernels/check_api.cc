@@ -33,7 +33,6 @@ FIELD(GetOutputCharacteristic);
 FIELD(GetInputMemoryType);
 FIELD(CreateKernelV2);
 FIELD(KernelComputeV2);
-FIELD(InferOutputShapeFn);
 FIELD(GetEndVersion);
 static_assert(offsetof(OrtApiBase, GetApi) == offsetof(ort::ApiBase, GetApi));
 

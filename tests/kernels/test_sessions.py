@@ -61,6 +61,18 @@ def test_a_default_export_uses_the_kernels_once_they_are_registered(library, tmp
     assert set(loaded_operators(tmp_path)) <= {"Shape", "sort_rows", "segment_rows"}
 
 
+def test_a_call_with_an_order_and_no_source(library):
+    @sf.script()
+    def twice(x: FLOAT["N", 32], index: INT64["E"], rows: FLOAT["E", 32]):
+        return x.at[index].add(rows).at[index].max(rows)
+
+    expected, rows = X.copy(), X[EDGES[0]]
+    np.add.at(expected, EDGES[1], rows)
+    np.maximum.at(expected, EDGES[1], rows)
+    session = Session(sf.to_model(twice), library=library)
+    assert_same(session.run({"x": X, "index": EDGES[1], "rows": rows})[0], expected)
+
+
 def test_a_body_is_right_when_a_kernel_stands_in_for_its_sort(library):
     model = sf.to_model(layers, *FEEDS.values())
     for function in model.functions:

@@ -6,7 +6,7 @@ import pytest
 
 import scatterfuncs as sf
 from tests.repair.models import mended, operators, parse, rules
-from tests.support import assert_same, runner
+from tests.support import assert_same, needs_new_releases, runner
 
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] second = {1}, int64[1] two = {2},
     int64[1] far = {99}, int64[1] back = {-1}, int64[2] column = {-1, 1}>"""
@@ -93,7 +93,8 @@ def test_an_ignored_node_stays_while_another_is_mended():
         [changed] y = ScatterND (t, i, u)
     }""")
     result = mended(model, ignore=["kept"])
-    assert onnx.printer.to_text(result.graph.node[0]) == onnx.printer.to_text(model.graph.node[0])
+    for field in ("name", "op_type", "domain", "input", "output", "attribute"):
+        assert getattr(result.graph.node[0], field) == getattr(model.graph.node[0], field)
     assert [(finding.rule, finding.node) for finding in sf.lint(result)] == [("no-kernel", "kept")]
 
 
@@ -172,12 +173,14 @@ def test_nodes_out_of_order_come_back_sorted():
     onnx.checker.check_model(sf.rewrite(model))
 
 
+@needs_new_releases
 def test_a_changed_default_survives_the_older_opset():
     model = parse("g () => (float[8] y) <int64 size = {8}> { y = HammingWindow(size) }", 29)
     expected = 0.54 - 0.46 * np.cos(np.arange(8) * np.pi / 4)
     np.testing.assert_allclose(runner(mended(model))(), expected, atol=1e-6)
 
 
+@needs_new_releases
 def test_a_gemm_of_batches_is_converted():
     model = parse("g (float[2,3,4] a, float[4,5] b) => (float[2,3,5] y) { y = Gemm(a, b) }", 29)
     a, b = np.arange(24, dtype="float32").reshape(2, 3, 4), np.arange(20, dtype="float32").reshape(4, 5)

@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 import scatterfuncs as sf
 from scatterfuncs.opsets.legacy import raise_opset
 from tests.repair.models import mended, parse, rules
-from tests.support import assert_same, runner
+from tests.support import assert_same, needs_new_releases, runner
 
 DATA, INDICES = np.array([10, 20, 30], "float32"), np.array([[0], [-3], [2]])
 UPDATES = np.array([2, 6, 4], "float32")
@@ -42,10 +42,11 @@ def test_a_finding_names_the_node_and_the_reason():
         ({"index": "int32"}, ["no-kernel", "lost-updates"], [18, 20, 34]),
         ({"op": "ScatterElements", "element": "float16"}, ["no-kernel"], [18, 20, 34]),
         ({"op": "Scatter", "attributes": "", "opset": 11}, ["removed-operator"], [6, 20, 4]),
-        (
+        pytest.param(
             {"op": "ScatterElements", "attributes": '<reduction = "mean">', "opset": 29},
             ["no-kernel", "new-opset"],
             [6, 20, 17],
+            marks=needs_new_releases,
         ),
     ],
 )

@@ -73,7 +73,7 @@ def _masks(side: Side) -> set[str]:
 
 class Ranges:
     def __init__(self, side: Side, given: Mapping[str, Bounds], rng: np.random.Generator) -> None:
-        self._graph, self._given, self._rng = side.graph, given, rng
+        self._graph, self._rng = side.graph, rng
         self._names = input_names(side.graph)
         self._masks = _masks(side) - given.keys()
         self.bounds = {

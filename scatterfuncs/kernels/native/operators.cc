@@ -286,16 +286,15 @@ struct Operator : ort::CustomOp {
     GetOutputType = [](const CustomOp* op, size_t) {
       return of(op).primitive == kSort ? ort::kInt64 : ort::kAny;
     };
-    GetOutputCharacteristic = [](const CustomOp*, size_t) { return ort::kRequired; };
+    // With several inputs of any type, a required output would need a shape function, and onnxruntime 1.23
+    // crashes before calling one if an input is omitted. It gives the output its type by itself.
+    GetOutputCharacteristic = [](const CustomOp*, size_t) { return ort::kOptional; };
     CreateKernelV2 = [](const CustomOp* op, const void*, const ort::KernelInfo* info, void** kernel) {
       return status_of([&] { *kernel = new Kernel(of(op).primitive, info); });
     };
     KernelComputeV2 = [](void* kernel, ort::Context* context) {
       return status_of([&] { static_cast<const Kernel*>(kernel)->compute(context); });
     };
-    // Required where several inputs may have any type. onnxruntime gives the output their type by itself, and
-    // its API cannot tell an unknown rank from a scalar, so no shape is claimed.
-    InferOutputShapeFn = [](const CustomOp*, void*) -> ort::Status* { return nullptr; };
     KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
   }
 };
@@ -323,7 +322,7 @@ extern "C" __attribute__((visibility("default"))) ort::Status* RegisterCustomOps
   void* const* table = base->GetApi(ort::kApiVersion);
   if (!table) {
     const auto create_status = reinterpret_cast<decltype(ort::Api::CreateStatus)>(base->GetApi(1)[0]);
-    return create_status(ort::kInvalidArgument, "the kernels of scatterfuncs need onnxruntime 1.17 or later");
+    return create_status(ort::kInvalidArgument, "the kernels of scatterfuncs need onnxruntime 1.23 or later");
   }
   return status_of([&] {
     static ort::Domain* const domain = (api.emplace(table), make_domain());

@@ -95,7 +95,7 @@ struct CustomOp {
   void* for_variadic_operands[4];
   Status* (*CreateKernelV2)(const CustomOp*, const void* api, const KernelInfo*, void** kernel);
   Status* (*KernelComputeV2)(void* kernel, Context*);
-  Status* (*InferOutputShapeFn)(const CustomOp*, void* context);
+  void* InferOutputShapeFn;
   void* GetStartVersion;
   void* GetEndVersion;
 };
