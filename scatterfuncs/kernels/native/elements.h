@@ -98,7 +98,8 @@ struct Maximum {
   }
   template <class A>
   static A apply(A a, A b) {
-    return (b > a) | (b != b) ? b : a;
+    const A larger = b > a ? b : a;
+    return b != b ? b : larger;
   }
 };
 
@@ -110,7 +111,8 @@ struct Minimum {
   }
   template <class A>
   static A apply(A a, A b) {
-    return (b < a) | (b != b) ? b : a;
+    const A smaller = b < a ? b : a;
+    return b != b ? b : smaller;
   }
 };
 

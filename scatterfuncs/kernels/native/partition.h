@@ -24,7 +24,8 @@ struct Layout {
   // At least `rows` for an index that names no row.
   uint64_t row_of(int64_t position) const {
     const int64_t row = index[position];
-    return row + (row < 0 && wraps ? rows : 0);
+    if (__builtin_expect(static_cast<uint64_t>(row) < static_cast<uint64_t>(rows), 1)) return row;
+    return row < 0 && wraps ? row + rows : rows;
   }
 };
 

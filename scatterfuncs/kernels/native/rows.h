@@ -49,6 +49,9 @@ auto vectorised(Work work) {
 }
 #endif
 
+template <int64_t kWidth>
+using Width = std::integral_constant<int64_t, kWidth>;
+
 constexpr int64_t kCacheLine = 64, kBytesAhead = 4096, kMostRowsAhead = 16;
 
 // Combines a part's updates into `totals`, which starts at its first row. Returns whether an index named no
@@ -71,10 +74,12 @@ bool accumulate(const Layout layout, const Part part, const Updates<T> updates, 
       const char* later = reinterpret_cast<const char*>(updates.row(part.positions[k + ahead], width));
       for (int64_t at = 0; at < std::min(bytes, kBytesAhead); at += kCacheLine)
         __builtin_prefetch(later + at);
+      __builtin_prefetch(later + bytes - 1);  // a row seldom starts at a cache line
     }
     const T* __restrict update = kWidth ? updates.table + k * width : updates.row(position, width);
     A* total = totals + (row - part.begin) * width;
     if (kWidth || !updates.weights) {
+#pragma GCC unroll 1  // or a loop of fixed width is unrolled before it can be vectorised
       for (int64_t i = 0; i < width; ++i) total[i] = Op::apply(total[i], static_cast<A>(update[i]));
       continue;
     }
@@ -91,16 +96,19 @@ bool accumulate(const Layout layout, const Part part, const Updates<T> updates, 
 
 template <class Op, class T, class A>
 bool accumulate(const Layout& layout, const Part& part, const Updates<T>& updates, A* totals) {
-  if constexpr (std::is_same_v<T, float>) {
+  const auto at_width = [&](auto width) {
+    return vectorised([&] { return accumulate<Op, decltype(width)::value>(layout, part, updates, totals); });
+  };
+  if constexpr (sizeof(T) == 4) {
     // In a short row, starting the loop costs more than running it.
     switch (part.positions || updates.source ? 0 : layout.width) {
-      case 1: return accumulate<Op, 1>(layout, part, updates, totals);
-      case 2: return accumulate<Op, 2>(layout, part, updates, totals);
-      case 4: return accumulate<Op, 4>(layout, part, updates, totals);
-      case 8: return accumulate<Op, 8>(layout, part, updates, totals);
+      case 1: return at_width(Width<1>());
+      case 2: return at_width(Width<2>());
+      case 4: return at_width(Width<4>());
+      case 8: return at_width(Width<8>());
     }
   }
-  return accumulate<Op, 0>(layout, part, updates, totals);
+  return at_width(Width<0>());
 }
 
 inline std::vector<int64_t> count_updates(const Layout& layout, const Part& part) {
@@ -153,12 +161,8 @@ bool reduce_rows(const Layout& layout, const Updates<T>& updates, Options option
     const int64_t start = (lane * layout.rows + part.begin) * layout.width;
     Updates<T> own = updates;
     own.table += lane * layout.count * layout.width;
-    if (vectorised([&] {
-          return reduce_part<Op, A>(layout, part, own, options, data ? data + start : nullptr,
-                                    result + start);
-        })) {
+    if (reduce_part<Op, A>(layout, part, own, options, data ? data + start : nullptr, result + start))
       skipped = true;
-    }
   });
   return skipped;
 }

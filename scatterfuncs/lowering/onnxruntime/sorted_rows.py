@@ -22,7 +22,7 @@ from scatterfuncs.lowering.rows import COMBINERS, count_to, failures, identity, 
 
 # In the time that ScatterElements takes for one element.
 SORTING_A_ROW, GROUPING_A_ROW, _WRITING_A_ROW, _FIXED_COST = 24, 8, 2, 2**15
-_LONGEST_BLOCK = 256
+_LONGEST_BLOCK = 128
 _MOST_ROWS_PER_UPDATE = 4  # beyond that, passing over the data costs more than is saved
 
 
