@@ -18,6 +18,7 @@ SUCCESSOR = " -> "
 RULES = (
     "constant-type",
     "invalid-shape",
+    "lost-mean",
     "lost-repeats",
     "lost-updates",
     "missing-function",

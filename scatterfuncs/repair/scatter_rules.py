@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Iterator
 
 import onnx_ir as ir
@@ -27,6 +28,8 @@ from scatterfuncs.repair.replacing import Scatter
 _FIRST_OPSET = {"none": 16, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 _LIKELY_MEANT = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}
 _SCATTER_REMOVED = 11
+_TORCH_CALL = "pkg.torch.onnx.fx_node"  # the metadata in which torch's exporter records a node's source
+_TORCH_MEAN = re.compile(r"\.aten\.scatter_reduce\.two\].*, mean\)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,14 +81,9 @@ class ScatterRules:
             return [Fault(finding("unknown-reduction", node, reason + advice, None))]
         if (misfit := self._misfit()) is not None:
             return [Fault(finding("invalid-shape", node, f"it cannot run: {misfit}", None))] * is_live
-        if self._loses_repeats():
-            reason = (
-                "it writes into zeros that are then added to the data, so of the updates with one index only "
-                "the last is added and the repeats are lost; if all should count, export again at opset 16 or "
-                'later, or give the node reduction="add"'
-            )
+        if (lost := self._lost_mean() or self._lost_repeats()) is not None:
             # Any fix would hide the pattern, and with it this finding.
-            return [Fault(finding("lost-repeats", node, reason, None)), *(Fault(given_up(f)) for f in found)]
+            return [Fault(lost), *(Fault(given_up(each)) for each in found)]
         return [*map(Fault, found), *self._spelling_faults(), *self._index_faults()]
 
     @property
@@ -110,13 +108,38 @@ class ScatterRules:
             return str(error)
         return None
 
-    def _loses_repeats(self) -> bool:
-        return (
-            "reduction" not in self._node.attributes
-            and not self._waivers.ignores("lost-repeats")
-            and is_added_to_data(self._node, self._facts)
-            and not self._unique
+    def _lost_mean(self) -> Finding | None:
+        node, call = self._node, self._node.metadata_props.get(_TORCH_CALL, "")
+        is_overwrite = "reduction" in node.attributes and self._reduction == "none"
+        if not is_overwrite or not _TORCH_MEAN.search(call) or self._waivers.ignores("lost-mean"):
+            return None
+        # Without include_self, a first scatter clears the data; and the mean of one update is that update.
+        clears = any(
+            user.op_type == node.op_type and user.metadata_props.get(_TORCH_CALL) == call
+            for user in node.successors()
         )
+        if clears or ("include_self: False" in call and self._unique):
+            return None
+        reason = (
+            "torch's exporter wrote a scatter_reduce with 'mean' as an overwrite, so the last update wins; "
+            "export again with scatterfuncs.torch.translation_table()"
+        )
+        return finding("lost-mean", node, reason, None)
+
+    def _lost_repeats(self) -> Finding | None:
+        if (
+            "reduction" in self._node.attributes
+            or self._waivers.ignores("lost-repeats")
+            or not is_added_to_data(self._node, self._facts)
+            or self._unique
+        ):
+            return None
+        reason = (
+            "it writes into zeros that are then added to the data, so of the updates with one index only "
+            "the last is added and the repeats are lost; if all should count, export again at opset 16 or "
+            'later, or give the node reduction="add"'
+        )
+        return finding("lost-repeats", self._node, reason, None)
 
     def _spelling_faults(self) -> Iterator[Fault]:
         node, reduction, opset = self._node, self._reduction, self._opset
