@@ -50,14 +50,21 @@ def call(name, form, src, index, out):
     return getattr(torch_scatter, name)(src, index, **options), *([options["out"]] if form == "out" else [])
 
 
+def oracle(name, form):
+    """With `out`, the COO functions start their first segment from row 0 and give stale positions."""
+    if form == "out" and name.startswith("segment") and name.endswith("coo"):
+        return name.replace("segment", "scatter").removesuffix("_coo")
+    return name
+
+
 def forms(name):
     sized = not name.endswith("csr") and not name.startswith("gather")
     return [form for form in FORMS if {"size": sized, "out": "softmax" not in name}.get(form, True)]
 
 
 def outcome(name, form, target):
-    def function(_, *tensors):
-        return pytree.tree_leaves([call(name, form, *tensors[:3]), call(name, form, *tensors[3:])])
+    def both(called, tensors):
+        return pytree.tree_leaves([call(called, form, *tensors[:3]), call(called, form, *tensors[3:])])
 
     examples = draw(name, *SIZES[0])
     dynamic = tuple(
@@ -65,7 +72,7 @@ def outcome(name, form, target):
     )
     try:
         model = torch.onnx.export(
-            Wrapper(None, function).eval(),
+            Wrapper(None, lambda _, *tensors: both(name, tensors)).eval(),
             tuple(examples),
             dynamic_shapes=(dynamic,),
             custom_translation_table=translation_table(target=target),
@@ -81,7 +88,7 @@ def outcome(name, form, target):
         try:
             results = [torch.from_numpy(result) for result in session.run(feeds)]
             torch.testing.assert_close(
-                results, function(None, *tensors), rtol=1e-3, atol=1e-4, equal_nan=True
+                results, both(oracle(name, form), tensors), rtol=1e-3, atol=1e-4, equal_nan=True
             )
         except Exception as error:  # onnxruntime's errors have no base class of their own
             print(f"{name}, {form}, {sizes}: {error!r:.600}", file=sys.stderr)
