@@ -43,8 +43,8 @@ class Partition {
   Partition(const Layout& layout, int64_t cost, const ParallelFor& parallel_for) : layout_(layout) {
     static const int64_t cores = std::max(1u, std::thread::hardware_concurrency());
     const double work = static_cast<double>(layout.lanes) * (layout.count + layout.rows) * cost;
-    tasks_ = static_cast<int64_t>(
-        std::clamp<double>(work / kLeastWork, 1, std::min(kTasksPerCore * cores, kMostTasks)));
+    // No more parts than cores: the fewer there are, the longer are the runs of updates that each one reads.
+    tasks_ = static_cast<int64_t>(std::clamp<double>(work / kLeastWork, 1, std::min(cores, kMostTasks)));
     const int64_t parts = tasks_ / std::max<int64_t>(layout.lanes, 1);
     if (parts > 1 && cost >= kLeastCost && layout.rows > 1 && layout.count <= UINT32_MAX) {
       split(parts, parallel_for);
@@ -67,7 +67,7 @@ class Partition {
   bool skipped() const { return skipped_; }
 
  private:
-  static constexpr int64_t kLeastWork = 1 << 18, kTasksPerCore = 2, kMostTasks = 128, kBins = 1024;
+  static constexpr int64_t kLeastWork = 1 << 18, kMostTasks = 128, kBins = 1024;
   // For cheaper updates, listing their positions would cost about as much as doing them.
   static constexpr int64_t kLeastCost = 64;
 
