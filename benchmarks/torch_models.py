@@ -12,7 +12,6 @@ import dataclasses
 import gc
 import itertools
 import logging
-import multiprocessing
 import sys
 import time
 import warnings
@@ -146,7 +145,8 @@ def main():
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--no-times", action="store_true", help="count operators and check results only")
     arguments = parser.parse_args()
-    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+    # A new process for each model, in which no table has yet been asked for.
+    with concurrent.futures.ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
         exported = dict(zip(arguments.only, pool.map(export_all, arguments.only), strict=True))
     rows, missed = [], []
     for name, protos in exported.items():

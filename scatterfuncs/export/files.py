@@ -208,7 +208,7 @@ def _read(path: Path) -> onnx.ModelProto:
         raise ModelFileError(path, "no such file") from None
     except OSError as error:
         raise ModelFileError(path, f"cannot be read: {error.strerror}") from error
-    if not content.strip():
+    if not content or content.isspace():
         raise ModelFileError(path, "the file is empty")
     if _format(path) == "protobuf":
         # Every writer starts with field 1, the IR version.

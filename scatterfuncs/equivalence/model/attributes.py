@@ -34,7 +34,8 @@ class Tensor:
         if proto.data_type == onnx.TensorProto.STRING:
             return proto.data_type, tuple(proto.dims), tuple(proto.string_data)
         try:
-            return proto.data_type, tuple(proto.dims), hashlib.sha256(self._stored().tobytes()).digest()
+            data = self.array().reshape(-1).view(np.uint8)  # a view, so that a file's weights are not copied
+            return proto.data_type, tuple(proto.dims), hashlib.sha256(data.data).digest()
         except (OSError, ValueError, TypeError, ir.serde.SerdeError) as error:
             advice = "; pass the model's path" if onnx.external_data_helper.uses_external_data(proto) else ""
             raise ValueError(
@@ -42,10 +43,7 @@ class Tensor:
             ) from error
 
     def array(self) -> np.ndarray:
-        return self._stored().numpy()
-
-    def _stored(self) -> ir.TensorProtocol:
-        return ir.serde.deserialize_tensor(self.proto, self.folder)
+        return ir.serde.deserialize_tensor(self.proto, self.folder).numpy()
 
 
 @dataclasses.dataclass(frozen=True)
