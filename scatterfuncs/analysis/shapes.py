@@ -32,7 +32,7 @@ from scatterfuncs.analysis.operator_types import (
 from scatterfuncs.analysis.shape_rules import pad_widths, result_shape, slice_bounds
 from scatterfuncs.analysis.sizes import Size, Sizes, named, unknown
 
-_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomUniform")
+RANDOM = ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomUniform")
 _MOST_SIZES = 16  # a longer int64 vector is not taken for a shape
 
 
@@ -233,7 +233,7 @@ class Shapes:
 
     def _key(self, node: ir.Node, attributes: Attributes) -> Hashable:
         """Equal for nodes that give equal results."""
-        if node.domain or node.op_type.startswith(_RANDOM) or node.op_type == "Constant":
+        if node.domain or node.op_type.startswith(RANDOM) or node.op_type == "Constant":
             return None
         values = [(name, a.value) for name, a in sorted(attributes.items())]
         settings = (

@@ -27,7 +27,7 @@ from scatterfuncs.literals.constants import constant_node
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.scripting.template import Template
 from scatterfuncs.torch.optimizer import hide_from_optimizer
-from scatterfuncs.torch.tracing import may_share
+from scatterfuncs.torch.tracing import are_equal, may_share
 
 op: Any = opset18
 """Records single operators, on values that onnxscript's annotations do not describe."""
@@ -49,7 +49,7 @@ class Splicer:
     def __call__(
         self, template: Template, *tensors: Any, index: Any = None, small: bool = False, **options: Any
     ) -> Any:
-        """The result of the call. Calls that name the same `index` share its sort, and a `small` one never sorts."""
+        """The result of the call. Calls with an equal `index` share its sort, and a `small` one never sorts."""
         function, inputs = template.resolve_call(list(tensors), options)
         return self.function(function, inputs, index=index, small=small)
 
@@ -66,7 +66,7 @@ class Splicer:
         frozen = tuple(
             (name, tuple(v) if isinstance(v, list) else v) for name, v in (attributes or {}).items()
         )
-        shared = index is not None and may_share(_origin(index)[0])
+        shared = index is not None and may_share(_unviewed(index))
         target = "plain" if small and self._target == "onnxruntime" else self._target
         graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
@@ -93,27 +93,24 @@ class Splicer:
 
 
 def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
-    origin, selection = _origin(index)
-    orders: dict[Hashable, ir.Value] = origin.meta.setdefault(_SORTS, {})
+    index = _unviewed(index)
+    sorts = (index if index.graph is None else index.graph).meta.setdefault(_SORTS, [])
     for node in [node for node in graph if ORDER in node.meta]:
-        # The order that an If gives may be empty, and only a call that was built for one can take it.
         own = node.outputs[-1]
-        shared = orders.setdefault((selection, node.op_type), own)
-        if shared is not own:
-            own.replace_all_uses_with(shared)
-            remove_unused([own])
+        for op_type, earlier, order in sorts:
+            # The order that an If gives may be empty, and only a call that was built for one can take it.
+            if op_type == node.op_type and are_equal(index, earlier):
+                own.replace_all_uses_with(order)
+                remove_unused([own])
+                break
+        else:
+            sorts.append((node.op_type, index, own))
 
 
-def _origin(index: Any) -> tuple[ir.Value, Hashable]:
-    """The tensor whose elements `index` holds, and which part: each layer takes `edge_index[1]` anew."""
+def _unviewed(index: Any) -> Any:
     while is_operator(index.producer(), *VIEWS):
         index = index.producer().inputs[0]
-    gather = index.producer()
-    if is_operator(gather, "Gather"):
-        part = ir.convenience.get_const_tensor(gather.inputs[1])
-        if part is not None and part.size == 1:
-            return gather.inputs[0], (gather.attributes.get_int("axis", 0), part.numpy().item())
-    return index, None
+    return index
 
 
 def _type_of(value: ir.Value) -> _Type:

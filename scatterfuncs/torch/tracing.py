@@ -1,4 +1,4 @@
-"""What torch knew of a value while it traced the model, and did not write into the graph."""
+"""What the traced model says of a value: how large it can be, and which scatters have it as their index."""
 
 from __future__ import annotations
 
@@ -6,6 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import onnx_ir as ir
+
+from scatterfuncs.analysis.operator_types import subgraphs
+from scatterfuncs.analysis.shapes import RANDOM
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_pay
 
 _SCATTERS = ("aten.scatter", "aten.index_add", "aten.index_reduce")
@@ -34,16 +38,42 @@ def stays_small(updates: Any) -> bool:
 
 
 def may_share(index: Any) -> bool:
-    """Whether more than one scatter of rows takes integers that are computed from `index`."""
+    """Whether more than one scatter of rows takes integers that are computed from those that `index` comes from."""
     if (start := (index.producer() or index).meta.get("node")) is None:
         return True
-    pending, seen, scatters = [start], {start}, 0
+    pending, seen, scatters = [start], {start}, set()
     for node in pending:
-        for user in node.users.keys() - seen:
-            seen.add(user)
-            result = user.meta.get("val")
-            if str(user.target).startswith(_SCATTERS) and result.dim() > 1:
-                scatters += 1
-            elif isinstance(result, Sequence) or "int" in str(getattr(result, "dtype", "")):
-                pending.append(user)
-    return scatters > 1
+        scatters |= {
+            user
+            for user in node.users
+            if str(user.target).startswith(_SCATTERS) and user.meta["val"].dim() > 1
+        }
+        for other in {*node.users, *node.all_input_nodes} - seen - scatters:
+            seen.add(other)
+            result = other.meta.get("val")
+            if isinstance(result, Sequence) or "int" in str(getattr(result, "dtype", "")):
+                pending.append(other)
+    return len(scatters) > 1
+
+
+def are_equal(first: ir.Value, second: ir.Value) -> bool:
+    """Whether both are computed alike from the same values: each layer makes its index anew from `edge_index`."""
+    pending, seen = [(first, second)], set()
+    for a, b in pending:
+        if a is b or (a, b) in seen:
+            continue
+        seen.add((a, b))
+        if (step := _step(a)) is None or step != _step(b):
+            return False
+        pending += zip(a.producer().inputs, b.producer().inputs, strict=True)  # type: ignore[arg-type, union-attr]
+    return True
+
+
+def _step(value: ir.Value | None) -> object:
+    """How `value` follows from its producer's inputs; None if they may not settle it."""
+    if value is None or (node := value.producer()) is None or node.domain or node.op_type.startswith(RANDOM):
+        return None
+    if any(True for _ in subgraphs(node)):
+        return None
+    attributes = {name: ir.serde.serialize_attribute(each) for name, each in node.attributes.items()}
+    return node.op_type, len(node.inputs), len(node.outputs), value.index(), attributes

@@ -42,6 +42,10 @@ def assert_runs_on_other_graphs(module, model):
         np.testing.assert_allclose(run(*arrays), expected, rtol=1e-3, atol=1e-4, strict=True)
 
 
+def sorts_in(model):
+    return sum(node.attributes.get_int("largest") == 0 for node in ir.from_proto(model).graph.all_nodes())
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_layer(name):
     torch.manual_seed(0)
@@ -55,10 +59,33 @@ def test_layers_share_one_sort_and_never_build_their_messages():
     torch.manual_seed(0)
     network = nn.GraphSAGE(WIDTH, 48, num_layers=2, aggr="sum")
     model = export(network, *graph(7, 20), dynamic=DYNAMIC)
-    sorts = [node for node in ir.from_proto(model).graph.all_nodes() if "largest" in node.attributes]
-    assert len([node for node in sorts if node.attributes["largest"].value == 0]) == 1
+    assert sorts_in(model) == 1
     assert not any(name.startswith("index_select") for node in model.graph.node for name in node.output)
     assert_runs_on_other_graphs(network, model)
+
+
+def test_layers_that_each_add_self_loops_share_one_sort():
+    torch.manual_seed(0)
+    network = nn.GCN(WIDTH, 48, num_layers=2)
+    model = export(network, *graph(7, 20), dynamic=DYNAMIC)
+    assert sorts_in(model) == 1
+    assert_runs_on_other_graphs(network, model)
+
+
+def test_indices_that_are_computed_differently_have_their_own_sorts():
+    def function(_, x, edges):
+        source, target = edges
+        rows = x[source]
+        for index in (source, target, target // 2, target // 3, edges[1] // 3 + 0 * source):
+            x = x.index_add(0, index, rows)
+        return x.index_add(0, target[1:], rows[1:])
+
+    module = Wrapper(None, function)
+    model = export(module, *graph(7, 20), dynamic=DYNAMIC)
+    assert sorts_in(model) == 6
+    arrays = graph(900, 6000)
+    expected = module(*map(torch.from_numpy, arrays)).numpy()
+    np.testing.assert_allclose(runner(model, threads=2)(*arrays), expected, atol=1e-4)
 
 
 def test_the_default_target_on_openvino():

@@ -30,6 +30,7 @@ def assert_matches(function, draw, sizes, dynamic, **options):
     for arrays in (draw(*each) for each in sizes):
         for result, expected in zip(run(*arrays), flat(*map(cases.to_torch, arrays)), strict=True):
             assert_same(result, expected.numpy())
+    return run
 
 
 def test_scatter_max_gives_values_and_positions():
@@ -54,7 +55,13 @@ def test_scatters_with_a_symbolic_size_without_one_and_into_out():
         x = rng.choice(np.float32([-2, 0.5, 1, 1, np.nan, np.inf, -np.inf]), (count, 2))
         return x, rng.integers(size, size=count), cases.values(rng, "float32", (size, 2))
 
-    assert_matches(function, draw, [(7, 3), (30, 9), (0, 2), (1, 1)], [{0: "E"}, {0: "E"}, {0: "N"}])
+    run = assert_matches(function, draw, [(7, 3), (30, 9), (1, 1)], [{0: "E"}, {0: "E"}, {0: "N"}])
+    # With no rows at all the real package gives 0 for a product, though 1 for any other empty segment.
+    x, index, like = draw(0, 2)
+    zeros, nothing = np.zeros((2, 2), np.float32), np.zeros((2, 0), np.float32)
+    expected = like, zeros, zeros.astype(np.int64), nothing, nothing.astype(np.int64), zeros + 1
+    for result, right in zip(run(x, index, like), expected, strict=True):
+        assert_same(result, right)
 
 
 @pytest.mark.parametrize(("lanes", "dtype"), [((), "float32"), ((2,), "int64")])
