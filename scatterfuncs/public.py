@@ -5,7 +5,6 @@ import scatterfuncs.passes as passes
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
 from scatterfuncs.export.api import to_model
-from scatterfuncs.frontend import script
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd, tensor_scatter
 from scatterfuncs.functions.promotion import (
     add_scalar,
@@ -43,6 +42,7 @@ from scatterfuncs.functions.torch import (
     slice_scatter,
 )
 from scatterfuncs.functions.xla import ScatterDims, dynamic_update_slice, xla_scatter
+from scatterfuncs.numpy import script
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.repair import Finding, lint, rewrite
 from scatterfuncs.repair.prepare import prepare

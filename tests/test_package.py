@@ -10,18 +10,16 @@ import scatterfuncs as sf
 
 PACKAGE = Path(sf.__file__).parent
 LAYERS = [
-    {"errors", "marks"},
+    {"errors"},
     {"analysis"},
-    {"editing"},
-    {"literals"},
+    {"graph"},
     {"passes"},
     {"opsets"},
     {"lowering"},
     {"export"},
     {"scripting"},
     {"functions"},
-    {"frontend"},
-    {"compat"},
+    {"numpy"},
     {"equivalence"},
     {"repair"},
     {"retyping"},

@@ -124,7 +124,7 @@ def compare(
 
 
 def _data_files(models: Iterable[str]) -> set[Path]:
-    from scatterfuncs.export.files import external_tensors, load_model
+    from scatterfuncs.graph.files import external_tensors, load_model
 
     return {Path(tensor.path) for path in models for tensor in external_tensors(load_model(path))}
 

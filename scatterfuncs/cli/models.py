@@ -36,7 +36,7 @@ def edits_a_model(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def read(path: Path) -> ir.Model:
-    from scatterfuncs.export.files import load_model
+    from scatterfuncs.graph.files import load_model
 
     with progress(f"Reading {path}"):
         return load_model(path)
@@ -60,8 +60,8 @@ class Destination:
         Two faults are only reported: a complaint of the checker that the source gets too, and the source's custom
         operators. With `may_stay_broken`, so is any fault if the source does not load either.
         """
-        from scatterfuncs.export.files import as_binary, save_model
         from scatterfuncs.export.validation import Validation, validate
+        from scatterfuncs.graph.files import as_binary, save_model
 
         lines: list[str] = []
 
@@ -94,7 +94,7 @@ def read_for_editing(
     path: Path, output: Path | None, output_option: Path | None, in_place: bool, check: bool
 ) -> tuple[ir.Model, Destination]:
     """The model, and the file that the result goes to."""
-    from scatterfuncs.export.files import external_tensors
+    from scatterfuncs.graph.files import external_tensors
 
     source = path.resolve() if in_place and path.is_symlink() and path.exists() else path
     model = read(source)
@@ -110,7 +110,7 @@ def read_for_editing(
 
 def check_destination(destination: Path, inputs: Iterable[Path]) -> None:
     """Refuse before the work what would be refused, or regretted, after it."""
-    from scatterfuncs.export.files import is_data_file
+    from scatterfuncs.graph.files import is_data_file
 
     if not destination.parent.is_dir():
         raise ValueError(f"{destination}: cannot be written: there is no folder {destination.parent}")
@@ -121,7 +121,7 @@ def check_destination(destination: Path, inputs: Iterable[Path]) -> None:
 
 
 def write(model: ir.Model, path: Path) -> None:
-    from scatterfuncs.export.files import save_model
+    from scatterfuncs.graph.files import save_model
 
     with progress(f"Writing {path}"):
         save_model(model, path)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import model_types, scopes
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Names, Replacement
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Names, Replacement
 
 
 def with_nans_kept(model: ir.Model) -> ir.Model:

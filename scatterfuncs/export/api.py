@@ -10,13 +10,13 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export import interface
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.ranks import require_ranks
+from scatterfuncs.graph import marks
 from scatterfuncs.lowering.targets import check_target
 
 

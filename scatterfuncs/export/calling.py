@@ -10,15 +10,15 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link, link_call
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.runtime import Session
-from scatterfuncs.literals.constants import type_name
-from scatterfuncs.literals.insert_cast_like import promote_literals
+from scatterfuncs.graph import marks
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
+from scatterfuncs.passes.cast_like_insertion import promote_literals
+from scatterfuncs.passes.constants import type_name
 
 _CACHED_SESSIONS = 128
 

@@ -7,21 +7,21 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import scopes
-from scatterfuncs.editing import remove_unused
 from scatterfuncs.export import interface
 from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
 from scatterfuncs.export.weights import lift_captured_arrays
-from scatterfuncs.literals.check import PROMOTED
-from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import remove_unused
 from scatterfuncs.lowering.calls import Lowering
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.shared_sorts import share_sorts
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import fitting_ir_version
+from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
+from scatterfuncs.passes.check import PROMOTED
 
 
 def lower(

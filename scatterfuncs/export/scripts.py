@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.operator_types import Attributes, call_bindings, is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.editing import remove_unused
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.export.linking import complete_imports
-from scatterfuncs.literals import script_marks
-from scatterfuncs.literals.operands import OperandResolver, edit_callee, is_scripted
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.passes import script_marks
+from scatterfuncs.passes.operands import OperandResolver, edit_callee, is_scripted
 
 
 def resolve_scripts(model: ir.Model) -> None:

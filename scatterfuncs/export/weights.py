@@ -9,9 +9,9 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.model_types import model_types, scopes
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Names
-from scatterfuncs.literals import script_marks
-from scatterfuncs.literals.constants import MAX_LITERAL_SIZE
+from scatterfuncs.graph.editing import Names
+from scatterfuncs.passes import script_marks
+from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 
 
 def lift_captured_arrays(model: ir.Model) -> None:

@@ -8,10 +8,10 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.export.files import read_model
 from scatterfuncs.export.pipeline import lower
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.files import read_model
 from scatterfuncs.kernels.library import library_path
 from scatterfuncs.lowering.targets import KERNELS
 from scatterfuncs.repair.definitions import restore_definitions

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph import marks
 from scatterfuncs.lowering.cleanup import name_uniquely, remove_dead_nodes, sink_into_branches
 from scatterfuncs.lowering.simplify import simplify
 

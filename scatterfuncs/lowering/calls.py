@@ -15,11 +15,11 @@ from typing import TypeVar
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.model_types import mark_settled, scopes
 from scatterfuncs.analysis.operator_types import Attributes, call_bindings
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
 from scatterfuncs.lowering.targets import KERNELS, has_reduction, rules_for

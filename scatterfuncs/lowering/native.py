@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs import marks
+from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import row_index
 

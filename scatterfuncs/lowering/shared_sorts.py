@@ -17,13 +17,13 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, unknown
-from scatterfuncs.editing import Builder, Names, Replacement, remove_unused
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Builder, Names, Replacement, remove_unused
 from scatterfuncs.lowering.calls import FUSIBLE, OPTIONAL_INPUTS, PRIMITIVES, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
 

@@ -11,9 +11,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis.element_types import TypeInference, Types
 from scatterfuncs.analysis.model_types import SETTLED, bind_attributes, input_signature
 from scatterfuncs.analysis.operator_types import Attributes, call_bindings
-from scatterfuncs.editing import values_of
-from scatterfuncs.literals.check import check_literals
-from scatterfuncs.literals.widen import is_widened, widen, widened_type
+from scatterfuncs.graph.editing import values_of
+from scatterfuncs.passes.check import check_literals
+from scatterfuncs.passes.widen import is_widened, widen, widened_type
 
 _Row = Sequence[ir.DataType | None]
 

@@ -10,7 +10,7 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.call_sites import CallSites
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.editing import Names, Replacement
+from scatterfuncs.graph.editing import Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28
 """The opset from which Mod with fmod=0 is valid on floats."""

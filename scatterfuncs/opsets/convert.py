@@ -16,7 +16,7 @@ from scatterfuncs.analysis.model_types import (
     scopes,
     standard_opset,
 )
-from scatterfuncs.editing import Names, describe, values_of
+from scatterfuncs.graph.editing import Names, describe, values_of
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.installed import newest_opset

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.editing import Names, Replacement, describe
+from scatterfuncs.graph.editing import Names, Replacement, describe
 from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError
 
 _Outputs = Sequence[ir.Value] | None

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType as T
 
-from scatterfuncs.editing import Builder
+from scatterfuncs.graph.editing import Builder
 
 _INT64 = np.iinfo(np.int64)
 

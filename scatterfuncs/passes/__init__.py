@@ -1,8 +1,8 @@
-"""The released names of the CastLike passes."""
+"""The pass that rewrites literal operands into CastLike form, and its inverse."""
 
-from scatterfuncs.literals.fold_cast_like import FoldCastLikePass, FoldCastLikeResult
-from scatterfuncs.literals.insert_cast_like import InsertCastLikePass, InsertCastLikeResult, InsertedCast
-from scatterfuncs.literals.protos import fold_cast_like, insert_cast_like
+from scatterfuncs.passes.cast_like_folding import FoldCastLikePass, FoldCastLikeResult
+from scatterfuncs.passes.cast_like_insertion import InsertCastLikePass, InsertCastLikeResult, InsertedCast
+from scatterfuncs.passes.protos import fold_cast_like, insert_cast_like
 
 __all__ = [
     "FoldCastLikePass",

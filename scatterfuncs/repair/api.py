@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.export.files import external_tensors, read_model
+from scatterfuncs.graph.files import external_tensors, read_model
 from scatterfuncs.repair.findings import Finding
 from scatterfuncs.repair.mending import examine, repair
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.editing import Names, Replacement, remove_unused, values_of
+from scatterfuncs.graph.editing import Names, Replacement, remove_unused, values_of
 
 
 def taken_branch(node: ir.Node, facts: Shapes) -> ir.Graph | None:

@@ -9,8 +9,8 @@ from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Names, Replacement
-from scatterfuncs.literals.constants import FLOATS, type_name
+from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 

@@ -11,9 +11,9 @@ from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import TypeInference, Types
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.editing import Builder, Names
-from scatterfuncs.literals.constants import FLOATS, NUMBERS, as_literal, converted, type_name
+from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.passes import InsertCastLikePass
+from scatterfuncs.passes.constants import FLOATS, NUMBERS, as_literal, converted, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 

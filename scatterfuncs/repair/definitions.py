@@ -5,15 +5,15 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.compat import format_1
-from scatterfuncs.editing import Builder, Names, remove_unused
 from scatterfuncs.export.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.steps import merge_at
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Builder, Names, remove_unused
 from scatterfuncs.lowering.calls import PRIMITIVES
+from scatterfuncs.repair import format_1
 
 
 def restore_definitions(model: ir.Model, target: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from scatterfuncs.analysis.model_types import scopes
-from scatterfuncs.editing import describe
+from scatterfuncs.graph.editing import describe
 
 _PLACE = "scatterfuncs.place"
 SUCCESSOR = " -> "

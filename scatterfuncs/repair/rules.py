@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.literals.constants import type_name
+from scatterfuncs.graph import marks
 from scatterfuncs.lowering.onnxruntime.missing_kernels import choose_carriers
 from scatterfuncs.opsets.convert import NEWEST_OPSET
+from scatterfuncs.passes.constants import type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.branches import taken_branch
 from scatterfuncs.repair.calls import SCATTERS

@@ -19,8 +19,8 @@ from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
-from scatterfuncs.literals.constants import NUMBERS, type_name
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
+from scatterfuncs.passes.constants import NUMBERS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding, given_up
 from scatterfuncs.repair.replacing import Scatter

@@ -13,11 +13,11 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedFunctionsPass
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.export.files import external_tensors, read_model
-from scatterfuncs.literals.constants import FLOATS, drop_unused, type_name
+from scatterfuncs.graph.files import external_tensors, read_model
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
+from scatterfuncs.passes.constants import FLOATS, drop_unused, type_name
 from scatterfuncs.retyping.apply import TYPE_ATTRIBUTES, apply_plan
 from scatterfuncs.retyping.plan import Plan
 from scatterfuncs.retyping.report import Kept, Retyping

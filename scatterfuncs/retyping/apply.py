@@ -10,9 +10,9 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.model_types import scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Builder, Names
-from scatterfuncs.literals.constants import as_literal, type_name
-from scatterfuncs.literals.type_groups import Use
+from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.passes.constants import as_literal, type_name
+from scatterfuncs.passes.type_groups import Use
 from scatterfuncs.retyping.constants import Loss, convert, largest, loss_of
 from scatterfuncs.retyping.plan import Plan
 from scatterfuncs.retyping.sites import Site

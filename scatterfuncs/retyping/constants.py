@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.literals.constants import Array, converted
+from scatterfuncs.passes.constants import Array, converted
 
 _SMALLEST_POSITIVE_MASK = 1e9
 _CHUNK = 2**20

@@ -12,8 +12,8 @@ from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.shapes import constant_tensor
-from scatterfuncs.editing import values_of
-from scatterfuncs.literals.constants import FLOATS, type_name
+from scatterfuncs.graph.editing import values_of
+from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.retyping.constants import Extent, extent_of
 from scatterfuncs.retyping.sites import Site, find_sites, holds_sequence, outputs_of
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from scatterfuncs.literals.constants import type_name
+from scatterfuncs.passes.constants import type_name
 from scatterfuncs.retyping.constants import Loss
 
 _SHOWN = 3

@@ -13,8 +13,8 @@ from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import constant_tensor
-from scatterfuncs.literals.constants import FLOATS
-from scatterfuncs.literals.type_groups import Use
+from scatterfuncs.passes.constants import FLOATS
+from scatterfuncs.passes.type_groups import Use
 
 # The schema lets these operands have any float type, but they are coordinates, sizes or settings.
 _SETTINGS = {"Resize": (1,), "OneHot": (0, 1), "Dropout": (1,), "MelWeightMatrix": (3, 4)}

@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.literals import script_marks
+from scatterfuncs.passes import script_marks
 from scatterfuncs.scripting.tracing import Traced, Tracer, holds_tensors, is_tensor
 
 Variables = dict[str, Any]

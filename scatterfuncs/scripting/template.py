@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 from onnxscript import opset18
 from onnxscript.values import Opset
 
-from scatterfuncs import marks
+from scatterfuncs.graph import marks
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal
 from scatterfuncs.scripting.naming import function_name, option_key

@@ -13,10 +13,10 @@ import onnx
 import onnx_ir as ir
 from onnxscript.values import Op
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.element_types import output_types
 from scatterfuncs.analysis.operator_types import subgraphs
-from scatterfuncs.literals import script_marks
+from scatterfuncs.graph import marks
+from scatterfuncs.passes import script_marks
 from scatterfuncs.scripting.literals import is_literal, literal_array
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import onnx_ir as ir
 from onnxscript.values import Opset
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.export.linking import called_functions, start_loops
-from scatterfuncs.literals.insert_cast_like import promote_literals
+from scatterfuncs.graph import marks
+from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.scripting.control_flow import prune
 from scatterfuncs.scripting.expressions import Evaluator
 from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function

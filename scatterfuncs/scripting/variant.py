@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import run_function
 from scatterfuncs.export.specs import Spec
-from scatterfuncs.literals.constants import NUMBERS
+from scatterfuncs.graph import marks
+from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.template import Layout, Several, Template, arrange, flatten, layout_of

@@ -10,11 +10,11 @@ import numpy as np
 import onnx_ir as ir
 import onnxscript.evaluator
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, named, unknown
 from scatterfuncs.export.calling import argument_types
+from scatterfuncs.graph import marks
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.torch.splicing import Splicer, op

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.editing import Builder, Names
+from scatterfuncs.graph.editing import Builder, Names
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _CLOSE = 1e-4  # wider than the optimizer's tolerance

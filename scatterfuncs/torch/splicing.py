@@ -16,15 +16,15 @@ import onnx_ir as ir
 import onnxscript.evaluator
 from onnxscript import opset18
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import remove_unused
 from scatterfuncs.export.linking import AnyFunction, link, link_call
 from scatterfuncs.export.pipeline import lower
-from scatterfuncs.literals.constants import constant_node
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import remove_unused
 from scatterfuncs.lowering.calls import ORDER
+from scatterfuncs.passes.constants import constant_node
 from scatterfuncs.scripting.template import Template
 from scatterfuncs.torch.optimizer import hide_from_optimizer
 from scatterfuncs.torch.tracing import are_equal, may_share

@@ -7,8 +7,9 @@ import onnx_ir as ir
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.export import files, validation
-from scatterfuncs.export.files import ModelFileError, load_model, save_model
+from scatterfuncs.export import validation
+from scatterfuncs.graph import files
+from scatterfuncs.graph.files import ModelFileError, load_model, save_model
 from tests.support import OLD_RELEASES, needs_new_releases
 
 WEIGHTS = np.linspace(0, 1, 600)

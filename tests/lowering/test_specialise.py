@@ -4,10 +4,10 @@ import pytest
 
 from scatterfuncs.analysis.model_types import model_types
 from scatterfuncs.errors import LiteralError
-from scatterfuncs.literals.check import PROMOTED
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import NEWEST_OPSET
+from scatterfuncs.passes.check import PROMOTED
 from tests.running import assert_gives, parse
 
 LOCAL = '<domain: "local", opset_import: ["": 18, "local": 1, "scatterfuncs": 1]>'

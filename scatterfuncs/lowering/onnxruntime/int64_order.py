@@ -14,7 +14,7 @@ import onnxruntime
 
 from scatterfuncs.analysis.model_types import mark_settled, model_types, scopes
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Names, Replacement
+from scatterfuncs.graph.editing import Names, Replacement
 
 
 @functools.cache

@@ -10,11 +10,11 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs import marks
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes, standard_opset
-from scatterfuncs.editing import Builder, Names, Replacement
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Builder, Names, Replacement
 from scatterfuncs.lowering.onnxruntime.int64_order import order_int64_by_less, orders_int64
 from scatterfuncs.opsets.adapters import FLOORED_FLOAT_MOD_OPSET, truncate_float_mod
 from scatterfuncs.opsets.substitute_types import Carrier, carriers

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import Names
-from scatterfuncs.literals.constants import as_literal, constant_node, converted, drop_unused, loses_digits
+from scatterfuncs.graph.editing import Names
+from scatterfuncs.passes.constants import as_literal, constant_node, converted, drop_unused, loses_digits
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 

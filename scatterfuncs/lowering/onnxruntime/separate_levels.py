@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.operator_types import subgraphs
+from scatterfuncs.graph import marks
 
 
 def nodes_by_level(graph: ir.Graph, level: int = 0) -> Iterator[tuple[ir.Node, int]]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.editing import Builder, Names
+from scatterfuncs.graph.editing import Builder, Names
 
 
 def shield_captures(scope: ir.Graph) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.literals import script_marks
-from scatterfuncs.literals.check import check_literal, mark_promoted
-from scatterfuncs.literals.constants import (
+from scatterfuncs.passes import script_marks
+from scatterfuncs.passes.check import check_literal, mark_promoted
+from scatterfuncs.passes.constants import (
     FLOATS,
     Array,
     Literal,
@@ -20,9 +20,9 @@ from scatterfuncs.literals.constants import (
     drop_unused,
     loses_digits,
 )
-from scatterfuncs.literals.flow import Cluster, Demand, LiteralFlow
-from scatterfuncs.literals.scalars import ScalarTypes, runs_in_double
-from scatterfuncs.literals.type_groups import Group, Signatures, TypeGroups, Use
+from scatterfuncs.passes.flow import Cluster, Demand, LiteralFlow
+from scatterfuncs.passes.scalars import ScalarTypes, runs_in_double
+from scatterfuncs.passes.type_groups import Group, Signatures, TypeGroups, Use
 
 CAST_LIKE_OPSET = 15
 _BOOL, _INT64, _UINT64 = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.UINT64

@@ -11,9 +11,9 @@ from onnx_ir.passes.common import InlinePass
 
 from scatterfuncs.analysis.element_types import TypeInference
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.editing import describe
-from scatterfuncs.literals.check import PROMOTED, check_literals
-from scatterfuncs.literals.constants import (
+from scatterfuncs.graph.editing import describe
+from scatterfuncs.passes.check import PROMOTED, check_literals
+from scatterfuncs.passes.constants import (
     NUMBERS,
     Array,
     as_literal,

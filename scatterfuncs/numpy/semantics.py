@@ -14,10 +14,10 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript.values import Op
 
-from scatterfuncs.frontend.subscripts import Subscript
 from scatterfuncs.functions.operators import numpy_bitwise, numpy_floor_divide, numpy_invert, numpy_shift
-from scatterfuncs.literals import script_marks
-from scatterfuncs.literals.operands import ARITHMETIC
+from scatterfuncs.numpy.subscripts import Subscript
+from scatterfuncs.passes import script_marks
+from scatterfuncs.passes.operands import ARITHMETIC
 from scatterfuncs.scripting.control_flow import Unavailable, branch
 from scatterfuncs.scripting.expressions import Evaluator, key_has_tensor
 from scatterfuncs.scripting.function import ScriptFunction

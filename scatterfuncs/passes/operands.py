@@ -17,7 +17,6 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs import marks
 from scatterfuncs.analysis.element_types import TypeInference, Types, output_types
 from scatterfuncs.analysis.operator_types import (
     Attributes,
@@ -27,12 +26,13 @@ from scatterfuncs.analysis.operator_types import (
     is_operator,
     subgraphs,
 )
-from scatterfuncs.editing import Builder, Names, remove_unused
 from scatterfuncs.errors import ScriptError
-from scatterfuncs.literals import script_marks
-from scatterfuncs.literals.check import PROMOTED
-from scatterfuncs.literals.constants import FLOATS, as_literal, type_name
-from scatterfuncs.literals.scalars import same_type_inputs
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Builder, Names, remove_unused
+from scatterfuncs.passes import script_marks
+from scatterfuncs.passes.check import PROMOTED
+from scatterfuncs.passes.constants import FLOATS, as_literal, type_name
+from scatterfuncs.passes.scalars import same_type_inputs
 
 _Row = Sequence[DataType | None]
 _BOOL, _INT64, _DOUBLE = DataType.BOOL, DataType.INT64, DataType.DOUBLE

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.marks import LITERAL
+from scatterfuncs.graph.marks import LITERAL
 
 Array = npt.NDArray[Any]
 

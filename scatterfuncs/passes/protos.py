@@ -10,8 +10,8 @@ from typing import TypeVar
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.literals.fold_cast_like import FoldCastLikePass
-from scatterfuncs.literals.insert_cast_like import InsertCastLikePass
+from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
+from scatterfuncs.passes.cast_like_insertion import InsertCastLikePass
 
 _Proto = TypeVar("_Proto", onnx.ModelProto, onnx.FunctionProto, onnx.GraphProto)
 _logger = logging.getLogger("scatterfuncs")

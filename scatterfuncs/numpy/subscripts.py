@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.frontend import checks
 from scatterfuncs.functions.indexing import are_adjacent, numpy_read, numpy_write
 from scatterfuncs.functions.torch.views import FAR
-from scatterfuncs.literals import script_marks
+from scatterfuncs.numpy import checks
+from scatterfuncs.passes import script_marks
 from scatterfuncs.scripting.expressions import key_has_tensor
 from scatterfuncs.scripting.tracing import Traced, is_tensor
 
 if TYPE_CHECKING:
-    from scatterfuncs.frontend.semantics import NumpyEvaluator
+    from scatterfuncs.numpy.semantics import NumpyEvaluator
 
 
 @dataclasses.dataclass

@@ -20,8 +20,8 @@ from scatterfuncs.analysis.operator_types import (
     subgraphs,
     type_from_attributes,
 )
-from scatterfuncs.literals.constants import FLOATS, Literal, as_literal
-from scatterfuncs.literals.widen import is_widened
+from scatterfuncs.passes.constants import FLOATS, Literal, as_literal
+from scatterfuncs.passes.widen import is_widened
 
 ANY_TYPE = frozenset(ir.DataType)
 _INDEX_TYPES = frozenset({ir.DataType.INT32, ir.DataType.INT64})

@@ -5,8 +5,8 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs import marks
-from scatterfuncs.editing import Builder, Names
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.editing import Builder, Names
 
 _ACCUMULATORS = {
     **dict.fromkeys((DataType.FLOAT16, DataType.BFLOAT16), DataType.FLOAT),

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import onnx_ir as ir
 
 from scatterfuncs.errors import LiteralError
-from scatterfuncs.literals.constants import FLOATS, Literal, as_literal, holds, numbers_of, type_name
+from scatterfuncs.passes.constants import FLOATS, Literal, as_literal, holds, numbers_of, type_name
 
 PROMOTED = "scatterfuncs.promoted"
 """On a cast that promotion inserted: the literals behind its input, as JSON `[[number, location], ...]`.

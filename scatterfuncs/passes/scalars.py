@@ -9,9 +9,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.operator_types import is_operator, operator_types
-from scatterfuncs.literals.constants import FLOATS, Literal
-from scatterfuncs.literals.flow import Cluster
-from scatterfuncs.literals.type_groups import ANY_TYPE, Group
+from scatterfuncs.passes.constants import FLOATS, Literal
+from scatterfuncs.passes.flow import Cluster
+from scatterfuncs.passes.type_groups import ANY_TYPE, Group
 
 _INT64, _UINT64, _BOOL = ir.DataType.INT64, ir.DataType.UINT64, ir.DataType.BOOL
 _FLOAT, _DOUBLE = ir.DataType.FLOAT, ir.DataType.DOUBLE

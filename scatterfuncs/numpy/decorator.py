@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxscript.values import Opset
 
-from scatterfuncs.frontend.semantics import NumpyEvaluator
+from scatterfuncs.numpy.semantics import NumpyEvaluator
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.source import Source
 from scatterfuncs.scripting.translate import translate

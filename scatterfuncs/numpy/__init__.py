@@ -1,5 +1,5 @@
 """The `script` decorator, which gives Python's operators and subscripts the meaning that they have in NumPy."""
 
-from scatterfuncs.frontend.decorator import script
+from scatterfuncs.numpy.decorator import script
 
 __all__ = ["script"]

@@ -9,12 +9,12 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import TypeInference, infer_element_types
 from scatterfuncs.analysis.operator_types import check_call
-from scatterfuncs.editing import describe
-from scatterfuncs.literals.check import check_literals
-from scatterfuncs.literals.constants import loses_digits, type_name
-from scatterfuncs.literals.promotion import CAST_LIKE_OPSET, Edit, Promotion
-from scatterfuncs.literals.scalars import mistyped_sizes
-from scatterfuncs.literals.type_groups import Signatures
+from scatterfuncs.graph.editing import describe
+from scatterfuncs.passes.check import check_literals
+from scatterfuncs.passes.constants import loses_digits, type_name
+from scatterfuncs.passes.promotion import CAST_LIKE_OPSET, Edit, Promotion
+from scatterfuncs.passes.scalars import mistyped_sizes
+from scatterfuncs.passes.type_groups import Signatures
 
 
 @dataclasses.dataclass(frozen=True)

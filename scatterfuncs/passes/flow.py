@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from scatterfuncs.literals.type_groups import Group, Partition, TypeGroups, Use
+from scatterfuncs.passes.type_groups import Group, Partition, TypeGroups, Use
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

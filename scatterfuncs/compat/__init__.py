@@ -1,1 +1,0 @@
-"""What models stored by earlier releases need, and nothing else."""

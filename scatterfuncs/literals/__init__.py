@@ -1,1 +1,0 @@
-"""The pass that rewrites literal operands into CastLike form, and its inverse."""
