@@ -95,8 +95,10 @@ class Shapes:
     def scope(self) -> Iterator[None]:
         """What is added inside is in a subgraph, and so is no origin of anything after it."""
         self._seen = self._seen.new_child()
-        yield
-        self._seen = self._seen.parents
+        try:
+            yield
+        finally:
+            self._seen = self._seen.parents
 
     def define(self, value: ir.Value, fact: Fact, key: Hashable = None) -> None:
         """Record `fact`. Values with one `key`, or with the same contents, are equal."""

@@ -60,7 +60,11 @@ def result_of(operation: str, *operands: object, signed: bool = False) -> Symbol
 
 def at_least(a: Size, b: Size) -> bool:
     """Whether `a >= b` is certain."""
-    return all(factor > 0 and not any(signed for _, signed in symbols) for symbols, factor in _terms(a - b))
+    return _is_natural(a - b)
+
+
+def _is_natural(size: Size) -> bool:
+    return all(factor > 0 and not any(signed for _, signed in symbols) for symbols, factor in _terms(size))
 
 
 def maximum(a: Size, b: Size) -> Size:
@@ -106,5 +110,5 @@ def _size(factors: Mapping[_Monomial, int]) -> Size:
         return factors.get((), 0)
     size = Symbolic(tuple(sorted(factors.items())))
     if max(len(factors), *map(len, factors)) > _MOST_TERMS:
-        return result_of("polynomial", size, signed=not at_least(size, 0))
+        return result_of("polynomial", size, signed=not _is_natural(size))
     return size

@@ -19,7 +19,7 @@ import click
 import scatterfuncs
 
 if TYPE_CHECKING:
-    from scatterfuncs.export.linking import AnyFunction
+    from scatterfuncs.graph.linking import AnyFunction
     from scatterfuncs.scripting import Variant
 
 option_option = click.option(

@@ -14,7 +14,7 @@ from scatterfuncs.cli.command import Outcome, counted, progress, reported, targe
 from scatterfuncs.cli.models import FILE, check_destination, write
 
 if TYPE_CHECKING:
-    from scatterfuncs.export.linking import AnyFunction
+    from scatterfuncs.graph.linking import AnyFunction
 
 
 @click.command()

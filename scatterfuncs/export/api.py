@@ -12,11 +12,11 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export import interface
-from scatterfuncs.export.arrays import as_array
-from scatterfuncs.export.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.arrays import as_array
+from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.lowering.targets import check_target
 
 

@@ -12,10 +12,10 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.linking import IR_VERSION, AnyFunction, Linker, link, link_call
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, link, link_call
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name

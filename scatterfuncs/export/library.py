@@ -8,8 +8,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.lowering import portable
 from scatterfuncs.lowering.builder import FoldingBuilder
 from scatterfuncs.lowering.targets import check_target, has_reduction

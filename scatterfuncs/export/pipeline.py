@@ -9,11 +9,11 @@ from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export import interface
-from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.lowering.calls import Lowering
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass

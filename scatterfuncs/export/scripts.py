@@ -12,9 +12,9 @@ from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.operator_types import Attributes, call_bindings, is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.errors import ScriptError
-from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.passes import script_marks
 from scatterfuncs.passes.operands import OperandResolver, edit_callee, is_scripted
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.specs import Spec
 
 Shape = Sequence[int | None]
 

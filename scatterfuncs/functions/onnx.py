@@ -6,8 +6,8 @@ from typing import Any
 
 from onnxscript import INT64, opset18 as op
 
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_axis, check_bounds, check_shape, shape_text
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.functions.guards import as_index, refuse_negative, require, same_shape

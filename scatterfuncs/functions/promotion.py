@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_float
 from scatterfuncs.functions.element_types import FLOAT_EPSILONS, float_kind, integer_limit, is_float
 from scatterfuncs.functions.options import COMBINING, number, one_of

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from onnxscript import opset18 as op
 
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_axis, check_float, check_shape, differ, shape_text
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, require

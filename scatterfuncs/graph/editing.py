@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -136,3 +137,28 @@ def remove_unused(values: Iterable[ir.Value | None]) -> None:
             pending += inner.inputs
             inner.resize_inputs(0)
         node.graph.remove(node, safe=True)
+
+
+def name_uniquely(graph: ir.Graph) -> None:
+    """Number the names that repeat. The graph's own inputs and outputs keep theirs."""
+    ends = {*graph.inputs, *graph.outputs}
+    taken = {value.name for value in ends}
+    nodes = list(graph.all_nodes())
+    values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
+    values += [value for node in nodes for value in node.outputs if value not in ends and value.name != ""]
+    for things in (nodes, values):
+        counts: collections.Counter[str | None] = collections.Counter()
+        for thing in things:
+            stem = thing.name
+            while thing.name in taken:
+                counts[stem] += 1
+                thing.name = f"{stem}_{counts[stem]}"
+            taken.add(thing.name)
+
+
+def nodes_by_level(graph: ir.Graph, level: int = 0) -> Iterator[tuple[ir.Node, int]]:
+    """Each node, with the number of subgraphs around it added to `level`."""
+    for node in graph:
+        yield node, level
+        for subgraph in subgraphs(node):
+            yield from nodes_by_level(subgraph, level + 1)

@@ -14,7 +14,9 @@ from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
-from scatterfuncs.lowering.cleanup import name_uniquely, remove_dead_nodes, sink_into_branches
+from scatterfuncs.graph.dead_code import remove_dead_code
+from scatterfuncs.graph.editing import name_uniquely
+from scatterfuncs.lowering.cleanup import sink_into_branches
 from scatterfuncs.lowering.simplify import simplify
 
 IN_RANGE = "require__indices_are_in_range"
@@ -211,7 +213,7 @@ class FoldingBuilder:
         self._set_outputs(list(outputs.values()))
         for name, value in zip(outputs, self._graph.outputs, strict=True):
             value.name = name
-        remove_dead_nodes(self._graph)
+        remove_dead_code(self._graph)
         sink_into_branches(self._graph)
         name_uniquely(self._graph)
         return self._function

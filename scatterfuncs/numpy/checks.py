@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
 
 _BOOL = ir.DataType.BOOL

@@ -15,10 +15,10 @@ from onnx_ir.passes.common import InlinePass
 from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import check_call, is_operator
-from scatterfuncs.export.linking import AnyFunction, Linker, called_functions, complete_imports
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import describe
+from scatterfuncs.graph.linking import AnyFunction, Linker, called_functions, complete_imports
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 

@@ -6,12 +6,12 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.export.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import Builder, Names, remove_unused
+from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.lowering.calls import PRIMITIVES
 from scatterfuncs.repair import format_1
 

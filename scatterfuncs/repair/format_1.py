@@ -12,11 +12,11 @@ from typing import Any
 import onnx_ir as ir
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.linking import AnyFunction
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.functions.primitives import drop_spare, scatter_rows, segment_rows
 from scatterfuncs.functions.steps import count_at, merge_at
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.linking import AnyFunction
 from scatterfuncs.scripting import Tensor, Variant, template
 
 SOURCES = {"_source": ("updates", "values", "source"), "source": ("updates",)}

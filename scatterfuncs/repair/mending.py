@@ -10,9 +10,9 @@ from onnx_ir.passes.common import NameFixPass, RemoveUnusedOpsetsPass, Topologic
 
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.export.linking import complete_imports
 from scatterfuncs.export.pipeline import inline_functions, lower
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import check_target

@@ -15,11 +15,11 @@ from scatterfuncs.analysis.index_grids import Block, Span
 from scatterfuncs.analysis.index_patterns import Rows
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.export.linking import Linker
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.torch.views import write_slice
 from scatterfuncs.graph.editing import Names, Replacement, remove_unused
+from scatterfuncs.graph.linking import Linker
 from scatterfuncs.lowering.rows import COMBINERS
 from scatterfuncs.scripting.template import Template
 

@@ -16,8 +16,8 @@ from scatterfuncs.analysis.index_patterns import is_added_to_data, match_rows
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
 from scatterfuncs.passes.constants import NUMBERS, type_name

@@ -14,17 +14,18 @@ import onnxscript
 from onnxscript.tensor import Tensor as EagerTensor
 from onnxscript.values import Opset
 
-from scatterfuncs.export.arrays import as_array
 from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.linking import ORIGINAL, complete_imports, link, original
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass, nodes_by_level
-from scatterfuncs.lowering.onnxruntime.shield_captures import shield_captures
+from scatterfuncs.graph.arrays import as_array
+from scatterfuncs.graph.editing import nodes_by_level
+from scatterfuncs.graph.linking import ORIGINAL, complete_imports, link, original
+from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
+from scatterfuncs.scripting.shield_captures import shield_captures
 
 
 class ScriptFunction(onnxscript.OnnxFunction[..., Any]):

@@ -10,7 +10,7 @@ from typing import Any
 import onnx_ir as ir
 import onnxscript
 
-from scatterfuncs.export.linking import link
+from scatterfuncs.graph.linking import link
 
 
 def option_key(value: Any) -> Hashable:

@@ -11,8 +11,8 @@ import onnx_ir as ir
 from onnxscript.values import Opset
 
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.export.linking import called_functions, start_loops
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.linking import called_functions, start_loops
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.scripting.control_flow import prune
 from scatterfuncs.scripting.expressions import Evaluator

@@ -15,10 +15,10 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.arrays import as_array
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.export.calling import run_function
-from scatterfuncs.export.specs import Spec
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as

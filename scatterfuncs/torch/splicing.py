@@ -19,10 +19,10 @@ from onnxscript import opset18
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.export.linking import AnyFunction, link, link_call
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.graph.linking import AnyFunction, link, link_call
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.passes.constants import constant_node
 from scatterfuncs.scripting.template import Template

@@ -6,7 +6,7 @@ import onnx_ir as ir
 import pytest
 
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.analysis.sizes import named
+from scatterfuncs.analysis.sizes import at_least, named
 from tests.support import needs_new_releases
 
 N, E = named("N"), named("E")
@@ -77,3 +77,8 @@ def test_equal_computations_have_one_origin_and_random_ones_do_not():
     )
     assert shapes.origin(values["y"]) is values["a"]
     assert shapes.origin(values["s"]) is values["s"]
+
+
+def test_a_sum_of_many_sizes_is_one_size():
+    total = sum(named(f"n{i}") for i in range(40))
+    assert at_least(total, 0) and total == sum(named(f"n{i}") for i in range(40))

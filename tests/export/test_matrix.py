@@ -12,7 +12,7 @@ import pytest
 from onnxscript import DOUBLE, INT64
 
 import scatterfuncs as sf
-from scatterfuncs.export.linking import link
+from scatterfuncs.graph.linking import link
 from tests.export.matrix import OPSETS, check_form, sample
 from tests.running import assert_gives
 

@@ -9,9 +9,9 @@ import onnx_ir as ir
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.export.linking import link
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.functions.catalogue import TEMPLATES
+from scatterfuncs.graph.linking import link
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from tests.twins.builder import TWINS
 

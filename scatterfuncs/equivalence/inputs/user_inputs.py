@@ -14,7 +14,7 @@ from scatterfuncs.equivalence.model.formatting import listed
 from scatterfuncs.equivalence.model.graphs import Graph
 from scatterfuncs.equivalence.model.signatures import clash, element_type, inner_type, is_open, type_text
 from scatterfuncs.equivalence.report.counterexample import Counterexample
-from scatterfuncs.export.arrays import as_array
+from scatterfuncs.graph.arrays import as_array
 
 
 def read_inputs(inputs: Any, a: Graph, b: Graph) -> list[list[Any]]:

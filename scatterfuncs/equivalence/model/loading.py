@@ -15,8 +15,8 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import NameFixPass
 
-from scatterfuncs.export.linking import IR_VERSION, link_open, original
 from scatterfuncs.graph.files import external_tensors, load_model
+from scatterfuncs.graph.linking import IR_VERSION, link_open, original
 
 Comparable: TypeAlias = (
     "onnxscript.OnnxFunction[..., Any] | onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto"

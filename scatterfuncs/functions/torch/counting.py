@@ -6,8 +6,8 @@ from typing import Any
 
 from onnxscript import opset18 as op
 
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
-from scatterfuncs.export.specs import Spec
 from scatterfuncs.functions.checks import check_shape, shape_text
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, refuse_negative

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
 from scatterfuncs.functions.guards import as_index, refuse_negative
 from scatterfuncs.functions.options import REDUCTIONS, one_of

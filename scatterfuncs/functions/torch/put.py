@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript import BOOL, INT64, opset18 as op
 
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_bounds, check_shape, differ, shape_text
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, require, require_fit

@@ -6,7 +6,7 @@ import itertools
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import Shape, shape_text
 from scatterfuncs.scripting import Tensor, template
 

@@ -10,12 +10,12 @@ import onnx_ir as ir
 import onnxscript
 
 from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.export.linking import AnyFunction, link
-from scatterfuncs.export.specs import Spec
+from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_shape, differ, shape_text
 from scatterfuncs.functions.options import REDUCTIONS, one_of
 from scatterfuncs.functions.xla.axes import Axes
 from scatterfuncs.functions.xla.dims import LAST, ScatterDims
+from scatterfuncs.graph.linking import AnyFunction, link
 
 
 def parse_dims(name: str, value: Any) -> ScatterDims:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.linking import AnyFunction
 from scatterfuncs.functions.xla.checks import listed
+from scatterfuncs.graph.linking import AnyFunction
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.scripting.template import template_of_sequences
 

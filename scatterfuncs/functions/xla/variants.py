@@ -7,7 +7,6 @@ from typing import Any
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.export.linking import AnyFunction
 from scatterfuncs.functions.guards import as_index, require, same_shape
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
@@ -28,6 +27,7 @@ from scatterfuncs.functions.xla.dims import ScatterDims
 from scatterfuncs.functions.xla.layout import measure_scatter, update_rows, window_corners
 from scatterfuncs.functions.xla.ordered import scatter_in_order
 from scatterfuncs.functions.xla.windows import fold_filled, window_rows
+from scatterfuncs.graph.linking import AnyFunction
 from scatterfuncs.scripting import Tensor, Variant, variant
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.template import Layout

@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import subgraphs
 from scatterfuncs.graph import marks
-
-
-def nodes_by_level(graph: ir.Graph, level: int = 0) -> Iterator[tuple[ir.Node, int]]:
-    """Each node, with the number of subgraphs around it added to `level`."""
-    for node in graph:
-        yield node, level
-        for subgraph in subgraphs(node):
-            yield from nodes_by_level(subgraph, level + 1)
+from scatterfuncs.graph.editing import nodes_by_level
 
 
 class SeparateLevelsPass(ir.passes.InPlacePass):

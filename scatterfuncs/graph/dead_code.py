@@ -1,0 +1,93 @@
+"""Remove what no output of a graph depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+
+
+def remove_dead_code(graph: ir.Graph) -> None:
+    """Remove nodes, results of an If, and loop-carried values, including those that feed only themselves.
+
+    onnx-ir's own pass needs a whole model, and keeps every result of an If or a Loop.
+    """
+    loops = {
+        body: node for node in graph.all_nodes() if is_operator(node, "Loop") for body in subgraphs(node)
+    }
+    live: set[ir.Value] = set()
+    pending: list[ir.Value | None] = list(graph.outputs)
+    while pending:
+        if (value := pending.pop()) is not None and value not in live:
+            live.add(value)
+            pending += _sources(value, loops)
+    _sweep(graph, live)
+
+
+def _sources(value: ir.Value, loops: dict[ir.Graph, ir.Node]) -> Iterator[ir.Value | None]:
+    node, position = value.producer(), value.index() or 0
+    if node is None:
+        if value.graph in loops and value.is_graph_input():
+            position = value.graph.inputs.index(value)
+            yield from (loops[value.graph].inputs[position], value.graph.outputs[max(position - 1, 0)])
+    elif is_operator(node, "If"):
+        yield from (node.inputs[0], *(branch.outputs[position] for branch in subgraphs(node)))
+    elif is_operator(node, "Loop"):
+        (body,) = subgraphs(node)
+        yield from (*node.inputs[:2], body.outputs[0], body.outputs[position + 1])
+        yield from body.inputs[position + 2 : position + 3]
+    else:
+        yield from (*node.inputs, *(output for body in subgraphs(node) for output in body.outputs))
+
+
+def _sweep(graph: ir.Graph, live: set[ir.Value]) -> None:
+    dead = []
+    for node in list(graph):
+        if live.isdisjoint(node.outputs):
+            dead.append(node)
+            for inner in (node, *(inner for body in subgraphs(node) for inner in body.all_nodes())):
+                inner.resize_inputs(0)
+            continue
+        if is_operator(node, "If", "Loop"):
+            node = _keep_live_results(node, live)
+        for body in subgraphs(node):
+            _sweep(body, live)
+    graph.remove(dead)
+
+
+def _keep_live_results(node: ir.Node, live: set[ir.Value]) -> ir.Node:
+    is_loop, inputs, results = node.op_type == "Loop", list(node.inputs), list(node.outputs)
+    bodies = list(subgraphs(node))
+    for position in reversed(range(len(results))):
+        carried = bodies[0].inputs[position + 2 : position + 3]
+        if live.isdisjoint([results[position], *carried]):
+            del (
+                results[position],
+                inputs[position + 2 : position + 3],
+                bodies[0].inputs[position + 2 : position + 3],
+            )
+            for body in bodies:
+                body.outputs.pop(position + is_loop)
+    if len(results) == len(node.outputs):
+        return node
+    new = ir.node(
+        node.op_type,
+        inputs,
+        node.attributes,
+        num_outputs=len(results),
+        version=node.version,
+        name=node.name,
+        metadata_props=node.metadata_props,
+    )
+    new.meta.update(node.meta)
+    live.update(new.outputs)
+    for old, value in zip(results, new.outputs, strict=True):
+        value.name, value.type, value.shape = old.name, old.type, old.shape
+        old.replace_all_uses_with(value, replace_graph_outputs=True)
+    assert node.graph is not None
+    node.prepend(new)
+    node.resize_inputs(0)
+    node.graph.remove(node)
+    return new
