@@ -28,6 +28,7 @@ from scatterfuncs.functions.segment import (
     segment_reduce,
     segment_softmax,
 )
+from scatterfuncs.functions.sorting import argsort, searchsorted, unique
 from scatterfuncs.functions.torch import (
     bincount,
     diagonal_scatter,
@@ -59,6 +60,7 @@ __all__ = [
     "ScriptError",
     "Variant",
     "add_scalar",
+    "argsort",
     "assert_equivalent",
     "bincount",
     "compare",
@@ -92,6 +94,7 @@ __all__ = [
     "scatter_nd",
     "scatter_reduce",
     "script",
+    "searchsorted",
     "segment_argmax",
     "segment_argmin",
     "segment_csr",
@@ -102,6 +105,7 @@ __all__ = [
     "slice_scatter",
     "tensor_scatter",
     "to_model",
+    "unique",
     "xla_scatter",
     "zeros_like",
 ]

@@ -41,6 +41,7 @@ ScatterDims(update_window_dims, inserted_window_dims, scatter_dims_to_operand_di
 class ScriptError
 class Variant
 add_scalar(x, *, value)
+argsort(values, *, axis=-1)
 assert_equivalent(a, b, *, require='agrees', **options)
 bincount(input, weights=None, *, minlength=0)
 compare(a, b, *, inputs=None, match='auto', ranges=None, sizes=None, rtol=None, atol=None, signed_zeros=False,
@@ -79,6 +80,7 @@ scatter_nd(data, indices, updates, *, reduction='none', unique_indices=False, so
 scatter_reduce(input, index, src, *, dim, reduction, include_self=True, unique_indices=False,
     sorted_indices=False)
 script(opset=None, default_opset=None, **kwargs)
+searchsorted(sequence, values, *, side='left')
 segment_argmax(values, index, size=None, *, axis=0, sorted_indices=False)
 segment_argmin(values, index, size=None, *, axis=0, sorted_indices=False)
 segment_csr(values, pointers, *, reduction='add', axis=0, empty='zero', correction=1)
@@ -90,6 +92,7 @@ select_scatter(input, src, *, dim, index)
 slice_scatter(input, src, *, dim=0, start=None, end=None, step=1)
 tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')
 to_model(function, *inputs, opset=18, target='onnxruntime', inline=False)
+unique(values, *, return_index=False, return_inverse=False, return_counts=False, axis=None)
 xla_scatter(operand, indices, updates, *, dims, reduction='none', mode='drop', unique_indices=False,
     sorted_indices=False)
 zeros_like(x)
