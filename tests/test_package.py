@@ -10,7 +10,7 @@ import scatterfuncs as sf
 
 PACKAGE = Path(sf.__file__).parent
 LAYERS = [
-    {"errors"},
+    {"errors", "limits"},
     {"analysis"},
     {"graph"},
     {"passes"},

@@ -9,11 +9,12 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import onnx
 import onnx_ir as ir
 
+from scatterfuncs.limits import MAX_NESTING
+
 Attributes = Mapping[str, ir.Attr]
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type")
 _CONSTANT_TYPES = {"float": ir.DataType.FLOAT, "int": ir.DataType.INT64, "string": ir.DataType.STRING}
-_MAX_CALL_DEPTH = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,10 +119,8 @@ def check_call(callee: ir.Function, callers: Sequence[ir.Function]) -> None:
     if callee in callers:
         cycle = " -> ".join(function.name for function in [*callers[callers.index(callee) :], callee])
         raise ValueError(f"functions must not be recursive; got {cycle}")
-    if len(callers) >= _MAX_CALL_DEPTH:
-        raise ValueError(
-            f"function calls must nest at most {_MAX_CALL_DEPTH} deep; got more at {callee.name}"
-        )
+    if len(callers) >= MAX_NESTING:
+        raise ValueError(f"function calls must nest at most {MAX_NESTING} deep; got more at {callee.name}")
 
 
 def type_from_attributes(

@@ -15,6 +15,8 @@ from typing import Any
 
 import click
 
+from scatterfuncs.graph.termination import clean_termination
+
 FINE, FINDING, COULD_NOT_RUN = 0, 1, 2
 
 _PROGRESS_SECONDS = 0.5
@@ -59,7 +61,7 @@ def reported(run: Callable[..., Outcome]) -> Callable[..., None]:
     def callback(as_json: bool, traceback: bool, **arguments: Any) -> None:
         try:
             # A user's script may print, and stdout is for the result alone.
-            with contextlib.redirect_stdout(sys.stderr):
+            with clean_termination(), contextlib.redirect_stdout(sys.stderr):
                 outcome = run(**arguments)
         # Anything that escaped would exit with 1, which CI would take for a finding.
         except (Exception, KeyboardInterrupt) as error:

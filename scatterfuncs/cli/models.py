@@ -35,11 +35,11 @@ def edits_a_model(callback: Callable[..., Any]) -> Callable[..., Any]:
     return callback
 
 
-def read(path: Path) -> ir.Model:
+def read(path: Path, *, read_only: bool = False) -> ir.Model:
     from scatterfuncs.graph.files import load_model
 
     with progress(f"Reading {path}"):
-        return load_model(path)
+        return load_model(path, read_only=read_only)
 
 
 class _InvalidResultError(Exception):

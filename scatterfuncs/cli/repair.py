@@ -37,7 +37,7 @@ def lint(path: Path, target: str, ignore: tuple[str, ...], assume_unique: tuple[
 
     Exits with 1 if there is a finding.
     """
-    model = read(path)
+    model = read(path, read_only=True)
     with progress("Examining"):
         from scatterfuncs.repair import examine
 

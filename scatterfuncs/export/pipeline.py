@@ -14,6 +14,7 @@ from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import remove_unused
 from scatterfuncs.graph.linking import complete_imports
+from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
@@ -38,6 +39,7 @@ def lower(
     The model is edited in place, and returned. With `separate_sorts`, no sort is hidden inside the call that needs it.
     """
     legalize = LegalizeTypesPass(opset)
+    check_size(model)
     complete_imports(model)
     _pass_defaults(model)
     resolve_scripts(model)

@@ -13,6 +13,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.operator_types import subgraphs
 
+QUANTIZATION = "quant_parameter_tensor_names"
+"""In a value's `meta`: its quantisation annotation, as onnx-ir keeps it."""
+
 
 def values_of(scope: ir.Graph | ir.Function) -> Iterator[ir.Value]:
     """Every value that is defined in `scope` or its subgraphs."""
@@ -118,6 +121,8 @@ class Replacement(Builder):
                 self.types[new] = self.types[old]
             new.doc_string = old.doc_string
             new.metadata_props.update(old.metadata_props)
+            if QUANTIZATION in old.meta:
+                new.meta[QUANTIZATION] = old.meta[QUANTIZATION]
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, outputs)
 
 

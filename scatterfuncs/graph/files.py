@@ -1,83 +1,100 @@
-"""Read and write model files: binary or text, with external data, at any size."""
+"""The one loader and the one writer of models: protos and files, binary or text, at any size."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import filecmp
 import itertools
 import os
 import shutil
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
 import onnx
 import onnx_ir as ir
-from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped]
+
+from scatterfuncs.graph.editing import QUANTIZATION, values_of
+from scatterfuncs.graph.parsing import ModelFileError, check_data, format_of, named_format, read_proto
+from scatterfuncs.graph.protos import UndefinedValueError, from_proto, require_definitions, to_proto
+from scatterfuncs.graph.tensors import (
+    FileTensor,
+    SparseTensor,
+    Tensor,
+    external_tensors,
+    graphs_of,
+    in_memory,
+    is_weight,
+    placed,
+    stored_bytes,
+    tensors_of,
+)
+from scatterfuncs.graph.termination import clean_termination
+
+__all__ = [
+    "ModelFileError",
+    "as_binary",
+    "external_tensors",
+    "fits_in_a_proto",
+    "is_data_file",
+    "load_model",
+    "loadable",
+    "read_model",
+    "save_model",
+    "to_proto",
+]
 
 # Tensors move to a data file well before the model reaches protobuf's limit of 2 GB.
 _EMBEDDED_BYTES = 2**30 + 2**29
-# onnxruntime's shape inference cannot read small operands, such as axes, from a data file.
-_SMALLEST_EXTERNAL_BYTES = 1024
-_TEXT_HINT = "a text model must end in .onnxtxt, .textproto or .json"
+# A runtime can map a large tensor into memory only if it starts at a multiple of the page size.
+_ALIGNED_BYTES, _ALIGNMENT = 2**20, 2**16
+_TEMPORARY = ".scatterfuncs-"
+_TRAINING = "model must have no training_info, which an edit would leave out of date; clear that field"
 
 
-class ModelFileError(ValueError):
-    """A model file cannot be read or written. The message is one line that names the file and the cause."""
-
-    def __init__(self, path: str | os.PathLike[str], cause: str) -> None:
-        super().__init__(path, cause)
-
-    def __str__(self) -> str:
-        path, cause = self.args
-        return " ".join(f"{os.fspath(path)}: {cause}".splitlines())
-
-
-def load_model(path: str | os.PathLike[str]) -> ir.Model:
+def load_model(path: str | os.PathLike[str], *, read_only: bool = False) -> ir.Model:
     """Read a model in the format that its extension names, binary by default.
 
     External data is checked to be present, long enough and inside the model's folder, but is not read.
+    A model with `training_info` is refused, unless it is `read_only` and so will not be written again.
     """
-    proto = _read(Path(path))
-    if proto.graph.sparse_initializer or proto.training_info:
-        raise ModelFileError(path, "sparse initializers and training information are not supported")
+    proto, folder = read_proto(Path(path)), str(Path(path).absolute().parent)
+    if proto.training_info and not read_only:
+        raise ModelFileError(path, _TRAINING)
+
+    def locate(tensor: Tensor) -> Tensor:
+        if isinstance(tensor, ir.ExternalTensor):
+            check_data(path, tensor := FileTensor(tensor, folder))
+        return tensor
+
     try:
-        model = _deserialize(proto)
-    except (ir.serde.SerdeError, ValueError) as error:
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        raise ModelFileError(path, f"not a valid ONNX model: {cause}") from error
-    if (name := undefined_value(model)) is not None:
-        raise ModelFileError(path, f"not a valid ONNX model: nothing defines the value {name!r}")
-    folder = Path(path).absolute().parent
-    for tensor in external_tensors(model):
-        tensor.base_dir = str(folder)
-        _check_data(path, tensor)
-    # onnx-ir moves only the main graph's data when it saves, so a function keeps its own in memory.
-    for function in model.functions.values():
-        for node in function.all_nodes():
-            for name, attribute in node.attributes.items():
-                if isinstance(attribute.value, ir.ExternalTensor):
-                    (loaded,) = ir.external_data.convert_tensors_from_external([attribute.value])
-                    node.attributes[name] = ir.AttrTensor(name, loaded)
+        model = from_proto(proto, locate=locate, consume=True)
+        require_definitions(model)
+    except ModelFileError:
+        raise
+    except UndefinedValueError as error:
+        raise ModelFileError(
+            path, f"not a valid ONNX model: nothing defines the value {error.args[0]!r}"
+        ) from None
+    except ValueError as error:
+        raise ModelFileError(path, str(error)) from error
     return model
 
 
-def read_model(model: object) -> ir.Model:
-    """A caller's ModelProto, which is not modified, or the file at a path."""
+def read_model(model: object, *, read_only: bool = False) -> ir.Model:
+    """`load_model` for a path, and the same for a caller's ModelProto, which is not modified."""
     if isinstance(model, str | os.PathLike):
-        return load_model(model)
+        return load_model(model, read_only=read_only)
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto or a path; got {type(model).__name__}")
     if not model.HasField("graph") or not model.opset_import:
         raise ValueError("model must have a graph and an opset; got a ModelProto without")
-    # onnx-ir writes names into the tensors that it wraps.
-    read = _deserialize(copy.deepcopy(model))
-    if not model.graph.sparse_initializer and (name := undefined_value(read)) is not None:
-        raise ValueError(f"model must define every value that it uses; got none for {name!r}")
+    if model.training_info and not read_only:
+        raise ValueError(_TRAINING)
+    read = from_proto(model)
+    require_definitions(read)
     return read
 
 
@@ -95,13 +112,12 @@ def save_model(
     path = Path(path)
     if path.exists() and not path.is_file():
         raise ModelFileError(path, "cannot be written: not a regular file")
-    if _format(path) == "onnxtxt" and not _prints_floats_whole():
-        raise ModelFileError(
-            path, "cannot be written: the installed onnx rounds floats to six digits in text"
-        )
+    if format_of(path) == "onnxtxt" and (loss := _lost_in_text(model)):
+        raise ModelFileError(path, f"cannot be written: {loss}; use .textproto or .onnx")
     try:
         with (
-            tempfile.TemporaryDirectory(dir=path.parent, prefix=".scatterfuncs-") as folder,
+            clean_termination(),
+            tempfile.TemporaryDirectory(dir=path.parent, prefix=_TEMPORARY) as folder,
             contextlib.ExitStack() as undo,
         ):
             staged = Path(folder, path.name)
@@ -111,8 +127,9 @@ def save_model(
                 undo.callback(data.unlink)
                 staged.with_name(data.name).replace(data)
             # Only beside its data files can the model be checked.
-            finished = staged.replace(f"{folder}.staged{path.suffix}")
-            undo.callback(finished.unlink)
+            finished = Path(f"{folder}.staged{path.suffix}")
+            undo.callback(finished.unlink, missing_ok=True)
+            staged.replace(finished)
             if path.exists():
                 shutil.copymode(path, finished)
             if check is not None:
@@ -123,197 +140,146 @@ def save_model(
         raise ModelFileError(path, f"cannot be written: {error.strerror or error}") from error
 
 
+def fits_in_a_proto(model: ir.Model) -> bool:
+    """Whether the weights, those in data files included, leave room for the rest in one protobuf message."""
+    return sum(map(stored_bytes, tensors_of(model))) <= _EMBEDDED_BYTES
+
+
+@contextlib.contextmanager
+def loadable(model: ir.Model) -> Iterator[bytes | str]:
+    """What a runtime can load the model from: its bytes, or the path of a temporary file."""
+    folders = {os.fspath(tensor.base_dir) for tensor in external_tensors(model)} - {""}
+    with clean_termination(), contextlib.ExitStack() as stack:
+        source: bytes | str | None = None
+        if len(folders) == 1:  # beside its data files, so that they need not be copied
+            with contextlib.suppress(OSError, ValueError):
+                source = str(stack.enter_context(_temporary(to_proto(model, _as_it_is), folders.pop())))
+        if source is None and fits_in_a_proto(model):
+            source = to_proto(model).SerializeToString()
+        if source is None:
+            source = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
+            save_model(model, source)
+        yield source
+
+
 @contextlib.contextmanager
 def as_binary(path: Path) -> Iterator[Path]:
     """The file itself, or for a text model a binary copy that finds the same data files."""
-    if _format(path) == "protobuf":
+    if format_of(path) == "protobuf":
         yield path
         return
-    proto = _read(path)
-    beside = path.parent if external_tensors(ir.serde.deserialize_model(proto)) else None
-    handle, name = tempfile.mkstemp(".onnx", ".scatterfuncs-", beside)
-    try:
-        with open(handle, "wb") as file:
-            file.write(proto.SerializeToString())
-        yield Path(name)
-    finally:
-        os.unlink(name)
+    with _temporary(read_proto(path), path.parent if _data_files_at(path) else None) as copy:
+        yield copy
+
+
+@contextlib.contextmanager
+def _temporary(proto: onnx.ModelProto, folder: str | Path | None) -> Iterator[Path]:
+    with clean_termination():
+        handle, name = tempfile.mkstemp(".onnx", _TEMPORARY, folder)
+        try:
+            with open(handle, "wb") as file:
+                file.write(proto.SerializeToString())
+            yield Path(name)
+        finally:
+            os.unlink(name)
 
 
 def is_data_file(path: Path) -> bool:
     """Whether `path` holds weights: by its name, or because a model in its folder refers to it."""
-    if not path.is_file() or _named_format(path):
+    if not path.is_file() or named_format(path):
         return False
-    models = (other for other in path.parent.iterdir() if _named_format(other) and other.is_file())
+    models = (other for other in path.parent.iterdir() if named_format(other) and other.is_file())
     return path.name.endswith((".data", ".onnx_data")) or any(
         path.resolve() in _data_files_at(model) for model in models
     )
-
-
-def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
-    """The model's tensors whose values are in a data file."""
-    return [tensor for tensor in _tensors(model) if isinstance(tensor, ir.ExternalTensor)]
-
-
-def undefined_value(model: ir.Model) -> str | None:
-    """The name of a value that is read or given as an output, but is no input, initializer or node's result."""
-    for graph in _graphs(model):
-        for value in (*graph.outputs, *(value for node in graph for value in node.inputs)):
-            if value and value.producer() is None and not (value.is_graph_input() or value.is_initializer()):
-                return value.name
-    return None
-
-
-def _graphs(model: ir.Model) -> Iterator[ir.Graph]:
-    for root in (model.graph, *(function.graph for function in model.functions.values())):
-        yield from (root, *root.subgraphs())
-
-
-def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
-    for graph in _graphs(model):
-        yield from (v.const_value for v in graph.initializers.values() if v.const_value is not None)
-        for attribute in (a for node in graph for a in node.attributes.values() if not a.is_ref()):
-            if attribute.type == ir.AttributeType.TENSOR:
-                yield attribute.value
-            elif attribute.type == ir.AttributeType.TENSORS:
-                yield from attribute.value
-
-
-def _deserialize(proto: onnx.ModelProto) -> ir.Model:
-    """The model with its nodes in order, and with the standard domain under its usual name."""
-    model = ir.serde.deserialize_model(proto)
-    for graph in (model.graph, *(function.graph for function in model.functions.values())):
-        graph.sort()
-        if (version := graph.opset_imports.pop("ai.onnx", None)) is None:
-            continue
-        if (other := graph.opset_imports.setdefault("", version)) != version:
-            raise ValueError(f'the domains "" and "ai.onnx" must have one opset; got {other} and {version}')
-    return model
-
-
-def _named_format(path: Path) -> str | None:
-    return onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
-
-
-def _format(path: Path) -> str:
-    return _named_format(path) or "protobuf"
-
-
-def _read(path: Path) -> onnx.ModelProto:
-    try:
-        if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
-            raise ModelFileError(path, "not an ONNX model: a model file cannot exceed 2 GB")
-        content = path.read_bytes()
-    except FileNotFoundError:
-        raise ModelFileError(path, "no such file") from None
-    except OSError as error:
-        raise ModelFileError(path, f"cannot be read: {error.strerror}") from error
-    if not content or content.isspace():
-        raise ModelFileError(path, "the file is empty")
-    if _format(path) == "protobuf":
-        # Every writer starts with field 1, the IR version.
-        truncated = "the model is truncated or damaged"
-        cause = truncated if content.startswith(b"\x08") else f"not an ONNX model ({_TEXT_HINT})"
-        try:
-            proto = onnx.load_model_from_string(content)
-        except message.DecodeError as error:
-            raise ModelFileError(path, cause) from error
-    else:
-        cause = "not an ONNX model, or a truncated one: it has no graph or no opset"
-        proto = _parse_text(path, content)
-    # A cut between two fields still parses. The graph and the opsets come late in the file.
-    if not proto.HasField("graph") or not proto.opset_import:
-        raise ModelFileError(path, cause)
-    return proto
-
-
-def _parse_text(path: Path, content: bytes) -> onnx.ModelProto:
-    try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise ModelFileError(path, f"not UTF-8 text, as a {path.suffix} model must be") from error
-    try:
-        with warnings.catch_warnings(action="ignore"):  # onnx calls its text syntax experimental
-            return onnx.load_model_from_string(text, _format(path))
-    except (onnx.parser.ParseError, text_format.ParseError, json_format.ParseError, ValueError) as error:
-        detail = error.args[0]
-        lines = (detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)).splitlines()
-        # The lines in between quote the file, at any length.
-        summary = " ".join(line[:160] for line in dict.fromkeys((lines[0], lines[-1])))
-        raise ModelFileError(path, f"not an ONNX text model, or a truncated one: {summary}") from error
-
-
-def _check_data(path: str | os.PathLike[str], tensor: ir.ExternalTensor) -> None:
-    data = Path(os.path.realpath(tensor.path))
-    subject = f"external data {os.fspath(tensor.location)!r} of tensor {tensor.name!r}"
-    if os.path.isabs(tensor.location):
-        raise ModelFileError(
-            path, f"{subject} has an absolute path, which may lead outside the model's folder"
-        )
-    if not data.is_relative_to(os.path.realpath(tensor.base_dir)):
-        raise ModelFileError(path, f"{subject} is outside the model's folder")
-    if not data.is_file():
-        raise ModelFileError(path, f"{subject} is missing")
-    status = data.stat()
-    if status.st_nlink > 1:
-        raise ModelFileError(path, f"{subject} is a hard link, which ONNX does not allow; copy the file")
-    if tensor.length is not None and tensor.length < tensor.nbytes:
-        raise ModelFileError(path, f"{subject} is too short: {tensor.length} bytes of {tensor.nbytes}")
-    if status.st_size < (needed := (tensor.offset or 0) + (tensor.length or tensor.nbytes)):
-        raise ModelFileError(path, f"{subject} is truncated: the file has {status.st_size} bytes of {needed}")
 
 
 def _data_files(model: ir.Model) -> set[Path]:
     return {Path(tensor.path).resolve() for tensor in external_tensors(model)}
 
 
-def _prints_floats_whole() -> bool:
-    graph = onnx.parser.parse_graph("g () => () <float x = {1234567}> {}")
-    return "1234567" in onnx.printer.to_text(graph)
-
-
 def _data_files_at(path: Path) -> set[Path]:
     try:
-        return _data_files(load_model(path))
+        return _data_files(load_model(path, read_only=True))
     except ModelFileError:
         return set()
+
+
+def _lost_in_text(model: ir.Model) -> str | None:
+    """What ONNX's text syntax would lose, apart from doc strings and metadata."""
+    if "1234567" not in onnx.printer.to_text(onnx.parser.parse_graph("g () => () <float x = {1234567}> {}")):
+        return "the installed onnx rounds floats to six digits in text"
+    parts = {
+        "sparse tensors": any(isinstance(tensor, SparseTensor) for tensor in tensors_of(model)),
+        "device configurations": model.device_configurations,
+        "quantization_annotation": any(
+            QUANTIZATION in value.meta for graph in graphs_of(model) for value in values_of(graph)
+        ),
+    }
+    return next((f"ONNX's text syntax has no {name}" for name, found in parts.items() if found), None)
+
+
+def _as_it_is(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[BinaryIO]:
+    """A new file, whose last byte is on the disk when the block ends. NumPy's `tofile` can fail in silence."""
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _write_proto(proto: onnx.ModelProto, path: Path) -> None:
+    with _created(path) as file:
+        file.write(onnx.serialization.registry.get(format_of(path)).serialize_proto(proto))
+
+
+def _write_data(model: ir.Model, path: Path) -> dict[int, int]:
+    """Write the weights, one at a time. Returns the offset of each, by its `id`."""
+    offsets: dict[int, int] = {}
+    with _created(path) as file:
+        for tensor in filter(is_weight, tensors_of(model)):
+            if id(tensor) in offsets:
+                continue
+            if tensor.nbytes >= _ALIGNED_BYTES:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+            offsets[id(tensor)] = file.tell()
+            if isinstance(tensor, ir.ExternalTensor):
+                tensor.tofile(file)
+            elif isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8:
+                array = np.ascontiguousarray(tensor.numpy(), tensor.dtype.numpy().newbyteorder("<"))
+                file.write(array.reshape(-1).view(np.uint8).data)  # without a copy
+            else:
+                file.write(tensor.tobytes())
+    return offsets
 
 
 def _stage(model: ir.Model, path: Path, staged: Path) -> Path | None:
     """Write the model to `staged`, and any data file beside it. Returns where that data file belongs."""
     sources = _data_files(model)
-    held = [tensor for tensor in _tensors(model) if not isinstance(tensor, ir.ExternalTensor)]
-    fits = sum(t.nbytes for t in held) <= _EMBEDDED_BYTES and not any(
-        isinstance(t, ir.LazyTensor) for t in held
-    )
+    held = [tensor for tensor in tensors_of(model) if not isinstance(tensor, ir.ExternalTensor)]
+    fits = sum(map(stored_bytes, held)) <= _EMBEDDED_BYTES and ir.LazyTensor not in map(type, held)
     same_folder = all(path.parent.samefile(tensor.base_dir or ".") for tensor in external_tensors(model))
     if fits and same_folder and (not sources or sources <= _data_files_at(path)):
-        ir.save(model, staged, format=_format(path))
+        _write_proto(to_proto(model, _as_it_is), staged)
         return None
-
-    def save_with(data: Path) -> Path:
-        ir.save(
-            model,
-            staged,
-            format=_format(path),
-            external_data=data.name,
-            size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES,
-            convert_attributes=True,
-        )
-        return staged.with_name(data.name)
 
     def candidate(number: int) -> Path:
         return path.with_name(f"{path.name}{f'.{number}' if number else ''}.data")
 
     taken = list(itertools.takewhile(os.path.lexists, map(candidate, itertools.count())))
-    written = save_with(candidate(len(taken)))
-    if not written.exists() or not written.stat().st_size:
-        return None
+    written = staged.with_name(f"{path.name}.data")
+    offsets = _write_data(model, written)
     # A command that is run again finds its own data, and must not fill the disk with copies.
-    for data in taken:
-        is_plain = not data.is_symlink() and data.stat().st_nlink == 1 and data.resolve() not in sources
-        if is_plain and filecmp.cmp(data, written, shallow=False):
-            written.unlink()
-            save_with(data)
-            return data
-    return candidate(len(taken))
+    plain = (d for d in taken if not d.is_symlink() and d.stat().st_nlink == 1 and d.resolve() not in sources)
+    data = next((d for d in plain if filecmp.cmp(d, written, shallow=False)), candidate(len(taken)))
+    written.rename(staged.with_name(data.name))
+
+    def place(tensor: Tensor) -> Tensor:
+        return placed(tensor, data.name, offsets[id(tensor)]) if id(tensor) in offsets else in_memory(tensor)
+
+    _write_proto(to_proto(model, place), staged)
+    return data if offsets else None

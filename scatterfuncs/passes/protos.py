@@ -10,6 +10,8 @@ from typing import TypeVar
 import onnx
 import onnx_ir as ir
 
+from scatterfuncs.graph.files import read_model
+from scatterfuncs.graph.protos import from_proto, to_proto
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
 from scatterfuncs.passes.cast_like_insertion import InsertCastLikePass
 
@@ -63,20 +65,17 @@ def _as_model(x: object, opset: int | None) -> ir.Model:
         newest = onnx.defs.onnx_opset_version()
         if opset is not None and not (isinstance(opset, int) and 1 <= opset <= newest):
             raise ValueError(f"opset must be an integer from 1 to {newest}; got {opset!r}")
-        graph = ir.serde.deserialize_graph(x)
-        graph.opset_imports[""] = opset or newest
-        return ir.Model(graph, ir_version=onnx.IR_VERSION)
+        imports = [onnx.helper.make_opsetid("", opset or newest)]
+        return from_proto(onnx.ModelProto(ir_version=onnx.IR_VERSION, graph=x, opset_import=imports))
     if opset is not None:
         raise ValueError(f"opset must be None for a {type(x).__name__}, which has its own; got {opset!r}")
     if isinstance(x, onnx.ModelProto):
-        return ir.serde.deserialize_model(x)
-    functions = [ir.serde.deserialize_function(x)]
-    return ir.Model(ir.Graph([], [], nodes=[]), ir_version=onnx.IR_VERSION, functions=functions)
+        return read_model(x)
+    return from_proto(onnx.ModelProto(ir_version=onnx.IR_VERSION, functions=[x]))
 
 
 def _as_proto(model: ir.Model, like: _Proto) -> _Proto:
+    proto = to_proto(model)
     if isinstance(like, onnx.ModelProto):
-        return ir.serde.serialize_model(model)
-    if isinstance(like, onnx.GraphProto):
-        return ir.serde.serialize_graph(model.graph)
-    return ir.serde.serialize_function(next(iter(model.functions.values())))
+        return proto
+    return proto.graph if isinstance(like, onnx.GraphProto) else proto.functions[0]

@@ -8,13 +8,11 @@ import warnings
 from collections.abc import Iterable
 
 import onnx
-import onnx_ir as ir
 
-from scatterfuncs.graph.files import external_tensors, read_model
+from scatterfuncs.graph.files import fits_in_a_proto, read_model, to_proto
+from scatterfuncs.graph.tensors import in_memory
 from scatterfuncs.repair.findings import Finding
 from scatterfuncs.repair.mending import examine, repair
-
-_MOST_LOADED_BYTES = 2**30 + 2**29  # leaves room below protobuf's 2 GB for the rest of the model
 
 
 def lint(
@@ -32,7 +30,8 @@ def lint(
         ignore: Names of rules and of nodes that are not to be reported.
         assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
     """
-    return list(examine(read_model(model), target=target, ignore=ignore, assume_unique=assume_unique))
+    read = read_model(model, read_only=True)
+    return list(examine(read, target=target, ignore=ignore, assume_unique=assume_unique))
 
 
 def rewrite(
@@ -57,14 +56,9 @@ def rewrite(
     result = repair(read, target=target, inline=inline, ignore=ignore, assume_unique=assume_unique)
     if result.left:
         warnings.warn("\n".join(map(str, result.left)), stacklevel=2)
-    proto = ir.to_proto(result.model)
-    if isinstance(model, onnx.ModelProto):
-        if result.model is read and _order(proto) == _order(model):
-            return copy.deepcopy(model)
-        if model.graph.sparse_initializer or model.training_info:
-            raise ValueError("model must have no sparse initializers or training information; got some")
-    elif sum(tensor.nbytes for tensor in external_tensors(result.model)) <= _MOST_LOADED_BYTES:
-        onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(model)))
+    proto = to_proto(result.model, in_memory if fits_in_a_proto(result.model) else lambda tensor: tensor)
+    if isinstance(model, onnx.ModelProto) and result.model is read and _order(proto) == _order(model):
+        return copy.deepcopy(model)
     return proto
 
 

@@ -1,0 +1,16 @@
+"""The limits on the size of a model or a script, which hold for every entry point."""
+
+MAX_NESTING = 100
+"""How deep calls and subgraphs together may lie within one another."""
+
+MAX_SUBGRAPH_NESTING = 31
+"""How deep subgraphs may lie within one another. Protobuf's parsers read no deeper."""
+
+MAX_NODES = 2_000_000
+"""How many nodes a model may have once its functions are inlined."""
+
+MAX_UNROLLED_ITERATIONS = 10_000
+"""How many iterations of a script's Python loops may be unrolled."""
+
+MAX_PROTO_BYTES = 2**31 - 1
+"""The size of the largest protobuf message, and so of a model that holds its own weights."""
