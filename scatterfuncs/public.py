@@ -4,7 +4,7 @@ import scatterfuncs.kernels as kernels
 import scatterfuncs.passes as passes
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
-from scatterfuncs.export.api import to_model
+from scatterfuncs.export.api import save, to_model
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd, tensor_scatter
 from scatterfuncs.functions.promotion import (
     add_scalar,
@@ -90,6 +90,7 @@ __all__ = [
     "prepare",
     "retype",
     "rewrite",
+    "save",
     "scatter_elements",
     "scatter_nd",
     "scatter_reduce",

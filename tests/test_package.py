@@ -74,6 +74,7 @@ passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLike
 prepare(model, *, target='onnxruntime', inline=False)
 retype(model, to, *, keep_io_types=False)
 rewrite(model, *, target='onnxruntime', inline=None, ignore=(), assume_unique=())
+save(function, path, *inputs, **options)
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,
     sorted_indices=False)
 scatter_nd(data, indices, updates, *, reduction='none', unique_indices=False, sorted_indices=False)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-import scatterfuncs
 from scatterfuncs.cli.arguments import load_script, option_option, parse_type, parse_variant, script_path
 from scatterfuncs.cli.command import Outcome, counted, progress, reported, target_option
 from scatterfuncs.cli.models import FILE, check_destination, write
@@ -65,8 +64,7 @@ def export(
         raise ValueError("--option is for variants; got it with script functions only")
     check_destination(output, filter(Path.exists, scripts))
     with progress("Exporting"):
-        import onnx_ir as ir
-
+        from scatterfuncs.export import api
         from scatterfuncs.export.library import function_library
 
         functions = [_function(name, options) for name in names]
@@ -80,8 +78,7 @@ def export(
                     "--input, as in --input 'float32[N,64]', or write generic functions with --functions"
                 )
             types = map(parse_type, inputs)
-            proto = scatterfuncs.to_model(functions[0], *types, opset=opset, target=target, inline=inline)
-            model = ir.serde.deserialize_model(proto)
+            model = api.export(functions[0], *types, opset=opset, target=target, inline=inline)
     write(model, output)
     held = [function.name for function in model.functions.values()]
     return Outcome(

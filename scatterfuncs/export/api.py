@@ -1,8 +1,9 @@
-"""`to_model`."""
+"""`to_model` and `save`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -10,13 +11,18 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export import interface
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
+from scatterfuncs.graph.files import save_model
 from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
+from scatterfuncs.graph.protos import from_proto, outline, to_proto
+from scatterfuncs.graph.size import check_size
+from scatterfuncs.graph.tensors import graphs_of
 from scatterfuncs.lowering.targets import check_target
 
 
@@ -33,6 +39,30 @@ def to_model(
         target: "onnxruntime", "plain", "native" or "portable".
         inline: Whether to replace the calls by the functions' bodies.
     """
+    return to_proto(export(function, *inputs, opset=opset, target=target, inline=inline))
+
+
+def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **options: Any) -> None:
+    """`to_model` into a file, at any size. The weights go to a data file beside it, `NAME.data`.
+
+    The file is written whole or not at all. An existing data file with other contents is never overwritten, since
+    another model may depend on it: the new one is then `NAME.1.data`, and so on.
+
+    Args:
+        function: As for `to_model`.
+        path: Its extension gives the format, which is binary by default.
+        *inputs: As for `to_model`.
+        **options: Those of `to_model`.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a str or a Path; got {type(path).__name__}")
+    save_model(export(function, *inputs, **options), path, external_data=True)
+
+
+def export(
+    function: AnyFunction, *inputs: Any, opset: int = 18, target: str = "onnxruntime", inline: bool = False
+) -> ir.Model:
+    """All of `to_model` but the proto. The weights are not copied."""
     if not isinstance(function, onnxscript.OnnxFunction):
         raise TypeError(
             f"function must be a script function, such as scatter_nd.function(reduction='add'); got {function!r}"
@@ -50,10 +80,12 @@ def to_model(
         check([shapes[value] for value in model.graph.inputs])
     # An open rank is kept only where the caller asked for one, by a type such as FLOAT[...].
     asked = is_variant or any(v.type and v.shape is None for v in (*model.graph.inputs, *model.graph.outputs))
-    proto = finish(model, target=target, opset=opset, inline=inline, examples=inputs, unwrap=is_variant)
-    if not asked:
-        require_ranks(proto)
-    return proto
+    finish(model, target=target, opset=opset, inline=inline, examples=inputs, unwrap=is_variant)
+    if not asked and any(value.shape is None for value in model.graph.outputs):
+        require_ranks(proto := outline(model))
+        for value, ranked in zip(model.graph.outputs, from_proto(proto).graph.outputs, strict=True):
+            value.shape = ranked.shape
+    return model
 
 
 def finish(
@@ -64,8 +96,9 @@ def finish(
     inline: bool,
     examples: Sequence[Any] = (),
     unwrap: bool = False,
-) -> onnx.ModelProto:
+) -> ir.Model:
     """Lower a linked model, declare its outputs and check it. With `unwrap`, its one call is replaced by the body."""
+    check_size(model)
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         start_loops(graph)
     wrapped = model.graph[0].op_type if unwrap else None
@@ -73,18 +106,13 @@ def finish(
     InlinePass(criteria=lambda function: function.name == wrapped)(model)
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)
-    proto = ir.to_proto(model)
-    for scope in (proto.graph, *proto.functions):
-        _unname_constants(scope.node)
-    interface.check(proto)
-    return proto
+    _unname_constants(model)
+    interface.check(outline(model))
+    return model
 
 
-def _unname_constants(nodes: Iterable[onnx.NodeProto]) -> None:
-    """Models share these tensors, and onnx-ir renames one on reading it, so names would show past exports."""
-    for node in nodes:
-        for attribute in node.attribute:
-            if node.op_type == "Constant" and attribute.HasField("t"):
-                attribute.t.ClearField("name")
-            elif attribute.HasField("g"):
-                _unname_constants(attribute.g.node)
+def _unname_constants(model: ir.Model) -> None:
+    """Models share the library's tensors, and onnx-ir renames one on reading it, so names would show past exports."""
+    for node in (node for graph in graphs_of(model) for node in graph if is_operator(node, "Constant")):
+        if isinstance(tensor := getattr(node.attributes.get("value"), "value", None), ir.Tensor):
+            tensor.name = None

@@ -76,7 +76,7 @@ def _session(
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
     # Without an arena, the memory of a large call is returned instead of staying with its cached session.
-    return Session(ir.to_proto(lower(model, target="onnxruntime", opset=opset, inline=True)), arena=False)
+    return Session(lower(model, target="onnxruntime", opset=opset, inline=True), arena=False)
 
 
 @functools.lru_cache(_CACHED_SESSIONS)

@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.runtime import Session
+from scatterfuncs.graph.protos import from_proto, outline
 
 
 def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
@@ -70,10 +71,10 @@ def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
     outputs = model.graph.outputs
     if all(value.type is not None and value.shape is not None for value in outputs):
         return
-    proto = ir.to_proto(model)
+    proto = outline(model)
     with contextlib.suppress(onnx.shape_inference.InferenceError):  # `check` reports it
         proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
-    inferred = [ir.serde.deserialize_value_info_proto(output, None) for output in proto.graph.output]
+    inferred = from_proto(proto, consume=True).graph.outputs
     named = {
         size.value for value in model.graph.inputs for size in value.shape or () if not isinstance(size, int)
     }
@@ -88,7 +89,7 @@ def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
         feeds = {
             str(v.name): np.asarray(example) for v, example in zip(model.graph.inputs, examples, strict=True)
         }
-        for value, result in zip(outputs, Session(ir.to_proto(model)).run(feeds), strict=True):
+        for value, result in zip(outputs, Session(model).run(feeds), strict=True):
             if value.shape is None and isinstance(result, np.ndarray):
                 value.type, value.shape = (
                     ir.TensorType(ir.tensor(result).dtype),

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import functools
 import os
+import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 import onnx
+import onnx_ir as ir
 import onnxruntime
+
+from scatterfuncs.graph.files import loadable
 
 _FATAL_ONLY = 4  # errors arrive as exceptions, and warnings about folding are noise
 _BFLOAT16 = "tensor(bfloat16)"
@@ -30,7 +37,7 @@ class Session:
 
     def __init__(
         self,
-        model: onnx.ModelProto | str | os.PathLike[str],
+        model: ir.Model | onnx.ModelProto | str | os.PathLike[str],
         *,
         threads: int | None = None,
         optimize: bool = True,
@@ -47,19 +54,46 @@ class Session:
             options.register_custom_ops_library(library)
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
-        self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        with _source(model) as source:
+            self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        self._may_loop = isinstance(source, str) or b"Loop" in source
         ends = (*self._session.get_inputs(), *self._session.get_outputs())
         self._has_bfloat16 = any(end.type == _BFLOAT16 for end in ends)
 
     def run(self, feeds: Mapping[str, npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
-        """The outputs, in the model's order."""
+        """The outputs, in the model's order. Ctrl-C ends a run that loops."""
+        if not self._may_loop or threading.current_thread() is not threading.main_thread():
+            return self._run(feeds, None)
+        # Python handles a signal only on the main thread, and only while that is not inside onnxruntime.
+        options = onnxruntime.RunOptions()
+        try:
+            return _runner(os.getpid()).submit(self._run, feeds, options).result()
+        finally:
+            options.terminate = True
+
+    def _run(self, feeds: Mapping[str, npt.NDArray[Any]], options: Any) -> list[npt.NDArray[Any]]:
         if not self._has_bfloat16:
-            return list(self._session.run(None, feeds))
+            return list(self._session.run(None, feeds, options))
         # onnxruntime's NumPy bridge does not know bfloat16. The values borrow these arrays' memory.
         arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
         values = {name: _to_value(array) for name, array in arrays.items()}
-        return [_to_array(value) for value in self._session.run_with_ort_values(None, values)]
+        return [_to_array(value) for value in self._session.run_with_ort_values(None, values, options)]
+
+
+def _source(
+    model: ir.Model | onnx.ModelProto | str | os.PathLike[str],
+) -> contextlib.AbstractContextManager[bytes | str]:
+    if isinstance(model, ir.Model):
+        return loadable(model)
+    return contextlib.nullcontext(
+        model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
+    )
+
+
+@functools.cache
+def _runner(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a thread does not survive a fork."""
+    return ThreadPoolExecutor(1, "scatterfuncs")
 
 
 def _to_value(array: npt.NDArray[Any]) -> Any:

@@ -99,13 +99,17 @@ def read_model(model: object, *, read_only: bool = False) -> ir.Model:
 
 
 def save_model(
-    model: ir.Model, path: str | os.PathLike[str], *, check: Callable[[Path], None] | None = None
+    model: ir.Model,
+    path: str | os.PathLike[str],
+    *,
+    external_data: bool = False,
+    check: Callable[[Path], None] | None = None,
 ) -> None:
     """Write a model, whole or not at all, in the format that the extension names.
 
-    A model that has external or lazy tensors, or is too large for one file, gets a data file: `NAME.data`, or
-    `NAME.1.data` and so on, since no existing data file is overwritten or removed. A model that replaces the
-    file it came from goes on using that file's data. A link at `path` is replaced, not followed.
+    With `external_data`, or if the model has external or lazy tensors or is too large for one file, its weights go
+    to a data file: `NAME.data`, or `NAME.1.data` and so on, since no existing data file is overwritten or removed.
+    A model that replaces the file it came from goes on using that file's data. A link at `path` is replaced.
 
     `check` is given the finished file under a temporary name. If it raises, nothing is written.
     """
@@ -121,7 +125,7 @@ def save_model(
             contextlib.ExitStack() as undo,
         ):
             staged = Path(folder, path.name)
-            data = _stage(model, path, staged)
+            data = _stage(model, path, staged, external_data)
             if data is not None and not data.exists():
                 data.touch(exist_ok=False)
                 undo.callback(data.unlink)
@@ -257,13 +261,13 @@ def _write_data(model: ir.Model, path: Path) -> dict[int, int]:
     return offsets
 
 
-def _stage(model: ir.Model, path: Path, staged: Path) -> Path | None:
+def _stage(model: ir.Model, path: Path, staged: Path, external_data: bool) -> Path | None:
     """Write the model to `staged`, and any data file beside it. Returns where that data file belongs."""
     sources = _data_files(model)
     held = [tensor for tensor in tensors_of(model) if not isinstance(tensor, ir.ExternalTensor)]
     fits = sum(map(stored_bytes, held)) <= _EMBEDDED_BYTES and ir.LazyTensor not in map(type, held)
     same_folder = all(path.parent.samefile(tensor.base_dir or ".") for tensor in external_tensors(model))
-    if fits and same_folder and (not sources or sources <= _data_files_at(path)):
+    if fits and same_folder and not external_data and (not sources or sources <= _data_files_at(path)):
         _write_proto(to_proto(model, _as_it_is), staged)
         return None
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from pathlib import Path
+from typing import Any
 
 import onnx
-import onnx_ir as ir
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InferenceSession, InvalidGraph
 
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.files import read_model
+from scatterfuncs.graph.files import loadable, read_model
+from scatterfuncs.graph.parsing import format_of
 from scatterfuncs.kernels.library import library_path
 from scatterfuncs.lowering.targets import KERNELS
 from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.raising import raise_row_scatters
+
+_FATAL_ONLY = 4
 
 
 def session(
@@ -28,7 +34,7 @@ def session(
 
     Args:
         model: A model or the path of one.
-        options: The library is registered with them.
+        options: Not modified. If you register custom operators of your own with them, register `library_path()` too.
 
     Raises:
         FileNotFoundError: if the package was installed without a C++ compiler.
@@ -37,16 +43,44 @@ def session(
         options = onnxruntime.SessionOptions()
     elif not isinstance(options, onnxruntime.SessionOptions):
         raise TypeError(f"options must be onnxruntime.SessionOptions or None; got {type(options).__name__}")
-    library, read = library_path(), read_model(model)
+    library, read = library_path(), read_model(model, read_only=True)
     raise_row_scatters(read)
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
+    source: contextlib.AbstractContextManager[bytes | str]
     if any(function.domain == marks.DOMAIN for function in read.functions.values()):
         restore_definitions(read, KERNELS)
-        source = ir.to_proto(
-            lower(read, target=KERNELS, opset=standard_opset(read.graph, read))
-        ).SerializeToString()
-        if not isinstance(model, onnx.ModelProto):
-            folder = os.path.dirname(os.path.abspath(model))
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-    options.register_custom_ops_library(library)
-    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        lower(read, target=KERNELS, opset=standard_opset(read.graph, read))
+        source = loadable(read)
+    elif isinstance(model, onnx.ModelProto) or format_of(Path(model)) != "protobuf":
+        source = loadable(read)
+    else:
+        source = contextlib.nullcontext(os.fspath(model))
+    with source as loaded:
+        return onnxruntime.InferenceSession(
+            loaded, _with_kernels(options, library), providers=["CPUExecutionProvider"]
+        )
+
+
+def _with_kernels(options: onnxruntime.SessionOptions, library: str) -> onnxruntime.SessionOptions:
+    """`options` if they have the kernels, and otherwise a copy that does.
+
+    Only a session can copy options. It copies everything but the libraries of custom operators.
+    """
+    profiles, severity = options.enable_profiling, options.log_severity_level
+    options.enable_profiling, options.log_severity_level = False, _FATAL_ONLY  # or the trials leave traces
+    try:
+        with contextlib.suppress(Fail, InvalidGraph):
+            _unstarted_session(options, "scatterfuncs.sort_rows")
+            return options
+        copy = _unstarted_session(options, "Identity").session_options
+    finally:
+        options.enable_profiling, options.log_severity_level = profiles, severity
+    copy.enable_profiling, copy.log_severity_level = profiles, severity
+    copy.register_custom_ops_library(library)
+    return copy
+
+
+def _unstarted_session(options: onnxruntime.SessionOptions, operator: str) -> Any:
+    """A session of one node that is loaded but not initialised, so options that name a model's parts do not apply."""
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13, "scatterfuncs": 1]>
+        trial (int64[N] x) => (int64[M] y) {{ y = {operator}(x) }}""")
+    return InferenceSession(options, model.SerializeToString(), False, False)

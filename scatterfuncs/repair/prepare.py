@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import onnx
-import onnx_ir as ir
 
 from scatterfuncs.export import interface
 from scatterfuncs.export.api import finish
+from scatterfuncs.graph.files import read_model, to_proto
 from scatterfuncs.lowering.targets import check_target
 from scatterfuncs.repair.definitions import restore_definitions
 
@@ -25,7 +25,7 @@ def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto; got {type(model).__name__}")
     check_target(target)
-    copy = ir.from_proto(model)
+    copy = read_model(model)
     interface.require_typed_inputs(copy.graph)
     restore_definitions(copy, target)
-    return finish(copy, target=target, opset=copy.opset_imports.get("", 18), inline=inline)
+    return to_proto(finish(copy, target=target, opset=copy.opset_imports.get("", 18), inline=inline))

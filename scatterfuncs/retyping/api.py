@@ -13,7 +13,7 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedFunctionsPass
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.graph.files import external_tensors, read_model
+from scatterfuncs.graph.files import external_tensors, read_model, to_proto
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
@@ -44,19 +44,13 @@ def retype(
     """
     dtype = float_type(to)
     edited = read_model(model)
-    if isinstance(model, onnx.ModelProto):
-        if model.graph.sparse_initializer or model.training_info:
-            raise ValueError("model must have no sparse initializers or training information; got some")
-        if unread := external_tensors(edited):
-            raise ValueError(
-                f"model must hold its weights, or be a path; got external data for {unread[0].name!r}"
-            )
+    if isinstance(model, onnx.ModelProto) and (unread := external_tensors(edited)):
+        raise ValueError(
+            f"model must hold its weights, or be a path; got external data for {unread[0].name!r}"
+        )
     if lines := retype_model(edited, dtype, keep_io_types=keep_io_types).loss_lines():
         warnings.warn("\n".join(lines), stacklevel=2)
-    proto = ir.to_proto(edited)
-    if not isinstance(model, onnx.ModelProto):
-        onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(model)))
-    return proto
+    return to_proto(edited)
 
 
 def float_type(to: object) -> DataType:

@@ -191,6 +191,36 @@ def check_refusal(library, rng):
         raise AssertionError(f"fault {fault} was accepted")
 
 
+HUGE = [2**31 - 1, 2**31, 2**31 + 1, 2**32, 2**32 + 1, 2**62 - 1, 2**62, 2**62 + 1, 2**63 - 2, 2**63 - 1]
+
+
+def check_huge_numbers(library, huge):
+    """Ids are dropped or refused, never wrapped. A size is refused, unless the result is empty."""
+    values, ids = np.arange(12, dtype=np.float32).reshape(3, 4), np.array([1, huge, -huge - 1])
+    segments = {"axis": 0, "reduce": "add", "empty": "zero"}
+    scatter = {"axis": 0, "reduce": "add", "include_self": 1}
+    expected = np.stack([0 * values[0], values[0]])
+    assert_same(call(library, "segment_rows", [values, ids, np.array([2])], **segments), expected)
+    assert_same(call(library, "scatter_rows", [0 * expected, ids, values], drop=1, **scatter), expected)
+    softmax = call(library, "softmax_rows", [values, ids, np.array([2])], axis=0, log=0)
+    assert_same(softmax, np.float32([[1] * 4, [0] * 4, [0] * 4]))
+    nothing = call(library, "softmax_rows", [values[:, :0], ids, np.array([huge])], axis=0, log=0)
+    assert nothing.shape == (3, 0)
+    # At this width a size near 2**31 is too large as well, and one of 2**62 wraps to 0.
+    wide = np.zeros((3, 2**18), np.float32)
+    refused = [
+        ("scatter_rows", [values, ids, values], {**scatter, "drop": 0}),
+        ("scatter_rows", [values, np.arange(3), values, ids], {**scatter, "drop": 0}),
+        *(("segment_rows", [wide, ids, np.array([size])], segments) for size in (huge, -huge - 1)),
+        ("segment_rows", [wide.T.copy(), ids, np.array([huge])], {**segments, "axis": 1}),
+        ("softmax_rows", [wide, ids - 1, np.array([huge])], {"axis": 0, "log": 0}),
+    ]
+    for op_type, inputs, attributes in refused:
+        with contextlib.suppress(Refused):
+            call(library, op_type, inputs, **attributes)
+            raise AssertionError(f"{op_type} accepted {huge}")
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(1)
     for dtype, reduction, _ in itertools.product(ELEMENT_TYPES, REDUCTIONS, range(2)):
@@ -199,4 +229,6 @@ if __name__ == "__main__":
         check_softmax(sys.argv[1], rng, dtype, log)
     for _ in range(100):
         check_refusal(sys.argv[1], rng)
+    for huge in HUGE:
+        check_huge_numbers(sys.argv[1], huge)
     print("no difference")

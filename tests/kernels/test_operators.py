@@ -29,6 +29,11 @@ def test_a_bad_index_or_shape_is_an_error(library):
         differential.check_refusal(library, rng)
 
 
+@pytest.mark.parametrize("huge", differential.HUGE)
+def test_no_size_or_id_overflows(library, huge):
+    differential.check_huge_numbers(library, huge)
+
+
 def test_an_error_says_what_was_wrong(library):
     data, options = np.zeros((3, 2)), {"axis": 0, "reduce": "add"}
     with pytest.raises(differential.Refused, match=r"index must be in \[-3, 3\); got 3"):

@@ -131,3 +131,58 @@ def test_without_the_library_the_error_says_what_is_missing(monkeypatch):
     monkeypatch.setattr(Path, "is_file", lambda path: False)
     with pytest.raises(FileNotFoundError, match=r"need a C\+\+17 compiler"):
         sf.kernels.session(onnx.ModelProto())
+
+
+def weighted(folder, weight, scatter):
+    """A model in `folder` whose result is `x + weight`, with that weight in m.onnx.data."""
+    last = 'ScatterND<reduction = "add">(x, i, w)' if scatter else "Add(x, w)"
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
+        g (float[2, 512] x, int64[2, 1] i) => (float[2, 512] y) {{ y = {last} }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((2, 512), weight, np.float32), "w"))
+    folder.mkdir()
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="m.onnx.data")
+    return folder / "m.onnx"
+
+
+def weight_of(session):
+    return session.run(None, {"x": np.zeros((2, 512), np.float32), "i": np.array([[0], [1]])})[0].mean()
+
+
+def test_options_are_not_changed_and_never_lead_to_another_models_weights(library, tmp_path):
+    a, b = weighted(tmp_path / "a", 1, scatter=True), weighted(tmp_path / "b", 2, scatter=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    first = sf.kernels.session(a, options)
+    assert [weight_of(first), weight_of(sf.kernels.session(b, options))] == [1, 2]
+    used = first.get_session_options()
+    assert (used.intra_op_num_threads, used.get_session_config_entry("session.intra_op.allow_spinning")) == (
+        3,
+        "0",
+    )
+    assert [weight_of(onnxruntime.InferenceSession(b, each)) for each in (options, used)] == [2, 2]
+    assert sorted(path.name for path in a.parent.iterdir()) == ["m.onnx", "m.onnx.data"]
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 3
+    onnxruntime.InferenceSession(sf.to_model(layers).SerializeToString(), options)
+    assert "segment_rows" not in loaded_operators(tmp_path)
+
+
+def test_the_options_of_a_session_give_the_kernels_again(library, tmp_path):
+    model = sf.to_model(layers)
+    first = sf.kernels.session(model, saving_options(tmp_path))
+    (tmp_path / "loaded.onnx").unlink()
+    sf.kernels.session(model, first.get_session_options())
+    assert "segment_rows" in loaded_operators(tmp_path)
+
+
+@pytest.mark.parametrize("scatter", [False, True])
+def test_a_text_model(library, tmp_path, scatter):
+    binary = weighted(tmp_path / "a", 3, scatter)
+    onnx.save(onnx.load(binary, load_external_data=False), binary.with_suffix(".textproto"))
+    assert weight_of(sf.kernels.session(binary.with_suffix(".textproto"))) == 3
+
+
+def test_a_softmax_over_too_many_segments_is_an_error(library):
+    model = sf.to_model(sf.segment_softmax.function(size=False), FLOAT[3, 4], INT64[3])
+    with pytest.raises(Exception, match=r"at most 2\*\*48 elements"):
+        sf.kernels.session(model).run(None, {"values": X[:3, :4].copy(), "index": np.array([0, 0, 2**62])})

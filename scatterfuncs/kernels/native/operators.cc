@@ -1,6 +1,5 @@
 // The primitives of scatterfuncs as onnxruntime operators: their inputs, attributes and checks.
 // functions/primitives.py says what each computes, and lowering/calls.py how it is called.
-#include <numeric>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -13,7 +12,6 @@ namespace {
 
 // A model numbers the copies of a primitive. Any beyond these run their standard bodies.
 constexpr int kCopies = 32;
-constexpr char kRegistered[] = "scatterfuncs.kernels";
 
 enum Primitive { kScatter, kSegment, kSoftmax, kSort };
 enum Input { kIndex = 1, kSource = 3, kWeights = 4, kOrder = 5, kInputs };
@@ -53,9 +51,22 @@ std::string text(const Shape& shape) {
   throw std::invalid_argument(requirement + "; got " + got);
 }
 
+// No array, with up to 16 bytes for each element, may be larger. Then no size or offset can overflow.
+constexpr int64_t kMostElements = int64_t{1} << 48;
+
 int64_t product(Shape::const_iterator begin, Shape::const_iterator end) {
-  return std::accumulate(begin, end, int64_t{1}, Multiply::apply<int64_t>);
+  if (std::find(begin, end, 0) != end) return 0;
+  int64_t count = 1;
+  for (auto size = begin; size != end; ++size) {
+    if (__builtin_mul_overflow(count, *size, &count) || count > kMostElements)
+      refuse("a tensor must have at most 2**48 elements", "the shape " + text(Shape(begin, end)));
+  }
+  return count;
 }
+
+int64_t product(const Shape& shape) { return product(shape.begin(), shape.end()); }
+
+void check_size(const Shape& shape) { product(shape); }
 
 struct Tensor {
   bool given = false;
@@ -80,7 +91,7 @@ struct Tensor {
     check(api->GetTensorMutableData(value, &data));
   }
 
-  int64_t size() const { return product(shape.begin(), shape.end()); }
+  int64_t size() const { return product(shape); }
   const int64_t* integers() const { return static_cast<const int64_t*>(data); }
 };
 
@@ -187,15 +198,22 @@ class Kernel {
     result_shape[axis] = primitive_ == kSoftmax ? index.size() : rows;
     check_updates(table, source, weights, rows_shape, first.type, axis);
 
-    const Layout layout{product(rows_shape.begin(), rows_shape.begin() + axis),
-                        rows,
-                        index.size(),
-                        product(rows_shape.begin() + axis + 1, rows_shape.end()),
-                        index.integers(),
-                        !drops_};
+    Shape totals_shape = first.shape;  // a softmax holds these too, though it does not return them
+    totals_shape[axis] = rows;
+    const bool is_empty = !product(result_shape);
+    if (!is_empty) {
+      check_size(totals_shape);
+      check_size(rows_shape);
+    }
     void* result = allocate_output(context, result_shape);
     bool suspect = true;
-    if (layout.lanes && layout.width) {
+    if (!is_empty) {
+      const Layout layout{product(rows_shape.begin(), rows_shape.begin() + axis),
+                          rows,
+                          index.size(),
+                          product(rows_shape.begin() + axis + 1, rows_shape.end()),
+                          index.integers(),
+                          !drops_};
       with_type(first.type, [&](auto* type) {
         using T = std::remove_pointer_t<decltype(type)>;
         const Updates<T> updates{static_cast<const T*>(table.data), table.shape[0], source.integers(),
@@ -326,11 +344,6 @@ extern "C" __attribute__((visibility("default"))) ort::Status* RegisterCustomOps
   }
   return status_of([&] {
     static ort::Domain* const domain = (api.emplace(table), make_domain());
-    // onnxruntime refuses a domain that is added twice, so the options keep a note of the first time.
-    int registered;
-    check(api->HasSessionConfigEntry(options, kRegistered, &registered));
-    if (registered) return;
     check(api->AddCustomOpDomain(options, domain));
-    check(api->AddSessionConfigEntry(options, kRegistered, "1"));
   });
 }

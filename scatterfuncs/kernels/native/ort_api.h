@@ -57,8 +57,6 @@ struct CustomOp;
   X(91, Status*, KernelContext_GetOutput,                                                         \
     (Context*, size_t position, const int64_t* sizes, size_t rank, Value**))                      \
   X(99, void, ReleaseTensorTypeAndShapeInfo, (ShapeInfo*))                                        \
-  X(130, Status*, AddSessionConfigEntry, (SessionOptions*, const char* key, const char* value))   \
-  X(237, Status*, HasSessionConfigEntry, (const SessionOptions*, const char* key, int* has))      \
   X(274, Status*, KernelContext_ParallelFor,                                                      \
     (const Context*, void (*)(void*, size_t), size_t count, size_t batches, void*))
 
