@@ -44,8 +44,8 @@ add_scalar(x, *, value)
 argsort(values, *, axis=-1)
 assert_equivalent(a, b, *, require='agrees', **options)
 bincount(input, weights=None, *, minlength=0)
-compare(a, b, *, inputs=None, match='auto', ranges=None, sizes=None, rtol=None, atol=None, signed_zeros=False,
-    seed=0, trials=None, timeout=None, progress=None)
+compare(a, b, *, inputs=None, backend=None, match='auto', ranges=None, sizes=None, rtol=None, atol=None,
+    min_cosine=None, signed_zeros=False, seed=0, trials=None, timeout=None, progress=None)
 diagonal_scatter(input, src, *, offset=0, dim1=0, dim2=1)
 div_scalar(x, *, value)
 dynamic_update_slice(operand, update, starts)
@@ -72,7 +72,7 @@ ones_like(x)
 passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLikeResult, InsertedCast,
     fold_cast_like, insert_cast_like
 prepare(model, *, target='onnxruntime', inline=False)
-retype(model, to, *, keep_io_types=False)
+retype(model, to, *, keep_io_types=False, keep=(), inputs=None)
 rewrite(model, *, target='onnxruntime', inline=None, ignore=(), assume_unique=())
 save(function, path, *inputs, **options)
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,

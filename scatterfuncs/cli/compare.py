@@ -30,6 +30,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "rtol": {"type": float, "help": "Relative tolerance. By default it follows the element type."},
     "atol": {"type": float, "help": "Absolute tolerance. By default it follows the element type."},
+    "min_cosine": {"type": float, "help": "The least cosine similarity of each float output."},
+    "backend": {
+        "multiple": True,
+        "metavar": "NAME",
+        "help": "Where to run: onnxruntime, onnxruntime-optimized, reference, openvino or an onnxruntime"
+        " provider. Give it twice for one on each side.",
+    },
     "seed": {"type": int, "default": 0, "help": "Decides the generated inputs."},
     "trials": {"type": int, "help": "About how many sets of inputs to generate."},
 }
@@ -43,7 +50,7 @@ def comparison_options(run: Callable[..., None]) -> Callable[..., None]:
         run(comparison={name: arguments.pop(name) for name in _OPTIONS}, **arguments)
 
     for name, settings in reversed(_OPTIONS.items()):
-        click.option(f"--{name}", **settings)(callback)
+        click.option(f"--{name.replace('_', '-')}", **settings)(callback)
     return callback
 
 
@@ -56,6 +63,8 @@ def run_comparison(a: Any, b: Any, comparison: dict[str, Any]) -> Report:
             raise ValueError(f"--size must be a dimension's name and a size, as in N=100; got {text!r}")
         sizes.setdefault(name.strip(), []).append(int(size))
     ranges = dict(map(_range, options.pop("range")))
+    backends = options["backend"]
+    options["backend"] = backends[0] if len(backends) == 1 else backends or None
     with progress("Comparing") as update:
         from scatterfuncs import equivalence
 
@@ -75,7 +84,7 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
 
 @click.command()
 @click.argument("a")
-@click.argument("b")
+@click.argument("b", required=False)
 @click.option(
     "--require",
     type=click.Choice(["identical", "equivalent", "agrees"]),
@@ -94,7 +103,7 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
 @reported
 def compare(
     a: str,
-    b: str,
+    b: str | None,
     require: str,
     counterexample: Path | None,
     html: Path | None,
@@ -103,9 +112,14 @@ def compare(
 ) -> Outcome:
     """Say whether two models compute the same, and where they first differ.
 
-    A and B are model files, or script functions as FILE.py:FUNCTION. Exits with 1 if the verdict is
-    "different" or weaker than required, and with 2 if it is "unknown".
+    A and B are model files, or script functions as FILE.py:FUNCTION. Leave B out to compare A with itself on two
+    back ends. Exits with 1 if the verdict is "different" or weaker than required, and with 2 if it is "unknown".
     """
+    if b is None and (count := len(comparison["backend"])) != 2:
+        raise ValueError(
+            f"give two models, or one model and --backend twice; got one model and {count} back ends"
+        )
+    b = a if b is None else b
     sources = [script_path(side) or Path(side) for side in (a, b)]
     sources += filter(None, [comparison["inputs"]])
     for destination in filter(None, (counterexample, html)):

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import TopologicalSortPass
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.equivalence.model.attributes import Attribute
@@ -24,6 +23,7 @@ from scatterfuncs.equivalence.proof.folded_form import FoldedForm, can_fold
 from scatterfuncs.equivalence.proof.normal_form import NormalForm, is_random
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.errors import LiteralError
+from scatterfuncs.graph.protos import from_proto, to_proto
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 
 
@@ -94,6 +94,12 @@ class Side:
         return sum(self.terms.tensors[term].size for term in self.form.names if term in self.terms.tensors)
 
     @functools.cached_property
+    def element_types(self) -> set[int]:
+        """The types of its inputs and of what it computes."""
+        computed = (name for node in self.graph.walk() if node.inputs for name in node.outputs)
+        return set(map(self.form.type_of, (*self.graph.inputs, *computed)))
+
+    @functools.cached_property
     def ambiguities(self) -> list[str]:
         """Where onnxruntime may read it otherwise than ONNX defines."""
         stale = stale_shapes(self.graph, lambda: self.facts) if self.has_hints else ()
@@ -146,8 +152,7 @@ class Side:
         """A function is fitted to onnxruntime's kernels, as its export would be. A typed model is not."""
         if not (self.source.entry or self.source.generic):
             return self
-        model = ir.serde.deserialize_model(self.source.model)
-        TopologicalSortPass()(model)
+        model = from_proto(self.source.model)
         try:
             modified = LegalizeTypesPass()(model).modified
         except LiteralError:
@@ -157,7 +162,7 @@ class Side:
         if not modified:
             return self
         return self._with(
-            dataclasses.replace(self.source, model=ir.serde.serialize_model(model)), self.bindings
+            dataclasses.replace(self.source, model=to_proto(model, lambda tensor: tensor)), self.bindings
         )
 
     def _with(self, source: Source, bindings: Mapping[str, Attribute]) -> Side:

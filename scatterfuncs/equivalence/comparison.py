@@ -21,12 +21,11 @@ from scatterfuncs.equivalence.model.matching import match_interfaces
 from scatterfuncs.equivalence.model.signatures import input_mismatch, output_mismatch, signature_key
 from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
-from scatterfuncs.equivalence.proof.ambiguities import skipped_roundings
 from scatterfuncs.equivalence.proof.isomorphism import identical
-from scatterfuncs.equivalence.proof.normal_form import NormalForm
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.equivalence.report.report import Report, rank
-from scatterfuncs.equivalence.run.correspondence import differ_in_precision
+from scatterfuncs.equivalence.run.backends import read_backends
+from scatterfuncs.equivalence.run.correspondence import is_quantised
 from scatterfuncs.equivalence.run.execution import execute
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
@@ -38,11 +37,13 @@ def compare(
     b: Comparable,
     *,
     inputs: Any = None,
+    backend: Any = None,
     match: str = "auto",
     ranges: Mapping[str, tuple[float, float]] | None = None,
     sizes: Mapping[str, int | Sequence[int]] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    min_cosine: float | None = None,
     signed_zeros: bool = False,
     seed: int = 0,
     trials: int | None = None,
@@ -51,20 +52,25 @@ def compare(
 ) -> Report:
     """Decide whether two graphs compute the same, and if not, say where they first differ.
 
-    If the structure proves the two alike, they are run only on `inputs`, or where a runtime may read them
-    otherwise than ONNX defines. A difference in such a run outranks the proof.
+    If the structure proves the two alike, they are run only if `inputs` or `backend` is given, or if a runtime
+    may read them otherwise than ONNX defines. A difference in such a run outranks the proof.
 
     Args:
         a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an
             onnx-ir object. Neither is modified.
         inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the
             path of a saved counterexample, or a list of such sets.
+        backend: Where to run both sides, or a pair with one for each: "onnxruntime", "onnxruntime-optimized",
+            "reference", "openvino", an onnxruntime provider's name, or a function from a model's path to a
+            function from a dict of inputs to a list of outputs. By default they run on onnxruntime, with each
+            float16 and bfloat16 result rounded.
         match: How inputs and outputs are paired: by "name", by "position", or with "auto" by name where both
             sides have the same names.
         ranges: The lowest and highest value to generate for an input, by its name in `a`.
         sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`.
         rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the
             graphs accounts for. By default they follow the element type; 0 for both asks for equal values.
+        min_cosine: The least cosine similarity of each float output. Given alone, it replaces `rtol` and `atol`.
         signed_zeros: Whether 0.0 and -0.0 differ as results.
         seed: Decides the generated inputs.
         trials: About how many sets of values to generate. By default, fewer for costly models.
@@ -74,15 +80,21 @@ def compare(
     Raises:
         ValueError: if a graph is malformed, recursive or past a limit, or an option does not fit.
     """
-    tolerance = Tolerance(rtol, atol, signed_zeros)
+    tolerance = Tolerance(rtol, atol, signed_zeros, min_cosine)
     sizes, ranges = {} if sizes is None else sizes, {} if ranges is None else ranges
-    options = Options(tolerance, seed, trials, timeout, sizes, progress, match, ranges)
+    options = Options(
+        tolerance, seed, trials, timeout, sizes, progress, match, ranges, read_backends(backend)
+    )
     if progress:
         progress("comparing structure")
     with contextlib.ExitStack() as stack:
         first, second = read_source(a, "a", stack), read_source(b, "b", stack)
         lent = {"a": lend_opsets(first, second), "b": lend_opsets(second, first)}
         notes = [f"{side} {note}" for side, note in lent.items() if note]
+        for side, name in zip("ab", options.backends, strict=True):
+            notes += (
+                [f"{side} runs on {name if isinstance(name, str) else 'the given function'}"] if name else []
+            )
         terms = Terms()
         report = _compare(Side("a", first, terms), Side("b", second, terms), inputs, options, notes)
     labels = ("", "") if first.label == second.label else (first.label, second.label)
@@ -112,10 +124,6 @@ def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) 
         doubts = _ambiguities(a, b)
         return _checked(proof, (a, b), doubts, inputs, options, notes)
     if mismatch := matching.mismatch or input_mismatch(a.graph, b.graph):
-        if differ_in_precision(a, b):
-            notes.append(
-                "to measure the error of another precision, convert the model with keep_io_types=True"
-            )
         return Report("different", mismatch, first_difference=interface_difference(a.form, b.form, mismatch))
 
     typed = a.typed(b.input_types), b.typed(a.input_types)
@@ -126,10 +134,11 @@ def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) 
     if not (a.source.entry and b.source.entry):  # to a model, a function is what its defaults make it
         a, b = (side.bound(side.default_attributes) for side in (a, b))
     mismatch = output_mismatch(a.graph, b.graph)
+    provable = is_quantised(a) == is_quantised(b)
+    if not provable:  # the search for ambiguities is costly, and serves only to check a proof
+        a.ambiguities = b.ambiguities = []
     doubts = _ambiguities(a, b)
-    if not mismatch and _are_equivalent(a, b):
-        for side, other in ((a, b), (b, a)):
-            doubts += [f"{side.name} {doubt}" for doubt in skipped_roundings(*_proving_forms(side, other))]
+    if provable and not mismatch and _are_equivalent(a, b):
         proof = Report("equivalent", "the same graph, after rewrites that keep every value")
         return _checked(proof, (a, b), doubts, inputs, options, notes)
 
@@ -155,15 +164,17 @@ def _checked(
     proof: Report, sides: Sequence[Side], doubts: list[str], inputs: Any, options: Options, notes: list[str]
 ) -> Report:
     """The proof, unless a run on the caller's inputs, or one that `doubts` call for, shows a difference."""
-    if inputs is None and not doubts:
+    if inputs is None and not doubts and not any(options.backends):
         return proof
     notes += doubts
     report = _run(sides[0], sides[1], inputs, options, notes)
     if report.verdict == "different":
-        notes.append(
-            f"by ONNX's definitions the two are {proof.verdict}, but onnxruntime computes them differently"
-        )
+        notes.append(f"by ONNX's definitions the two are {proof.verdict}, but they are computed differently")
         return report
+    if report.verdict == "unknown" and any(options.backends):
+        return report
+    if options.backends[0] != options.backends[1]:
+        return dataclasses.replace(report, reason="no input tried tells the two back ends apart")
     if report.verdict == "unknown":
         notes.append(f"no run confirms the proof: {report.reason}")
     return dataclasses.replace(report, verdict=proof.verdict, reason=proof.reason)
@@ -187,12 +198,7 @@ def _are_equivalent(a: Side, b: Side) -> bool:
 
     if interface(a) != interface(b):
         return False
-    first, second = _proving_forms(a, b)
-    return first.outputs == second.outputs
-
-
-def _proving_forms(a: Side, b: Side) -> tuple[NormalForm, NormalForm]:
-    return (a.form, b.form) if a.form.outputs == b.form.outputs else (a.folded, b.folded)
+    return a.form.outputs == b.form.outputs or a.folded.outputs == b.folded.outputs
 
 
 def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
@@ -213,6 +219,14 @@ def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> R
             values = listed([f"{name}={attribute_text(value)}" for name, value in bindings.items()])
             notes.append(f"{side.name} was run only with {values}")
         sides.append(side.bound(bindings))
+    for side, backend in zip(sides, options.backends, strict=True):
+        if (
+            str(backend).startswith(("onnxruntime", "CPU", "openvino"))
+            and onnx.TensorProto.FLOAT16 in side.element_types
+        ):
+            notes.append(
+                f"{backend!s} computes most float16 nodes of {side.name} in float32, which hides overflow"
+            )
     axes = joint_axes(a.graph.required, a.input_types, b.input_types)
     symbols = list(dict.fromkeys(size for shape in axes for size in shape or () if isinstance(size, str)))
     if unknown := [symbol for symbol in options.sizes if symbol not in symbols]:

@@ -8,6 +8,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from scatterfuncs.equivalence.run.backends import Backend
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 
@@ -21,6 +22,7 @@ class Options:
     progress: Callable[[str], object] | None
     match: str
     ranges: Mapping[str, Any]
+    backends: tuple[Backend, Backend]
 
     def __post_init__(self) -> None:
         if self.match not in ("auto", "name", "position"):
@@ -33,6 +35,10 @@ class Options:
         for name, value in (("rtol", self.tolerance.rtol), ("atol", self.tolerance.atol)):
             if value is not None and not (_is_number(value) and value >= 0):
                 raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}")
+        if (cosine := self.tolerance.min_cosine) is not None and not (
+            _is_number(cosine) and -1 <= cosine <= 1
+        ):
+            raise ValueError(f"min_cosine must be a number from -1 to 1; got {cosine!r}")
         if self.timeout is not None and not (_is_number(self.timeout) and self.timeout > 0):
             raise ValueError(f"timeout must be a positive number of seconds; got {self.timeout!r}")
         if self.progress is not None and not callable(self.progress):

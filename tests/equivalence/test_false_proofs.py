@@ -71,9 +71,10 @@ def test_a_rounding_that_onnxruntime_skips(inputs):
     b = model(constant("k", np.float16(0.1).view(np.uint16), "float16") + "y = Equal(x, k)", signature)
     feeds = {"x": np.float16([0.1])}
     same = np.array_equal(run(a, feeds), run(b, feeds))  # so on processors with float16 kernels
-    report = compare(a, b, inputs=inputs)
-    assert report.verdict == ("equivalent" if same else "different")
-    assert "may skip that rounding" in report.notes[0]
+    assert compare(a, b, inputs=inputs).verdict == "equivalent"
+    assert compare(a, b, inputs=inputs, backend="onnxruntime").verdict == (
+        "equivalent" if same else "different"
+    )
 
 
 def shadowing(name):

@@ -11,6 +11,7 @@ from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.roles import Use
 from scatterfuncs.equivalence.model.signatures import is_open
 from scatterfuncs.equivalence.proof.terms import ELEMENT_TYPES
+from scatterfuncs.passes.type_groups import Partition
 
 _T = onnx.TensorProto
 _TRIED = (_T.FLOAT, _T.DOUBLE, _T.INT64, _T.FLOAT16, _T.INT32, _T.UINT8, _T.BOOL)
@@ -19,7 +20,7 @@ _ALL = frozenset(ELEMENT_TYPES.values())
 
 @functools.cache
 def _formals(schema: onnx.defs.OpSchema) -> list[tuple[str, frozenset[int]]]:
-    """For each input: its type variable, unless its types are its own affair, and what it accepts."""
+    """For each input: its type variable, or "" if it shares no type with others, and the types that it accepts."""
     return [
         (formal.type_str, frozenset(ELEMENT_TYPES[name] for name in formal.types if name in ELEMENT_TYPES))
         if formal.is_homogeneous
@@ -32,23 +33,17 @@ class _Groups:
     """Types that must be equal, with what the operators accept for each."""
 
     def __init__(self) -> None:
-        self._merged: dict[Hashable, Hashable] = {}
+        self._partition: Partition[Hashable] = Partition()
+        self.root = self._partition.find
         self.accepted: dict[Hashable, frozenset[int]] = {}
         self.fixed: dict[Hashable, int] = {}
-
-    def root(self, key: Hashable) -> Hashable:
-        while key in self._merged:
-            parent = self._merged[key]
-            self._merged[key] = self._merged.get(parent, parent)
-            key = parent
-        return key
 
     def join(self, keys: Sequence[Hashable], accepted: frozenset[int] = _ALL, fixed: int = 0) -> None:
         first, *others = dict.fromkeys(map(self.root, keys))
         for key in (first, *others):
             accepted &= self.accepted.get(key, _ALL)
             fixed = fixed or self.fixed.get(key, 0)
-        self._merged |= dict.fromkeys(others, first)
+        self._partition.join([first, *others])
         self.accepted[first], self.fixed[first] = accepted, fixed
 
 

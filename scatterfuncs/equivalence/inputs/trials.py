@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from scatterfuncs.equivalence.inputs.layouts import Layout
+from scatterfuncs.equivalence.inputs.layouts import MAX_ELEMENTS, Layout
 from scatterfuncs.equivalence.inputs.ranges import Ranges
 from scatterfuncs.equivalence.inputs.roles import INDICES, Use, Uses
 from scatterfuncs.equivalence.inputs.values import CONSTANTS, ORDINARY, POSITIVE, STYLES, Constants, Values
-from scatterfuncs.equivalence.model.signatures import element_type, inner_type, leaf_type
+from scatterfuncs.equivalence.model.graphs import Graph
+from scatterfuncs.equivalence.model.signatures import element_type, inner_type, kind_text, leaf_type
 
 _LARGEST_SIZE = 1100
+_LONG_AXIS = 128
 Shapes = Sequence[tuple[int, ...]]
 
 
@@ -25,6 +27,20 @@ class Trial:
     values: list[Any]
     layout: Layout
     style: str
+
+
+def cannot_generate(graph: Graph, elements: int) -> str | None:
+    """Why no inputs can be generated, if so. `elements` is the size of the smallest set."""
+    for name in filter(graph.declared.__contains__, graph.required):
+        if any(
+            word in (kind := kind_text(graph.declared[name]))
+            for word in ("map", "sparse", "opaque", "undefined")
+        ):
+            return f"values of the type {kind} cannot be generated for {name}; pass inputs"
+    if elements > MAX_ELEMENTS:
+        limit = f"{elements:,} elements, and the limit is {MAX_ELEMENTS:,}"
+        return f"the inputs are too large to generate: {limit}; pass inputs"
+    return None
 
 
 class Trials:
@@ -127,6 +143,8 @@ class Trials:
         bounds = np.maximum(np.where(bounds == unknown, guess, bounds), 1)
         wraps = signed and all(use.role != "length" for _, use in uses)
         array = np.asarray(rng.integers(-bounds if wraps and style == "negative" else 0, bounds, shape))
+        if array.size and bounds.max() >= _LONG_AXIS:  # a narrow type loses the last index first
+            array.flat[0] = np.ravel(bounds)[0] - 1
         if style == "signed zeros":
             return np.zeros(shape, np.int64)
         if style == "tiny":

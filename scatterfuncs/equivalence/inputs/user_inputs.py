@@ -42,6 +42,12 @@ def input_names(graph: Graph) -> list[str]:
     return [*graph.required, *(name for name in graph.inputs if name in graph.defaults)]
 
 
+def feeds_of(graph: Graph, values: Sequence[Any]) -> dict[str, Any]:
+    """`values` has one for each required input, then one or None for each input with a default."""
+    named = zip(input_names(graph), values, strict=False)
+    return {name: value for name, value in named if value is not None or name not in graph.defaults}
+
+
 def _read_set(given: Any, a: Graph, b: Graph) -> list[Any]:
     if isinstance(given, str | os.PathLike):
         given = Counterexample.load(given)

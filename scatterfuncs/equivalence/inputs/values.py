@@ -118,7 +118,8 @@ def _overflows(form: NormalForm, other: NormalForm) -> Iterator[int]:
     terms = form.terms
     for number in form.nodes:
         is_own_cast = terms[number].op == "Cast" and number not in other.names and terms[number].operands
-        is_whole = is_own_cast and terms.types[terms[number].operands[0]] in (_T.INT32, _T.INT64)
+        sources = (terms[number].operands[0], input_behind(terms, number)) if is_own_cast else ()
+        is_whole = any(terms.types[source] in (_T.INT32, _T.INT64) for source in sources)
         if is_whole and terms.types[number] in _FIRST_LOST:
             yield _FIRST_LOST[terms.types[number]]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import graphlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -53,6 +53,14 @@ class Node:
 
     def subgraphs(self) -> list[Graph]:
         return [graph for value in self.attributes.values() if value.holds_graphs for graph in value.items]
+
+    def with_subgraphs(self, edit: Callable[[Graph], Graph]) -> Node:
+        edited = {
+            name: Attribute(value.type, edit(value.value))
+            for name, value in self.attributes.items()
+            if isinstance(value.value, Graph)
+        }
+        return dataclasses.replace(self, attributes=self.attributes | edited) if edited else self
 
     def needs(self) -> list[str]:
         """The inputs, and the values that subgraphs capture."""
@@ -108,6 +116,11 @@ class Graph:
                 stack.append((node, True))
                 stack += [(self.producers[n], False) for n in reversed(node.needs()) if n in self.producers]
         return list(finished)
+
+    def needed_for(self, outputs: list[str]) -> Graph:
+        """The part of the graph that computes `outputs`, in its own order."""
+        needed = set(self.ordered(self.producing(outputs)))
+        return dataclasses.replace(self, outputs=outputs, nodes=[n for n in self.nodes if n in needed])
 
     def producing(self, names: Iterable[str]) -> list[Node]:
         return [self.producers[name] for name in names if name in self.producers]

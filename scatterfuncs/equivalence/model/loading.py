@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 import os
 import tempfile
 from pathlib import Path
@@ -15,8 +14,11 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import NameFixPass
 
-from scatterfuncs.graph.files import external_tensors, load_model
+from scatterfuncs.graph.files import load_model, save_model
 from scatterfuncs.graph.linking import IR_VERSION, link_open, original
+from scatterfuncs.graph.parsing import format_of, read_proto
+from scatterfuncs.graph.protos import from_proto, to_proto
+from scatterfuncs.graph.tensors import external_tensors, stored_bytes, tensors_of
 
 Comparable: TypeAlias = (
     "onnxscript.OnnxFunction[..., Any] | onnx.ModelProto | onnx.FunctionProto | onnx.GraphProto"
@@ -25,6 +27,8 @@ Comparable: TypeAlias = (
 
 DEFAULT_OPSET = 18
 _EMBEDDED_BYTES = 2**30
+_DIRECT_BYTES = 2**28
+"""A file up to this size is used as it is parsed, and the back end reads the file itself."""
 _COPIED_BYTES = 2**24
 """More weights than this are written to a file once, which costs less than copying them from proto to proto."""
 
@@ -35,6 +39,8 @@ class Source:
     label: str
     folder: str = ""
     """Where its external data lies."""
+    path: str = ""
+    """The binary file that it was read from, if any."""
     entry: onnx.FunctionProto | None = None
     """The function whose body the main graph is."""
     partial: bool = False
@@ -48,7 +54,7 @@ class Source:
 def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> Source:
     """`given` is left as it is. Temporary files last as long as `stack`."""
     if isinstance(given, str | os.PathLike):
-        return _from_model(load_model(given), os.fspath(given), stack)
+        return _from_file(Path(given), os.fspath(given), stack)
     if isinstance(given, onnxscript.OnnxFunction):
         given = original(given)
         model = link_open(given)
@@ -71,7 +77,7 @@ def read_source(given: Comparable, side: str, stack: contextlib.ExitStack) -> So
         if not given.HasField("graph"):
             raise ValueError(f"{side} must be a model with a graph; got one without")
         if sum(ir.serde.deserialize_tensor(t).nbytes for t in _numeric(given.graph)) > _EMBEDDED_BYTES:
-            return _from_model(ir.serde.deserialize_model(given), given.graph.name, stack)
+            return _from_model(from_proto(given), given.graph.name, stack)
         return Source(given, given.graph.name, os.getcwd())
     hint = "; a variant's .function() gives its script function" if hasattr(given, "function") else ""
     raise TypeError(
@@ -124,20 +130,22 @@ def _from_function(function: onnx.FunctionProto) -> Source:
     return Source(model, function.name, entry=function, partial=True)
 
 
+def _from_file(path: Path, label: str, stack: contextlib.ExitStack) -> Source:
+    proto = read_proto(path) if path.is_file() and path.stat().st_size <= _DIRECT_BYTES else None
+    if proto and not any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer)):
+        source = Source(proto, label, str(path.absolute().parent))
+    else:
+        source = _from_model(load_model(path, read_only=True), label, stack)
+    return dataclasses.replace(source, path=str(path.absolute()) if format_of(path) == "protobuf" else "")
+
+
 def _from_model(model: ir.Model, label: str, stack: contextlib.ExitStack) -> Source:
-    folders = {os.path.abspath(tensor.base_dir) for tensor in external_tensors(model)}
-    stored = (value.const_value for value in model.graph.initializers.values())
-    embedded = sum(
-        t.nbytes for t in stored if t is not None and not isinstance(t, ir.ExternalTensor | ir.StringTensor)
-    )
-    relative = not any(os.path.isabs(tensor.location) for tensor in external_tensors(model))
-    if (
-        len(folders) <= 1
-        and relative
-        and embedded <= min(_EMBEDDED_BYTES, math.inf if folders else _COPIED_BYTES)
-    ):
-        return Source(ir.serde.serialize_model(model), label, "".join(folders))
+    external = external_tensors(model)
+    folders = {os.path.abspath(tensor.base_dir) for tensor in external}
+    embedded = sum(stored_bytes(t) for t in tensors_of(model) if not isinstance(t, ir.ExternalTensor))
+    relative = not any(os.path.isabs(tensor.location) for tensor in external)
+    if len(folders) <= 1 and relative and embedded <= (_EMBEDDED_BYTES if folders else _COPIED_BYTES):
+        return Source(to_proto(model, lambda tensor: tensor), label, "".join(folders))
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scatterfuncs-"))
-    path = Path(folder, "model.onnx")
-    ir.save(model, path, external_data="model.data", size_threshold_bytes=1024)
-    return Source(onnx.load(path, load_external_data=False), label, folder)
+    save_model(model, path := Path(folder, "model.onnx"), external_data=True)
+    return Source(read_proto(path), label, folder)

@@ -9,6 +9,8 @@ import onnx
 from scatterfuncs.equivalence.model.graphs import Graph
 
 Dimension = int | str | None
+_HALVES = {"float16", "bfloat16"}
+_FLOATS = _HALVES | {"float32", "float64"}
 
 
 def element_type(declared: onnx.TypeProto | None) -> int:
@@ -90,12 +92,14 @@ def signature_key(graph: Graph, names: Iterable[str]) -> Hashable:
     return tuple(key(graph.declared.get(name)) for name in names)
 
 
-def clash(a: onnx.TypeProto | None, b: onnx.TypeProto | None) -> bool:
-    """Whether no value can have both types."""
+def clash(a: onnx.TypeProto | None, b: onnx.TypeProto | None, role: str = "") -> bool:
+    """Whether no value can have both types. An output may differ in its float type, and an input may be a half."""
     if a is None or b is None:
         return False
-    if not is_open(a) and not is_open(b) and kind_text(a) != kind_text(b):
-        return True
+    if not is_open(a) and not is_open(b) and len(kinds := {kind_text(a), kind_text(b)}) > 1:
+        convertible = kinds <= _FLOATS and (role == "output" or (role == "input" and kinds & _HALVES))
+        if not convertible:
+            return True
     first, second = dimensions(a), dimensions(b)
     if first is None or second is None:
         return False
@@ -117,7 +121,7 @@ def _mismatch(role: str, a: Graph, first: list[str], b: Graph, second: list[str]
     if len(first) != len(second):
         return f"the number of {role}s is {len(first)} in a and {len(second)} in b"
     for position, (x, y) in enumerate(zip(first, second, strict=True)):
-        if clash(a.declared.get(x), b.declared.get(y)):
+        if clash(a.declared.get(x), b.declared.get(y), role):
             return (
                 f"{role} {position} is {x}: {type_text(a.declared[x])} in a"
                 f" and {y}: {type_text(b.declared[y])} in b"

@@ -72,6 +72,8 @@ class Alignment:
             similar = [(p, q) for p, q in unequal if self._terms[p].op == self._terms[q].op != INPUT]
             if first.op == second.op:
                 return similar
+            # Operands of different operators play different parts, so their constants are not paired.
+            similar = [(p, q) for p, q in similar if p not in self._terms.tensors]
             return self._rejoined(pair) or similar or [child for child in unequal if self._are_linked(*child)]
         rewired = [(p, q) for p, q in unequal if self._is_rewired(p, q) and first.op != BODY]
         if rewired:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.equivalence.model.graphs import INITIALIZER, Graph, Program
 from scatterfuncs.equivalence.model.signatures import dimensions, type_text
-from scatterfuncs.equivalence.proof.normal_form import NormalForm
 
 _RUNTIME_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.")
 
@@ -64,10 +63,3 @@ def stale_shapes(graph: Graph, infer: Callable[[], Mapping[str, Fact]]) -> Itera
                 " and an optimiser may rely on that"
             )
             return
-
-
-def skipped_roundings(form: NormalForm, other: NormalForm) -> Iterator[str]:
-    """onnxruntime computes most float16 operators in float32, and then drops a Cast to float16 before them."""
-    for term in form.rounded.keys() - other.rounded.keys():
-        yield f"rounds a constant to float16 for {form.rounded[term]}, and onnxruntime may skip that rounding"
-        return

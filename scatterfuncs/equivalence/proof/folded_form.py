@@ -46,13 +46,13 @@ class FoldedForm(NormalForm):
         if graph is self.graph and (shape := self._fact(name).shape) is not None:
             for axis, size in enumerate(shape):
                 self._axes.setdefault(size, (number, axis))
-            self._shapes[number] = self._spelled(shape)
+            self._shapes[number] = self._canonical(shape)
 
     def _fact(self, name: str) -> Fact:
         return self._facts.get(name) or Fact()
 
-    def _spelled(self, sizes: Iterable[Size]) -> Hashable:
-        """In words that mean the same on both sides; None if there are none."""
+    def _canonical(self, sizes: Iterable[Size]) -> Hashable:
+        """The sizes in a canonical form that both sides share, or None if there is none."""
         spelled = tuple(size if isinstance(size, int) else self._axes.get(size) for size in sizes)
         return None if None in spelled else spelled
 
@@ -77,7 +77,7 @@ class FoldedForm(NormalForm):
             return None
         if result.array is not None:
             return self.terms.constant(Tensor.of(result.array))
-        if result.sizes is None or (sizes := self._spelled(result.sizes)) is None:
+        if result.sizes is None or (sizes := self._canonical(result.sizes)) is None:
             return None
         return self.terms.add(Term(_SIZES, detail=(result.contents.shape, sizes)), onnx.TensorProto.INT64)
 
@@ -98,7 +98,7 @@ class FoldedForm(NormalForm):
                 for axis, size in enumerate(target)
             ):
                 return None
-        if (shape := self._spelled(result.shape)) is None:
+        if (shape := self._canonical(result.shape)) is None:
             return None
         root = self.values[node.inputs[0]]
         root = self.terms[root].operands[0] if self.terms[root].op == _VIEW else root

@@ -65,8 +65,6 @@ class NormalForm:
         self.names: dict[int, str] = {}
         self.misdeclared = False
         self.commuted: set[int] = set()
-        self.rounded: dict[tuple[int, int], str] = {}
-        """The casts to float16 that change a constant, by their operand and result, each with its name."""
         self._declared: dict[str, int] = {}
         self._draws: Counter[Term] = Counter()
         types = [element_type(graph.declared.get(name)) for name in graph.inputs]
@@ -177,13 +175,7 @@ class NormalForm:
         if terms.types[source] == to:
             return source
         if source in terms.tensors and (folded := fold_cast(terms.tensors[source], to)):
-            number = terms.constant(folded)
-            if (
-                to == onnx.TensorProto.FLOAT16
-                and (terms.tensors[source].array() != folded.array().astype(float)).any()
-            ):
-                self.rounded[source, number] = node.outputs[0]
-            return number
+            return terms.constant(folded)
         cast = find_schema("Cast", node.opset)
         assert cast
         keys = {name: value.key for name, value in (schema_defaults(cast) | attributes).items()}

@@ -60,6 +60,8 @@ def _sections(report: Report) -> Iterator[str]:
     if report.profile:
         yield "<h2>Relative error along the model</h2>"
         yield error_plot(report.profile, report.error_jump.a.value if report.error_jump else None)
+    if ranked := report._ranking_lines():
+        yield f"<h2>Layers by the relative error that they add</h2>{_block(ranked)}"
     located = report._locations()
     if first := report.first_difference:
         drawn = any((each.a, each.b) == (first.a, first.b) for each in located.values())

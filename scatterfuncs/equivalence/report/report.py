@@ -21,6 +21,7 @@ VERDICTS: tuple[Verdict, ...] = ("identical", "equivalent", "agrees", "unknown",
 _JSON_ELEMENTS = 4096
 _WIDTH = 100
 _MOST_OUTPUTS = 6
+_MOST_RANKED = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +113,8 @@ class InnerError:
     scope: str
     error: float
     """The norm of the difference over the larger norm; in a loop, the largest of any iteration."""
+    added: float
+    """The error that its node adds when its operands have none."""
 
 
 @dataclasses.dataclass
@@ -172,7 +175,16 @@ class Report:
     profile: tuple[InnerError, ...] = ()
     """The error along the model's depth, on the counterexample or the inputs with the largest error."""
     error_jump: Difference | None = None
-    """The pair of nodes at which that error grows by the largest factor."""
+    """The pair of nodes that adds the most error."""
+
+    @property
+    def ranking(self) -> list[InnerError]:
+        """The points of `profile` that add error, those that add most first."""
+        return sorted((point for point in self.profile if point.added), key=lambda point: -point.added)
+
+    def _ranking_lines(self) -> list[str]:
+        ranked = self.ranking[:_MOST_RANKED]
+        return [f"  {p.added:<7.2g} {p.op_type} {p.node or p.value}" for p in ranked if len(ranked) > 1]
 
     def meets(self, require: str) -> bool:
         """Whether the verdict is `require` or stronger."""
@@ -200,14 +212,16 @@ class Report:
             lines.extend(["", *_wrapped(f"{title}: {body[0]}".strip()), *body[1:]])
 
         if self.first_difference:
-            section("First difference", self.first_difference._lines())
+            section("First difference" + " in structure" * bool(self), self.first_difference._lines())
         if self.counterexample is not None:
             feeds = [f"  {name} = {value_text(value)}" for name, value in self.counterexample.items()]
             more = [f"  ... {len(feeds) - 12} more"] if len(feeds) > 12 else []
             section("Counterexample", ["" if feeds else "no inputs are needed", *feeds[:12], *more])
         for title, difference in self._locations().items():
             section(title, difference._lines())
-        # Of a single number, the first line has said all that there is.
+        if ranked := self._ranking_lines():
+            section("Layers by the relative error that they add", ["", *ranked])
+        # The first line already gives the error of a single number.
         errors = [(n, e) for n, e in self.errors.items() if e.finite + e.unmatched > 1 or e.rounding]
         errors.sort(key=lambda item: (not item[1].unmatched, -item[1].max_relative))
         for name, error in errors[:_MOST_OUTPUTS]:

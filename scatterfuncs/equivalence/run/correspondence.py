@@ -22,9 +22,14 @@ def _epsilon(element: int) -> float:
     return float(info.eps) if info else 0.0
 
 
+def is_quantised(side: Side) -> bool:
+    live = side.graph.needed_for(side.graph.outputs)
+    return any(word in op for op in {node.op for node in live.walk()} for word in _QUANTISED)
+
+
 def precision(side: Side) -> float:
     """The relative step of the coarsest type in which it computes; 0 if that is no float."""
-    if any(word in op for op in {node.op for node in side.form.nodes.values()} for word in _QUANTISED):
+    if is_quantised(side):
         return _INT8_STEP
     terms = side.terms
     elements = {terms.types[number] for number in side.form.names if number not in terms.tensors}
@@ -66,7 +71,7 @@ class Flow:
         return self._sources.get(name, name)
 
     def as_used(self, source: str) -> str:
-        """The value after it. Quantisers leave a Relu to the clipping of QuantizeLinear."""
+        """The value after quantisation, if any. Quantisers leave a Relu to the clipping of QuantizeLinear."""
         name = self._converted.get(source, source)
         return name if self.nodes.get(name) and self.nodes[name].op == "DequantizeLinear" else source
 

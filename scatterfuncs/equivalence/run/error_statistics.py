@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scatterfuncs.equivalence.model.floats import float_info, widened
+from scatterfuncs.equivalence.model.floats import common_type, cosine, float_info, widened
 from scatterfuncs.equivalence.report.report import OutputError
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
@@ -47,7 +47,8 @@ class ErrorStatistics:
             errors = (np.maximum(a, b).astype(np.uint64) - np.minimum(a, b).astype(np.uint64))[finite].astype(
                 float
             )
-        if a.dtype != b.dtype or (errors.any() and not float_info(a.dtype)):
+        dtype = common_type(a.dtype, b.dtype)
+        if dtype is None or (errors.any() and not float_info(a.dtype)):
             self.passing = math.inf
         if not errors.size:
             return
@@ -55,14 +56,12 @@ class ErrorStatistics:
         self._absolute = max(self._absolute, float(errors.max()))
         self._relative = max(self._relative, float((errors / np.where(sizes, sizes, 1)).max()))
         self.passing = max(self.passing, float((errors / (1 + sizes)).max()))
-        if rounding is not None and a.dtype == b.dtype and float_info(a.dtype):
-            granted = np.broadcast_to(self._tolerance.granted(a.dtype, rounding), a.shape)[finite]
-            needed = errors > self._tolerance.allowed(a.dtype, sizes)
+        if rounding is not None and dtype is not None and float_info(dtype):
+            granted = np.broadcast_to(self._tolerance.granted(dtype, rounding), a.shape)[finite]
+            needed = errors > self._tolerance.allowed(dtype, sizes)
             self._rounding = max(self._rounding, float(granted[needed].max(initial=0.0)))
         if x.any() and y.any():
-            x, y = x / abs(x).max(), y / abs(y).max()
-            cosine = float(np.vdot(x, y).real / (np.linalg.norm(x) * np.linalg.norm(y)))
-            self._cosine = min(cosine, 1.0 if self._cosine is None else self._cosine)
+            self._cosine = min(cosine(x, y), 1.0 if self._cosine is None else self._cosine)
         self._kept.append(errors if self._share == 1 else errors[self._rng.random(errors.size) < self._share])
         while self._finite * self._share > _MOST_KEPT:
             self._share /= 2

@@ -79,7 +79,9 @@ class Evidence:
                 self.unloadable = all(outcome.unloadable for outcome in result.outcomes)
         if result.ran == 2:
             self.random |= result.random
-            self._note_results(pairing, values, result.outcomes[0].outputs or [])
+            self._note_results(
+                pairing, values, [v for outcome in result.outcomes for v in outcome.outputs or ()]
+            )
             self.measure(pairing, values, result)
         if self.options.progress:
             self.options.progress(
@@ -104,7 +106,11 @@ class Evidence:
 
     def _note_results(self, pairing: Pairing, values: Sequence[Any], outputs: list[Any]) -> None:
         for output in outputs:
-            if isinstance(output, np.ndarray) and float_info(output.dtype):
+            if (
+                isinstance(output, np.ndarray)
+                and float_info(output.dtype)
+                and pairing.tolerance.is_elementwise
+            ):
                 self.tried.tolerances[output.dtype.name] = pairing.tolerance.of(output.dtype)
         for i, (side, reached) in enumerate(zip("ab", self._arms, strict=True)):
             if len(reached) < (total := len(pairing.branches[i].arms)):

@@ -1,4 +1,4 @@
-"""Runs two graphs whose structure differs, and gives the verdict."""
+"""Runs two graphs, and gives the verdict."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import onnx
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.element_types import type_choices
 from scatterfuncs.equivalence.inputs.roles import Uses
-from scatterfuncs.equivalence.inputs.user_inputs import input_names, type_of
+from scatterfuncs.equivalence.inputs.user_inputs import feeds_of, type_of
 from scatterfuncs.equivalence.model.formatting import listed
 from scatterfuncs.equivalence.model.signatures import element_type, is_open, type_name
 from scatterfuncs.equivalence.options import Options
@@ -34,7 +34,7 @@ def execute(sides: Sequence[Side], given: list[list[Any]] | None, options: Optio
     execution = _Execution(sides, options)
     with execution.stack:
         finding = execution.generated() if given is None else execution.given(given)
-        report = execution.report(finding)
+        report = execution.report(finding, given=given is not None)
     evidence = execution.evidence
     errors = {name: statistics.summary() for name, statistics in evidence.statistics.items()}
     return dataclasses.replace(report, errors=errors, tried=evidence.tried, notes=tuple(evidence.notes))
@@ -54,7 +54,7 @@ class _Execution:
         work = max(side.size / 1e4 + side.weights / 1e7 for side in sides)
         seconds = self._options.timeout or (3 if loops else 120) + work
         limits = Limits(seconds, patience=min(seconds, 0.2 + work / 10) if loops else None)
-        return Pairing(sides, self._options.tolerance, limits, self.stack)
+        return Pairing(sides, self._options, limits, self.stack)
 
     def given(self, sets: list[list[Any]]) -> Finding | None:
         pairings: dict[tuple[int, ...], Pairing] = {}
@@ -102,7 +102,7 @@ class _Execution:
             self.evidence.notes.append(f"they could not be run in these types: {'; '.join(untried)}")
         return None
 
-    def report(self, finding: Finding | None) -> Report:
+    def report(self, finding: Finding | None, *, given: bool) -> Report:
         evidence = self.evidence
         if not finding and evidence.suspicion:
             if evidence.tried.compared:
@@ -132,7 +132,7 @@ class _Execution:
                 f"these outputs were NaN or empty in every run, so are untested: {listed(blank)}"
             )
         report = Report("agrees", "the structure differs, and no input tried tells them apart")
-        if evidence.worst and differ_in_precision(*evidence.worst.pairing.sides):
+        if not given and evidence.worst and differ_in_precision(*evidence.worst.pairing.sides):
             return self._profiled(report, evidence.worst)
         return report
 
@@ -143,21 +143,24 @@ class _Execution:
         return dataclasses.replace(report, profile=profile, error_jump=jump)
 
     def _different(self, finding: Finding) -> Report:
-        graph = finding.pairing.sides[0].graph
-        feeds = zip(input_names(graph), finding.values, strict=False)
-        counterexample = Counterexample((n, v) for n, v in feeds if v is not None or n not in graph.defaults)
+        counterexample = Counterexample(feeds_of(finding.pairing.sides[0].graph, finding.values))
         report = Report("different", finding.reason, counterexample=counterexample)
         if not finding.result.mismatches:
             return report
-        report = self._profiled(report, finding)
-        if (jump := report.error_jump) and differ_in_precision(*finding.pairing.sides):
+        a, b = finding.pairing.sides
+        if a.form.outputs != b.form.outputs:  # else only the back ends differ
+            report = self._profiled(report, finding)
+        if (jump := report.error_jump) and differ_in_precision(a, b):
             # Nearly every value differs a little, and the first to do so is merely the first to be rounded.
             if self.evidence.tried.values[-1:] in (["large"], ["tiny"], ["NaN and infinities"]):
                 self.evidence.notes.append(
                     "these inputs are extreme; pass ranges or inputs to measure usual ones"
                 )
             how = f"a has {jump.a.op_type} where b has {jump.b.op_type}"
-            changed = dataclasses.replace(jump, how=how) if jump.a.op_type != jump.b.op_type else None
+            # A quantised layer ends in the Mul by its scale, which is no change of operator.
+            changed = (
+                dataclasses.replace(jump, how=how) if jump.b.op_type not in (jump.a.op_type, "Mul") else None
+            )
             return dataclasses.replace(report, first_difference=changed, first_divergence=jump)
         divergence = first_divergence(finding.pairing, finding.values, list(finding.result.mismatches))
         return dataclasses.replace(report, first_divergence=divergence)

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.equivalence.compared_model import Side
-from scatterfuncs.equivalence.inputs.user_inputs import input_names
+from scatterfuncs.equivalence.inputs.user_inputs import feeds_of
 from scatterfuncs.equivalence.model.floats import float_info, widened
 from scatterfuncs.equivalence.model.graphs import Graph
+from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.run import rounding
 from scatterfuncs.equivalence.run.branch_coverage import Branches
 from scatterfuncs.equivalence.run.executable import Executable
@@ -63,38 +64,43 @@ class Pairing:
     def __init__(
         self,
         sides: Sequence[Side],
-        tolerance: Tolerance,
+        options: Options,
         limits: Limits,
         stack: contextlib.ExitStack,
         graphs: Sequence[Graph] = (),
     ) -> None:
-        self.sides, self.tolerance, self.limits, self.stack = sides, tolerance, limits, stack
+        self.sides, self.options, self.limits, self.stack = sides, options, limits, stack
+        self.tolerance = options.tolerance
         self._graphs = graphs or [side.graph for side in sides]
-        self._plain = [Executable(*pair, stack) for pair in zip(sides, self._graphs, strict=True)]
+        self._plain = [Executable(sides[i], self._graphs[i], stack, options.backends[i]) for i in (0, 1)]
+
+    def judge_inner(self, graphs: Sequence[Graph], values: Sequence[Any]) -> Result:
+        """One run of graphs that were made from the two sides."""
+        with contextlib.ExitStack() as stack:
+            return Pairing(self.sides, self.options, self.limits, stack, graphs).judge(values)
 
     def _run(
-        self, executables: Sequence[Executable], i: int, values: Sequence[Any], seconds: float, **more: Any
+        self,
+        executables: Sequence[Executable],
+        i: int,
+        values: Sequence[Any],
+        seconds: float,
+        more: Any = (),
+        seed: int = 1,
     ) -> Outcome:
-        """`values` has one for each required input, and then for those with a default that are fed."""
-        graph = self._graphs[i]
-        feeds = {
-            name: value
-            for position, (name, value) in enumerate(zip(input_names(graph), values, strict=False))
-            if value is not None or position < len(graph.required)
-        }
-        seed = more.pop("seed", 1)
+        feeds = feeds_of(self._graphs[i], values) | dict(more)
         return executables[i].run(
-            feeds | more, seconds, self.limits.memory, seed if self.sides[i].is_random else None
+            feeds, seconds, self.limits.memory, seed if self.sides[i].is_random else None
         )
 
     def _run_both(
-        self, executables: Sequence[Executable], values: Sequence[Any], seconds: float, **more: Any
+        self, executables: Sequence[Executable], values: Sequence[Any], seconds: float, more: Any = ()
     ) -> list[Outcome]:
         if not any(executable.lane for executable in executables):
-            return [self._run(executables, i, values, seconds, **more) for i in range(len(executables))]
+            return [self._run(executables, i, values, seconds, more) for i in range(len(executables))]
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            second = pool.submit(self._run, executables, 1, values, seconds, **more)
-            return [self._run(executables, 0, values, seconds, **more), second.result()]
+            second = pool.submit(self._run, executables, 1, values, seconds, more)
+            return [self._run(executables, 0, values, seconds, more), second.result()]
 
     def judge(self, values: Sequence[Any]) -> Result:
         limits = self.limits
@@ -147,6 +153,10 @@ class Pairing:
         return 16 if rounding.is_one_edit(self.sides) else min(self._roundings + 64, _MOST_STEPS)
 
     @functools.cached_property
+    def _baseline(self) -> list[Executable]:
+        return [Executable(*pair, self.stack) for pair in zip(self.sides, self._graphs, strict=True)]
+
+    @functools.cached_property
     def _shaken(self) -> list[Executable]:
         widths = (len(node.inputs) for side in self.sides for node in rounding.inexact_nodes(side))
         if self._roundings > _LARGEST_SHAKEN or max(widths, default=0) > _WIDEST_SHAKEN:
@@ -168,18 +178,22 @@ class Pairing:
         well_scaled = all(map(_is_well_scaled, values))
         real = {i: how for i, how in found.items() if _is_gross(a[i], b[i], self.tolerance, well_scaled)}
         doubtful: dict[int, Any] = dict.fromkeys(found.keys() - real.keys())
+        # Rounding is measured on the default back end alone, so that a fault of another cannot excuse itself.
+        baseline: Sequence[Any] = outputs
+        if doubtful and any(self.options.backends):
+            baseline = [run.outputs for run in self._run_both(self._baseline, values, self.limits.seconds)]
         for number in range(_DRAWS):
             if not doubtful:
                 break
             controls = rounding.draw(number)
             seconds = 20 * self.limits.seconds
-            runs = self._run_both(self._shaken, values, seconds, **controls)
+            runs = self._run_both(self._shaken, values, seconds, controls)
             if number == 0 and not any(run.outputs for run in runs):
                 allowances |= {i: _bound(a[i], self._steps) for i in doubtful}
                 bounded = {i: mismatch(a[i], b[i], allowances[i]) for i in doubtful}
                 return real | {i: how for i, how in bounded.items() if how}
-            for plain, run in zip(outputs, runs, strict=True):
-                if run.outputs:
+            for plain, run in zip(baseline, runs, strict=True):
+                if plain and run.outputs:
                     doubtful = {i: rounding.movement(plain[i], run.outputs[i], doubtful[i]) for i in doubtful}
             allowances |= doubtful
             # The more draws there have been, the less the allowance can still grow.
@@ -192,11 +206,13 @@ class Pairing:
                     del doubtful[i]
         return dict(sorted(real.items()))
 
-    def outputs_of(self, i: int, graph: Graph, values: Sequence[Any]) -> list[Any] | None:
+    def outputs_of(
+        self, i: int, graph: Graph, values: Sequence[Any], more: dict[str, Any]
+    ) -> list[Any] | None:
         """One run of a graph that was made from side `i`."""
         with contextlib.ExitStack() as stack:
-            executable = Executable(self.sides[i], graph, stack)
-            return self._run([executable] * 2, i, values, 4 * self.limits.seconds).outputs
+            executable = Executable(self.sides[i], graph, stack, self.options.backends[i])
+            return self._run([executable] * 2, i, values, 4 * self.limits.seconds, more).outputs
 
     @functools.cached_property
     def branches(self) -> list[Branches]:
@@ -213,7 +229,7 @@ class Pairing:
         outputs = (
             self._run(self._traced, i, values, self.limits.seconds).outputs if self.branches[i].arms else None
         )
-        return set(outputs[0].tolist()) if outputs else set()
+        return set(np.flatnonzero(outputs[0]).tolist()) if outputs else set()
 
 
 def is_vacuous(output: Any) -> bool:
@@ -260,7 +276,7 @@ def _is_gross(a: Any, b: Any, tolerance: Tolerance, well_scaled: bool) -> bool:
         return bool(tolerance.mismatch(a, b))
     if tolerance.mismatch(a, b, np.array(np.inf)):
         return True
-    if not well_scaled or not a.size or not float_info(a.dtype):
+    if not well_scaled or not a.size or not float_info(a.dtype) or a.dtype != b.dtype:
         return False
     # Most elements losing two thirds of their digits on harmless inputs is a fault, whatever its cause.
     with np.errstate(all="ignore"):

@@ -16,7 +16,6 @@ import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.compared_model import Side
-from scatterfuncs.equivalence.model.attributes import Attribute
 from scatterfuncs.equivalence.model.floats import float_info, widened
 from scatterfuncs.equivalence.model.graphs import Graph, Node
 from scatterfuncs.equivalence.model.serialization import Builder, fresh_name
@@ -92,7 +91,7 @@ def is_one_edit(sides: Sequence[Side]) -> bool:
 
 
 def shared_error(sides: Sequence[Side]) -> float:
-    """The error of the coarsest type in which both sides compute. One side's own is a difference."""
+    """The error of the coarsest type that both sides use. Rounding on one side alone counts as a difference."""
 
     def coarsest(side: Side) -> float:
         inexact = (name for node in inexact_nodes(side) for name in node.outputs)
@@ -124,7 +123,7 @@ def movement(plain: Any, moved: Any, so_far: Any) -> Any:
     arrays = isinstance(plain, np.ndarray) and isinstance(moved, np.ndarray)
     if not arrays or plain.shape != moved.shape or not float_info(plain.dtype):
         return so_far
-    with np.errstate(all="ignore"):  # a value that rounding can turn into NaN is not settled at all
+    with np.errstate(all="ignore"):  # if rounding can turn a value into NaN, any value is allowed
         distance = np.nan_to_num(abs(widened(moved) - widened(plain)), nan=np.inf) / _OVERDRIVE
     return distance if so_far is None else np.maximum(so_far, distance)
 
@@ -139,14 +138,8 @@ class _Shaker:
         for node in graph.nodes:
             if _is_inexact(node, self._side) and not node.subgraphs():
                 self._shake(node, builder)
-                continue
-            attributes = {
-                name: Attribute(value.type, self.graph(value.value))
-                if isinstance(value.value, Graph)
-                else value
-                for name, value in node.attributes.items()
-            }
-            builder.nodes.append(dataclasses.replace(node, attributes=attributes))
+            else:
+                builder.nodes.append(node.with_subgraphs(self.graph))
         return dataclasses.replace(graph, nodes=builder.nodes)
 
     def _shake(self, node: Node, builder: Builder) -> None:

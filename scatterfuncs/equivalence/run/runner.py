@@ -1,4 +1,4 @@
-"""Runs a model in the worker process, on one thread and by default with the optimiser off."""
+"""Runs a model in the worker process, by default on onnxruntime with its optimiser off."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class _Worker:
             status = process.wait()
             self.stop()
             kind = "TimeoutError" if status == worker.OUT_OF_TIME else "Crash"
-            return kind, f"onnxruntime crashed ({f'signal {-status}' if status < 0 else f'status {status}'})"
+            return kind, f"crashed ({f'signal {-status}' if status < 0 else f'status {status}'})"
         except BaseException:  # the reply would answer the next request
             self.stop()
             raise
@@ -97,10 +97,12 @@ def stop_worker() -> None:
 class Runner:
     """Runners in different lanes, 0 or 1, have different processes and so can run at once."""
 
-    def __init__(self, model: bytes, folder: str, *, optimised: bool = False, lane: int = 0) -> None:
+    def __init__(
+        self, model: bytes | str, folder: str, *, backend: str | bytes = "onnxruntime", lane: int = 0
+    ) -> None:
         self._lane = lane
         self._model = model
-        self._optimised = optimised
+        self._backend = backend
         self._folder = os.path.abspath(folder)
         self._key = next(_KEYS)
         self._refusal: Outcome | None = None
@@ -113,18 +115,25 @@ class Runner:
         with process.lock:
             if not self._refusal and (seed is not None or not process.holds(self._key)):
                 kind, text = process.request(
-                    "load", self._key, self._model, self._folder, seed or 0, self._optimised
+                    "load", self._key, self._model, self._folder, seed or 0, self._backend
                 )
+                if kind == worker.MissingProviderError.__name__:
+                    raise ValueError(
+                        f"backend {self._backend!r} is not available: install its device's driver and a build of"
+                        " onnxruntime that has it, such as onnxruntime-gpu for CUDA and TensorRT"
+                    )
                 if kind:
-                    self._refusal = dataclasses.replace(_failure(kind, text), unloadable=True)
+                    self._refusal = dataclasses.replace(self._failure(kind, text), unloadable=True)
                 else:
                     process.loaded.add(self._key)
             if self._refusal:
                 return self._refusal
+            if not str(self._backend).startswith(("onnxruntime", "reference")):
+                memory = None  # drivers and thread pools reserve far more address space than they use
             kind, result = process.request("run", self._key, feeds, seconds, memory)
         if kind == "TimeoutError":
             return Outcome(error=f"still running after {seconds:.3g} s", out_of_time=True)
-        return _failure(kind, result) if kind else Outcome(*result)
+        return self._failure(kind, result) if kind else Outcome(*result)
 
     def close(self) -> None:
         process = _worker(self._lane)
@@ -133,12 +142,15 @@ class Runner:
                 process.loaded.remove(self._key)
                 process.request("drop", self._key)
 
-
-def _failure(kind: str, text: str) -> Outcome:
-    if _NO_MEMORY.search(kind + text):
-        return Outcome(error="out of memory", out_of_memory=True)
-    message = " ".join(_NOISE.sub("", text[:5000]).split())
-    message = message.replace("Non-zero status code returned while running ", "").replace(
-        " Status Message:", ":"
-    )
-    return Outcome(error=message[:400] or kind, no_kernel=kind == "NotImplemented")
+    def _failure(self, kind: str, text: str) -> Outcome:
+        if _NO_MEMORY.search(kind + text):
+            return Outcome(error="out of memory", out_of_memory=True)
+        if kind == "Crash":
+            return Outcome(
+                error=f"{self._backend if isinstance(self._backend, str) else 'the back end'} {text}"
+            )
+        message = " ".join(_NOISE.sub("", text[:5000]).split())
+        message = message.replace("Non-zero status code returned while running ", "")
+        return Outcome(
+            error=message.replace(" Status Message:", ":")[:400] or kind, no_kernel=kind == "NotImplemented"
+        )

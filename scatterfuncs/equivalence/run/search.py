@@ -12,10 +12,10 @@ from scatterfuncs.equivalence.inputs.layouts import MAX_ELEMENTS, Layouts, joint
 from scatterfuncs.equivalence.inputs.ranges import Ranges
 from scatterfuncs.equivalence.inputs.roles import Uses
 from scatterfuncs.equivalence.inputs.shrinking import shrink
-from scatterfuncs.equivalence.inputs.trials import Trial, Trials
+from scatterfuncs.equivalence.inputs.trials import Trial, Trials, cannot_generate
 from scatterfuncs.equivalence.inputs.user_inputs import input_names
 from scatterfuncs.equivalence.inputs.values import COMPARED, ORDINARY, POSITIVE, STYLES, Constants
-from scatterfuncs.equivalence.model.signatures import dimensions, kind_text
+from scatterfuncs.equivalence.model.signatures import dimensions
 from scatterfuncs.equivalence.run.evidence import Evidence, Finding
 from scatterfuncs.equivalence.run.pairing import Pairing, Result
 from scatterfuncs.equivalence.run.runner import Outcome
@@ -56,16 +56,7 @@ class Search:
         return Layouts(axes, self._trials.uses, self._options.sizes, self._rng)
 
     def obstacle(self) -> str | None:
-        """Why no inputs can be made."""
-        for name, declared in zip(self._sides[0].graph.required, self._types, strict=True):
-            if any(word in kind_text(declared) for word in ("map", "sparse", "opaque", "undefined")):
-                return f"values of the type {kind_text(declared)} cannot be generated for {name}; pass inputs"
-        if self._elements > MAX_ELEMENTS:
-            return (
-                f"the inputs are too large to generate: {self._elements:,} elements, and the limit is"
-                f" {MAX_ELEMENTS:,}; pass inputs"
-            )
-        return None
+        return cannot_generate(self._sides[0].graph, self._elements)
 
     def run(self) -> Finding | None:
         limits = self._pairing.limits
@@ -130,7 +121,7 @@ class Search:
         yield from self._overriding()
 
     def _first(self) -> Iterator[Trial]:
-        """Tame values, until some run and give numbers."""
+        """Ordinary values, until a set runs and gives results that are not NaN."""
         known = list(self._evidence.layouts)  # those that ran in another element type
         first_look = self._layouts.invents_ranks and not self._evidence.tried.failed
         for step in range(self._budget * (8 if first_look else 2)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scatterfuncs.equivalence.model.floats import float_info, widened
+from scatterfuncs.equivalence.model.floats import common_type, cosine, float_info, widened
 from scatterfuncs.equivalence.model.formatting import element_text, value_text
 
 
@@ -24,6 +24,12 @@ class Tolerance:
     rtol: float | None = None
     atol: float | None = None
     signed_zeros: bool = False
+    min_cosine: float | None = None
+
+    @property
+    def is_elementwise(self) -> bool:
+        """`min_cosine` alone replaces the test of each finite element."""
+        return self.min_cosine is None or (self.rtol, self.atol) != (None, None)
 
     def of(self, dtype: np.dtype) -> tuple[float, float]:
         rtol, atol = _default(dtype)
@@ -50,10 +56,14 @@ class Tolerance:
         if a is None and b is None:
             return None
         arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        if not arrays or a.dtype != b.dtype or a.shape != b.shape:
+        if not arrays or (dtype := common_type(a.dtype, b.dtype)) is None or a.shape != b.shape:
             return f"is {value_text(a)} in a and {value_text(b)} in b"
-        wrong = self._wrong(a, b, rounding)
+        wrong = self._wrong(a, b, dtype, rounding)
         if not wrong.any():
+            if self.min_cosine is not None and float_info(dtype):
+                similarity = cosine(*(widened(side[np.isfinite(a)]) for side in (a, b)))
+                if similarity < self.min_cosine:
+                    return f"has a cosine similarity of {similarity:.7g}, below {self.min_cosine}"
             return None
         at = tuple(int(i) for i in np.unravel_index(wrong.argmax(), a.shape))
         values = f"is {element_text(a[at])} in a and {element_text(b[at])} in b"
@@ -61,13 +71,15 @@ class Tolerance:
             return values
         return f"at {list(at)} {values} ({int(wrong.sum()):,} of {a.size:,} elements differ)"
 
-    def _wrong(self, a: np.ndarray, b: np.ndarray, rounding: np.ndarray | None) -> np.ndarray:
+    def _wrong(self, a: np.ndarray, b: np.ndarray, dtype: np.dtype, rounding: Any) -> np.ndarray:
         if float_info(a.dtype) is None:
             return np.asarray(a != b)
         x, y = widened(a), widened(b)
         with np.errstate(all="ignore"):
-            allowed = self.allowed(a.dtype, np.maximum(abs(x), abs(y))) + self.granted(a.dtype, rounding)
-            close = np.isfinite(x) & np.isfinite(y) & (abs(x - y) <= allowed)
+            close = np.isfinite(x) & np.isfinite(y)
+            if self.is_elementwise:
+                allowed = self.allowed(dtype, np.maximum(abs(x), abs(y))) + self.granted(dtype, rounding)
+                close &= abs(x - y) <= allowed
         wrong = ~(close | (x == y) | (np.isnan(x) & np.isnan(y)))
         if self.signed_zeros:
             wrong |= (x == 0) & (y == 0) & (np.signbit(x.real) != np.signbit(y.real))

@@ -15,10 +15,10 @@ import onnx
 from scatterfuncs.equivalence.model.attributes import Attribute
 from scatterfuncs.equivalence.model.graphs import Graph, Node
 from scatterfuncs.equivalence.model.serialization import Builder, fresh_name
+from scatterfuncs.equivalence.run.maxima import VECTOR
 
 FIRST_OPSET = 11
 _DOUBLE = onnx.TensorProto.DOUBLE
-_TRACE = onnx.helper.make_tensor_type_proto(_DOUBLE, [None])
 _LONGEST_RECORD = 2**14
 _LONGEST_TRACE = 2**20
 """A loop copies its trace in each iteration, so later iterations are left out."""
@@ -63,11 +63,11 @@ class _Tracer:
         for name, value in node.attributes.items():
             if isinstance(body := value.value, Graph):
                 nodes, trace = self._body(body, {"If": earlier, "Loop": carried}.get(node.op, ""))
-                new = Graph(list(body.inputs), [*body.outputs, trace], nodes, body.declared | {trace: _TRACE})
+                new = Graph(list(body.inputs), [*body.outputs, trace], nodes, body.declared | {trace: VECTOR})
                 if node.op == "Loop":
                     new.inputs.insert(2, carried)
                     new.outputs.insert(1, new.outputs.pop())
-                    new.declared[carried] = _TRACE
+                    new.declared[carried] = VECTOR
                     inputs, outputs = [*[*inputs, "", ""][:2], earlier, *inputs[2:]], [result, *node.outputs]
                 attributes[name] = Attribute(value.type, new)
             elif name in ("scan_output_axes", "scan_output_directions"):
