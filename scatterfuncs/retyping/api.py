@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -12,35 +14,45 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.graph.editing import values_of
 from scatterfuncs.graph.files import external_tensors, read_model, to_proto
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.passes.constants import FLOATS, drop_unused, type_name
 from scatterfuncs.retyping.apply import TYPE_ATTRIBUTES, apply_plan
+from scatterfuncs.retyping.magnitudes import NotRunError, measure
 from scatterfuncs.retyping.plan import Plan
 from scatterfuncs.retyping.report import Kept, Retyping
 from scatterfuncs.retyping.sites import Site
 
 _TYPES = {type_name(dtype): dtype for dtype in FLOATS}
+_KEPT = "scatterfuncs.keep"
 _OLDEST_RAISED_OPSET = 9
 _FREE_INITIALIZERS_IR_VERSION = 4
 
 
 def retype(
-    model: onnx.ModelProto | str | os.PathLike[str], to: str, *, keep_io_types: bool = False
+    model: onnx.ModelProto | str | os.PathLike[str],
+    to: str,
+    *,
+    keep_io_types: bool = False,
+    keep: Iterable[str] = (),
+    inputs: Any = None,
 ) -> onnx.ModelProto:
-    """A new model that computes in another float type. A warning lists the constants that lost digits.
+    """A new model that computes in another float type. A warning says what was kept and what lost digits.
 
     Weights, Casts, ConstantOfShape, subgraphs and functions are converted. A node keeps float32, between casts,
-    if its schema or onnxruntime demands that, or if it computes with indices or sizes. Masks stay finite, and a
-    tiny epsilon stays above zero.
+    if its kind is known to overflow or lose digits, if its values come near the type's limits when the model is
+    run, or if its schema or onnxruntime demands that. Masks stay finite, and a tiny epsilon stays above zero.
 
     Args:
         model: A model, which is not modified, or the path of one. External data is read into the result.
         to: "float16", "bfloat16", "float32" or "float64".
         keep_io_types: Whether the model's inputs and outputs keep their types.
+        keep: Names of nodes, and operator types, that stay in float32.
+        inputs: Samples to run the model on, in the forms that `compare` takes. By default they are generated.
     """
     dtype = float_type(to)
     edited = read_model(model)
@@ -48,8 +60,9 @@ def retype(
         raise ValueError(
             f"model must hold its weights, or be a path; got external data for {unread[0].name!r}"
         )
-    if lines := retype_model(edited, dtype, keep_io_types=keep_io_types).loss_lines():
-        warnings.warn("\n".join(lines), stacklevel=2)
+    result = retype_model(edited, dtype, keep_io_types=keep_io_types, keep=keep, inputs=inputs)
+    if result.needs_attention:
+        warnings.warn("\n".join(result.lines()), stacklevel=2)
     return to_proto(edited)
 
 
@@ -59,9 +72,18 @@ def float_type(to: object) -> DataType:
     return _TYPES[to]
 
 
-def retype_model(model: ir.Model, to: DataType, *, keep_io_types: bool = False) -> Retyping:
+def retype_model(
+    model: ir.Model,
+    to: DataType,
+    *,
+    keep_io_types: bool = False,
+    keep: Iterable[str] = (),
+    inputs: Any = None,
+) -> Retyping:
     """`retype` in place, for a model of any size whose nodes are in order."""
     _modernise(model, to)
+    unused = _take_unused_functions(model)
+    _mark_kept(model, keep)
     for function in model.functions.values():
         function.metadata_props.pop(SETTLED, None)
     while True:
@@ -69,24 +91,64 @@ def retype_model(model: ir.Model, to: DataType, *, keep_io_types: bool = False) 
         RemoveUnusedFunctionsPass()(model)
         if not (unshareable := set(filter(_takes_floats_as_attributes, model.functions.values()))):
             types = model_types(model)
+            _discard_stale_types(model, types)
             _spell_out_cast_like(model, types)
-            plan = Plan(model, types, to, keep_io_types=keep_io_types)
+            plan = Plan(model, types, to)
             if not (unshareable := _called_with_data_and_indices(model, plan)):
                 break
         InlinePass(criteria=unshareable.__contains__)(model)
-    kept = [_describe(site) for site in plan.sites if site.reason and _has_other_type(site, plan)]
+    magnitudes, not_run = {}, ""
+    # bfloat16 has the range of float32, so only float16 and float64 originals can leave a range.
+    if (
+        inputs is not None
+        or to == DataType.FLOAT16
+        or (to != DataType.DOUBLE and DataType.DOUBLE in types.values())
+    ):
+        try:
+            magnitudes = measure(model, types, inputs)
+        except NotRunError as error:
+            not_run = str(error)
+    named = {
+        node for scope in scopes(model) for node in scope.all_nodes() if node.metadata_props.pop(_KEPT, "")
+    }
+    plan.choose(magnitudes, named, keep_io_types=keep_io_types)
+    kept = [_describe(site, plan) for site in plan.sites if site.reason and _has_other_type(site, plan)]
     losses, clipped = apply_plan(model, plan)
     types = model_types(model)
     for function in model.functions.values():
         mark_settled(function, types)
-    return Retyping(to, losses, clipped, list(dict.fromkeys(kept)))
+    for function in unused:
+        model.functions.setdefault(function.identifier(), function)
+    return Retyping(to, losses, clipped, list(dict.fromkeys(kept)), not_run)
+
+
+def _mark_kept(model: ir.Model, keep: Iterable[str]) -> None:
+    """Mark the nodes that `keep` names, and all inside them. The mark survives copying and inlining."""
+    names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"keep must be a list of node names and operator types; got {keep!r}")
+    labels = {node: {node.op_type, _label(node)} for scope in scopes(model) for node in scope.all_nodes()}
+    known = set().union(*labels.values())
+    if unknown := [name for name in names if name not in known and not onnx.defs.has(name)]:
+        raise ValueError(f"keep must name nodes of the model or operator types; got {unknown[0]!r}")
+    wanted = set(names)
+    pending = [node for node, own in labels.items() if own & wanted]
+    while pending:
+        if _KEPT not in (node := pending.pop()).metadata_props:
+            node.metadata_props[_KEPT] = "yes"
+            pending += model.functions.get(node.op_identifier(), ())
+            pending += [inner for body in subgraphs(node) for inner in body]
+
+
+def _label(node: ir.Node) -> str:
+    return node.name or next((value.name for value in node.outputs if value.name), "")
 
 
 def _modernise(model: ir.Model, to: DataType) -> None:
     for scope in scopes(model):  # one with no standard operator may now get a Cast
         scope.opset_imports.setdefault("", standard_opset(scope, model) or OLDEST_OPSET)
     opset = model.opset_imports[""]
-    if to == DataType.BFLOAT16 and opset < OLDEST_OPSET:  # where Cast learnt bfloat16
+    if to == DataType.BFLOAT16 and opset < OLDEST_OPSET:  # the first in which Cast takes bfloat16
         if opset < _OLDEST_RAISED_OPSET:
             raise ValueError(
                 f"model must have opset {_OLDEST_RAISED_OPSET} or later for bfloat16; got {opset}"
@@ -96,6 +158,26 @@ def _modernise(model: ir.Model, to: DataType) -> None:
         model.ir_version = _FREE_INITIALIZERS_IR_VERSION
         for value in [value for value in model.graph.inputs if value.is_initializer()]:
             model.graph.inputs.remove(value)
+
+
+def _take_unused_functions(model: ir.Model) -> list[ir.Function]:
+    """Remove the functions that are never called. Returns them, and those that they call, to be put back."""
+    before = dict(model.functions)
+    RemoveUnusedFunctionsPass()(model)
+    unused = [function for key, function in before.items() if key not in model.functions]
+    callees = {node.op_identifier() for function in unused for node in function.all_nodes()}
+    return unused + [function.clone() for key, function in model.functions.items() if key in callees]
+
+
+def _discard_stale_types(model: ir.Model, types: Types) -> None:
+    """Another converter may have left a declared type that the operators contradict."""
+    for value in (value for scope in scopes(model) for value in values_of(scope)):
+        if value.dtype in (None, types.get(value, value.dtype)) or value in model.graph.outputs:
+            continue
+        if value.is_graph_input() or value.is_graph_output():
+            value.dtype = types[value]
+        else:
+            value.type = value.shape = None
 
 
 def _takes_floats_as_attributes(function: ir.Function) -> bool:
@@ -121,7 +203,7 @@ def _called_with_data_and_indices(model: ir.Model, plan: Plan) -> set[ir.Functio
 
 
 def _spell_out_cast_like(model: ir.Model, types: Types) -> None:
-    """The value that a CastLike follows may get another type than its result needs."""
+    """Turn each CastLike into a Cast, since its second input may get another type than its result needs."""
     witnesses: list[ir.Value] = []
     for node in (node for scope in scopes(model) for node in scope.all_nodes()):
         if is_operator(node, "CastLike") and types.get(node.outputs[0]) in FLOATS:
@@ -136,7 +218,8 @@ def _has_other_type(site: Site, plan: Plan) -> bool:
     return any((site.dtype or plan.types[value]) != plan.to for value in site.values)
 
 
-def _describe(site: Site) -> Kept:
+def _describe(site: Site, plan: Plan) -> Kept:
+    why = site.reason, site in plan.at_risk
     if site.node is None:
-        return Kept(site.values[0].name or "", "input" if site.results else "output", site.reason)
-    return Kept(site.node.name or site.node.outputs[0].name or "", site.node.op_type, site.reason)
+        return Kept(site.values[0].name or "", "input" if site.results else "output", *why)
+    return Kept(_label(site.node), site.node.op_type, *why)

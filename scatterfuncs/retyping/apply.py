@@ -10,7 +10,7 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.model_types import scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
-from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.editing import QUANTIZATION, Builder, Names
 from scatterfuncs.passes.constants import as_literal, type_name
 from scatterfuncs.passes.type_groups import Use
 from scatterfuncs.retyping.constants import Loss, convert, largest, loss_of
@@ -65,18 +65,21 @@ class _Editor:
         attributes = site.node.attributes
         for name in TYPE_ATTRIBUTES:
             if name in site.schema.attributes:
-                attributes[name] = ir.AttrInt64(name, int(dtype))
+                attributes[name] = ir.AttrInt64(
+                    name, int(dtype), getattr(attributes.get(name), "doc_string", None)
+                )
         if site.op_type == "ConstantOfShape":
-            fill = attributes.get_tensor("value", ir.tensor([0], DataType.FLOAT))
-            attributes["value"] = ir.AttrTensor("value", self._converted(site.results[0], fill, dtype))
+            fill = attributes.get("value") or ir.AttrTensor("value", ir.tensor([0], DataType.FLOAT))
+            converted = self._converted(site.results[0], fill.as_tensor(), dtype)
+            attributes["value"] = ir.AttrTensor("value", converted, fill.doc_string)
 
     def serve_constant(self, value: ir.Value, readers: list[tuple[Use, Site]]) -> None:
         """Store the constant in each type that is wanted of it, so that no reader sees it rounded twice."""
         plan = self._plan
         tensor, own = plan.constants[value], plan.types[value]
-        # A weight shrinks even if its operator cannot follow.
+        # A weight is stored in the new type even if its operator has no kernel for that.
         shrinks = plan.narrows(value) and as_literal(value) is None and not plan.overflows(value)
-        stored = [plan.to if shrinks and site in plan.no_kernel else site.dtype or own for _, site in readers]
+        stored = [plan.to if shrinks and site in plan.widened else site.dtype or own for _, site in readers]
         first = plan.to if plan.to in stored or not stored else stored[0]
         copies = {first: value}
         for dtype in stored:
@@ -120,6 +123,10 @@ class _Editor:
             use.value.name = names.fresh(f"{name}_{type_name(self._types[use.value])}")
             value.name, value.doc_string = name, use.value.doc_string
             value.metadata_props.update(use.value.metadata_props)
+            use.value.doc_string = None
+            use.value.metadata_props.clear()
+            if QUANTIZATION in use.value.meta:
+                value.meta[QUANTIZATION] = use.value.meta.pop(QUANTIZATION)
 
     def _copy(self, value: ir.Value, tensor: ir.TensorProtocol, dtype: DataType) -> ir.Value:
         assert value.graph is not None
@@ -127,6 +134,8 @@ class _Editor:
         copy = ir.Value(name=name, type=ir.TensorType(dtype), shape=ir.Shape(tensor.shape.numpy()))
         # Converted even to its own type: a tensor holds one name, so two values cannot share it.
         converted = convert(tensor, dtype)
+        converted.doc_string = None  # the labels stay with the original alone
+        converted.metadata_props.clear()
         if value.is_initializer():
             copy.const_value = converted
             value.graph.register_initializer(copy)
@@ -143,8 +152,9 @@ class _Editor:
             value.const_value = converted
         else:
             value.const_value = None
+            (old,) = node.attributes.values()
             node.attributes.clear()
-            node.attributes.add(ir.AttrTensor("value", converted))
+            node.attributes.add(ir.AttrTensor("value", converted, old.doc_string))
         self._declare(value, dtype)
 
     def _converted(self, value: ir.Value, tensor: ir.TensorProtocol, dtype: DataType) -> ir.TensorProtocol:

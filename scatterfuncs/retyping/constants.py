@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.graph.tensors import SparseTensor
 from scatterfuncs.passes.constants import Array, converted
 
 _SMALLEST_POSITIVE_MASK = 1e9
@@ -33,10 +35,10 @@ class Extent:
         return self.magnitude > largest(dtype)
 
     def vanishes(self, dtype: ir.DataType) -> bool:
-        return 0 < self.magnitude < float(ml_dtypes.finfo(dtype.numpy()).smallest_normal)
+        return 0 < self.magnitude < smallest_normal(dtype)
 
     def is_mask(self, dtype: ir.DataType) -> bool:
-        """Whether what overflows stands for "as far as can be", as -1e9 does in attention."""
+        """Whether the numbers that overflow stand for an infinity, as -1e9 does in an attention mask."""
         return self.overflows(dtype) and not largest(dtype) < self.highest < _SMALLEST_POSITIVE_MASK
 
 
@@ -56,6 +58,10 @@ def largest(dtype: ir.DataType) -> float:
     return float(ml_dtypes.finfo(dtype.numpy()).max)
 
 
+def smallest_normal(dtype: ir.DataType) -> float:
+    return float(ml_dtypes.finfo(dtype.numpy()).smallest_normal)
+
+
 def extent_of(tensor: ir.TensorProtocol) -> Extent:
     extent = Extent()
     for chunk in _chunks(tensor):
@@ -67,13 +73,18 @@ def extent_of(tensor: ir.TensorProtocol) -> Extent:
 def convert(tensor: ir.TensorProtocol, dtype: ir.DataType) -> ir.TensorProtocol:
     """The nearest numbers that are still finite and nonzero. External data is read only when it is written."""
 
+    labels: dict[str, Any] = {"name": tensor.name, "doc_string": tensor.doc_string}
+    labels["metadata_props"] = dict(tensor.metadata_props)
+
     def compute() -> ir.TensorProtocol:
         parts = [_nearest(chunk, dtype) for chunk in _chunks(tensor)]
         array = np.concatenate([np.empty(0, dtype.numpy()), *parts]).reshape(tensor.shape.numpy())
-        return ir.Tensor(array, dtype, name=tensor.name)
+        return ir.Tensor(array, dtype, **labels)
 
+    if isinstance(tensor, SparseTensor):
+        return SparseTensor(convert(tensor.values, dtype), tensor.indices, tensor.shape)
     if isinstance(tensor, ir.ExternalTensor):
-        return ir.LazyTensor(compute, dtype, tensor.shape, name=tensor.name)
+        return ir.LazyTensor(compute, dtype, tensor.shape, **labels)
     return compute()
 
 
@@ -93,7 +104,7 @@ def loss_of(name: str, tensor: ir.TensorProtocol, dtype: ir.DataType) -> Loss | 
 
 
 def _chunks(tensor: ir.TensorProtocol) -> Iterator[Array]:
-    flat = tensor.numpy().reshape(-1)
+    flat = (tensor.values if isinstance(tensor, SparseTensor) else tensor).numpy().reshape(-1)
     for start in range(0, flat.size, _CHUNK):
         with np.errstate(invalid="ignore"):
             chunk = flat[start : start + _CHUNK].astype(np.float64)

@@ -13,7 +13,7 @@ from scatterfuncs.passes.constants import type_name
 from scatterfuncs.retyping.constants import Loss
 
 _SHOWN = 3
-_MOST_LINES = 10
+_MOST_LINES = 3
 _PURPOSES = {"clamped": ", to stay finite", "raised": ", to stay nonzero", "rounded": ""}
 
 
@@ -24,6 +24,8 @@ class Kept:
     name: str
     op_type: str
     reason: str
+    at_risk: bool
+    """Whether the new type would, or might, have given wrong values there."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,8 +37,18 @@ class Retyping:
     clipped: Sequence[str]
     """The computed masks that are clipped to the new type's range before they are cast."""
     kept: Sequence[Kept]
+    not_run: str
+    """Why the model could not be run to find its magnitudes, if so."""
 
-    def loss_lines(self) -> list[str]:
+    def lines(self) -> list[str]:
+        advice = f"the model could not be run, so values that overflow may have been missed: {self.not_run}"
+        return [*([advice] if self.not_run else []), *self._kept_lines(), *self._loss_lines()]
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.not_run or self.losses or self.clipped or any(kept.at_risk for kept in self.kept))
+
+    def _loss_lines(self) -> list[str]:
         alike: dict[str, list[str]] = collections.defaultdict(list)
         rounded: dict[str, list[str]] = collections.defaultdict(list)
         weights = []
@@ -62,14 +74,16 @@ class Retyping:
             )
         return lines
 
-    def kept_lines(self) -> list[str]:
-        reasons: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    def _kept_lines(self) -> list[str]:
+        groups: dict[str, list[Kept]] = collections.defaultdict(list)
         for kept in self.kept:
-            reasons[kept.reason][kept.op_type] += 1
-        return [
-            f"not {type_name(self.to)}, since {reason}: {', '.join(f'{n} {op}' for op, n in counts.most_common())}"
-            for reason, counts in reasons.items()
-        ]
+            groups[kept.reason].append(kept)
+        lines = []
+        for reason, group in groups.items():
+            counts = collections.Counter(kept.op_type for kept in group).most_common()
+            operators = ", ".join(f"{count} {op_type}" for op_type, count in counts)
+            lines.append(f"not {type_name(self.to)}, since {reason}: {operators}, such as {group[0].name!r}")
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -77,6 +91,7 @@ class Retyping:
             "losses": list(map(dataclasses.asdict, self.losses)),
             "clipped": list(self.clipped),
             "kept": list(map(dataclasses.asdict, self.kept)),
+            "not_run": self.not_run or None,
         }
 
 

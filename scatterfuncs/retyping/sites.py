@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -18,12 +19,16 @@ from scatterfuncs.passes.type_groups import Use
 
 # The schema lets these operands have any float type, but they are coordinates, sizes or settings.
 _SETTINGS = {"Resize": (1,), "OneHot": (0, 1), "Dropout": (1,), "MelWeightMatrix": (3, 4)}
+MOVING = frozenset(
+    """Cast Compress Concat ConstantOfShape Expand Flatten Gather GatherElements GatherND Identity Pad Reshape
+    Slice Split Squeeze Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
+)
 _SEQUENCE_MAKERS = ("Optional", "SequenceConstruct", "SequenceEmpty", "SplitToSequence")
 
 
 @dataclasses.dataclass(eq=False)
 class Site:
-    """The float operands and results of an operator, or one value's way into or out of a graph."""
+    """The float operands and results of an operator, or one value that enters or leaves a graph."""
 
     uses: list[Use]
     results: list[ir.Value]
@@ -41,8 +46,46 @@ class Site:
         return self.node.op_type if self.node and self.is_operator else "Identity"
 
     @property
+    def operands(self) -> list[ir.Value]:
+        return [use.value for use in self.uses]
+
+    @property
     def values(self) -> list[ir.Value]:
-        return [*(use.value for use in self.uses), *self.results]
+        return [*self.operands, *self.results]
+
+
+class Flow:
+    """Which site makes each value, and which sites read it."""
+
+    def __init__(self, sites: list[Site]) -> None:
+        self.sites = sites
+        self.makers = {value: site for site in sites for value in site.results}
+        self.readers: dict[ir.Value, list[Site]] = collections.defaultdict(list)
+        for site in sites:
+            for use in site.uses:
+                self.readers[use.value].append(site)
+
+    def downstream(self, values: Iterable[ir.Value], through: Callable[[Site], bool]) -> set[ir.Value]:
+        """These values, and all that are computed from them by sites for which `through` is true."""
+        return _closure(
+            values, lambda v: (r for site in self.readers[v] if through(site) for r in site.results)
+        )
+
+    def upstream(self, values: Iterable[ir.Value], through: Callable[[Site], bool]) -> set[ir.Value]:
+        """These values, and all from which such sites compute them."""
+        return _closure(
+            values, lambda v: site.operands if (site := self.makers.get(v)) and through(site) else ()
+        )
+
+
+def _closure(values: Iterable[ir.Value], step: Callable[[ir.Value], Iterable[ir.Value]]) -> set[ir.Value]:
+    found = set(values)
+    pending = list(found)
+    while pending:
+        new = set(step(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
 
 
 def find_sites(model: ir.Model, types: Types) -> list[Site]:
@@ -99,7 +142,7 @@ def _operator_sites(node: ir.Node, schema: onnx.defs.OpSchema, types: Types) -> 
     fixed = Site([], [], node, schema, True, reason="its schema fixes the type of an operand")
     inputs = list(kernel_support.parameters(node.inputs, schema.inputs))
     outputs = list(kernel_support.parameters(node.outputs, schema.outputs))
-    # What a custom operator gives has no known type until it meets something.
+    # A custom operator's result gets its type from the standard operator that reads it.
     binding = kernel_support.bind(node, schema, types)
     for value, parameter in zip((*node.inputs, *node.outputs), (*inputs, *outputs), strict=True):
         if value is not None and parameter and parameter in binding:

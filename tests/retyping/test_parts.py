@@ -1,0 +1,74 @@
+"""What `retype` does not convert comes through once and unchanged."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import scatterfuncs as sf
+from tests.text_models import model, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def label(part, text):
+    part.doc_string = f"doc of {text}"
+    if hasattr(part, "metadata_props"):
+        part.metadata_props.add(key="about", value=f"note on {text}")
+    return text
+
+
+@pytest.mark.parametrize("keep_io_types", [False, True])
+@pytest.mark.parametrize("external", [False, True])
+def test_labels_come_through_once_and_the_caller_keeps_its_own(external, keep_io_types, tmp_path):
+    proto = model(
+        """(float[300] x) => (float[300] y) <float[300] p> { c = Constant<value = float {0.5}>()
+        p = Mul(x, w) [kept] q = Add(p, w) y = Add(q, c) }""",
+        "spare (a) => (b) { b = Neg(a) }",
+    )
+    graph = proto.graph
+    graph.initializer.append(numpy_helper.from_array(np.ones(300, np.float32), "w"))
+    constant = graph.node[0].attribute[0]
+    parts = [proto, graph, *graph.node, constant, constant.t, *graph.initializer, *proto.functions]
+    texts = [
+        label(part, f"<{i}>")
+        for i, part in enumerate([*parts, *graph.input, *graph.output, *graph.value_info])
+    ]
+    annotation = graph.quantization_annotation.add(tensor_name="y")
+    annotation.quant_parameter_tensor_names.add(key="SCALE_TENSOR", value="w")
+    given, before, keep = proto, proto.SerializeToString(), ["kept"]
+    if external:
+        onnx.save(
+            onnx.ModelProto.FromString(before), given := tmp_path / "m.onnx", save_as_external_data=True
+        )
+    half = sf.retype(given, "float16", keep=keep, keep_io_types=keep_io_types)
+    after = half.SerializeToString()
+    for text in (f"{kind} {text}".encode() for text in texts for kind in ("doc of", "note on")):
+        assert after.count(text) == before.count(text), text
+    assert list(half.graph.quantization_annotation) == [annotation]
+    assert [node.name for node in half.graph.node if "#" in node.name] == []
+    assert (proto.SerializeToString(), keep) == (before, ["kept"])
+
+
+def test_a_sparse_weight_stays_sparse():
+    proto = model("(float[4] x) => (float[4] y) { y = Add(x, w) }")
+    values, places = numpy_helper.from_array(np.float32([5]), "w"), numpy_helper.from_array(np.int64([2]))
+    proto.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [4]))
+    half = sf.retype(proto, "float16")
+    assert half.graph.sparse_initializer[0].values.data_type == onnx.TensorProto.FLOAT16
+    expected = model("(float[4] x) => (float[4] y) <float[4] w = {0, 0, 5, 0}> { y = Add(x, w) }")
+    assert sf.compare(expected, half, inputs=[[1, 2, 3, 4]]).verdict == "agrees"
+
+
+@pytest.mark.parametrize("keep_io_types", [False, True])
+@pytest.mark.parametrize("to", ["float16", "float32"])
+@pytest.mark.parametrize(("operands", "expected"), [("x, f", [0.5, 2]), ("f, x", [2, 0.5])])
+def test_a_stale_declared_type_is_discarded(operands, expected, to, keep_io_types):
+    proto = model(
+        f"(float16[2] x, int64[2] n) => (float16[2] y) <float16[2] f> {{ f = Cast<to = 1>(n) y = Div({operands}) }}"
+    )
+    dtype = np.float16 if keep_io_types else to
+    (y,) = run(
+        sf.retype(proto, to, keep_io_types=keep_io_types), x=np.array([1, 6], dtype), n=np.int64([2, 3])
+    )
+    assert (y.tolist(), y.dtype) == (expected, dtype)
