@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
 from scatterfuncs.analysis.call_sites import CallSites
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.graph.editing import Builder, Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28
 """The opset from which Mod with fmod=0 is valid on floats."""
@@ -72,13 +73,51 @@ def _reshape_without_allowzero(build: Adaptation) -> Outputs:
     constant = ir.convenience.get_const_tensor(shape) if shape and not shape.is_graph_input() else None
     if not build.attribute("allowzero") or (constant is not None and constant.numpy().all()):
         return build.again(data, shape, allowzero=None)
-    # A 0 would now copy a dimension. Ask for -1 at the first 0 and 1 at the others, then expand those to 0.
+    stand_in, emptied = shapes_without_zeros(build, shape)
+    return [build.op("Expand", *build.again(data, stand_in, allowzero=None), emptied)]
+
+
+def shapes_without_zeros(build: Builder, shape: ir.Value | None) -> tuple[ir.Value, ir.Value]:
+    """The shapes for a Reshape and then an Expand, which together do what `allowzero` does."""
+    # A 0 would copy a dimension. Ask for -1 at the first 0 and 1 at the others, then expand those to 0.
     one = build.constant(1)
     is_zero = build.cast(build.op("Equal", shape, build.constant(0)), DataType.INT64)
     is_first = build.op("Equal", build.op("CumSum", is_zero, build.constant(0)), one)
     stand_in = build.op("Mul", is_zero, build.op("Where", is_first, build.constant(-1), one))
-    reshaped = build.again(data, build.op("Add", shape, stand_in), allowzero=None)
-    return [build.op("Expand", *reshaped, build.op("Sub", one, is_zero))]
+    return build.op("Add", shape, stand_in), build.op("Sub", one, is_zero)
+
+
+def _pool_without_ceil_mode(build: Adaptation) -> Outputs:
+    """From opset 22, `ceil_mode` drops a window that starts in the right padding.
+
+    Rounding down gives the same windows if that padding grows by the stride less 1, but stays below a window.
+    """
+    if not build.attribute("ceil_mode") or build.attribute("auto_pad", "NOTSET") != "NOTSET":
+        return None
+    kernel = np.array(build.attribute("kernel_shape"))
+    strides, dilations = (np.array(build.attribute(name, 1)) for name in ("strides", "dilations"))
+    begins, ends = np.reshape(build.attribute("pads", [0, 0] * len(kernel)), (2, -1))
+    window = (kernel - 1) * dilations + 1
+    if (ends + strides <= window).all():
+        return None
+    x, grown, changes = build.operand(0), np.minimum(ends + strides, window) - 1, {}
+    if build.attribute("count_include_pad"):  # the padding that is added here must not count
+        x = build.op("Pad", x, build.constant([0, 0, *begins.tolist(), 0, 0, *ends.tolist()]))
+        begins, grown, changes = 0 * begins, grown - ends, {"count_include_pad": 0}
+    if (grown >= kernel).any():
+        raise NoEquivalentError("with these dilations, that opset keeps a window that starts in the padding")
+    return build.again(x, ceil_mode=None, pads=[*begins.tolist(), *grown.tolist()], **changes)
+
+
+def _broadcast_mask(build: Adaptation) -> Outputs:
+    """From opset 24, a mask whose last axis is short is padded with -inf."""
+    query, key, value, mask, past_key = map(build.operand, range(5))
+    if mask is None:
+        return None
+    length = build.op("Shape", key, start=-2, end=-1)
+    if past_key is not None:
+        length = build.op("Add", length, build.op("Shape", past_key, start=-2, end=-1))
+    return build.again(query, key, value, build.op("Expand", mask, length), *build.node.inputs[4:])
 
 
 def _cast(build: Adaptation) -> Outputs:
@@ -277,6 +316,7 @@ _REDUCERS = [
 
 UP: dict[tuple[str, int], Adapter] = {
     **{(op_type, 18): _axes_to_input for op_type in _REDUCERS},
+    ("Attention", 24): _broadcast_mask,
     ("BatchNormalization", 14): _require_inference,
     ("Cast", 24): _require_same_saturation,
     ("CastLike", 24): _require_same_saturation,
@@ -291,6 +331,7 @@ UP: dict[tuple[str, int], Adapter] = {
 DOWN: dict[tuple[str, int], Adapter] = {
     **{(op_type, 18): _axes_to_attribute for op_type in _REDUCERS},
     **{(op_type, version): _check_reduction for op_type in _SCATTER_FUNCTIONS for version in (16, 18, 29)},
+    ("AveragePool", 22): _pool_without_ceil_mode,
     ("BatchNormalization", 14): _require_inference,
     ("BitShift", 28): _shift_out_to_zero,
     ("Cast", 24): _require_same_saturation,
@@ -299,6 +340,7 @@ DOWN: dict[tuple[str, int], Adapter] = {
     ("DFT", 20): _dft_axis_to_attribute,
     ("Gemm", 29): _gemm_of_any_rank,
     ("GridSample", 20): _grid_sample_of_images,
+    ("MaxPool", 22): _pool_without_ceil_mode,
     ("Mod", FLOORED_FLOAT_MOD_OPSET): _floor_mod,
     ("OptionalGetElement", 18): _require_optional,
     ("OptionalHasElement", 18): _require_optional,

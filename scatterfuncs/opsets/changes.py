@@ -14,7 +14,7 @@ _REVIEWED = {
     19: "AveragePool Cast CastLike DequantizeLinear QuantizeLinear",
     20: "ReduceMax ReduceMin",
     21: "DequantizeLinear QLinearMatMul QuantizeLinear Transpose",
-    22: "AveragePool Dropout EyeLike LSTM MaxPool",
+    22: "Dropout EyeLike LSTM",
     23: "DequantizeLinear QuantizeLinear Squeeze Unsqueeze",
     24: "QuantizeLinear",
     25: "Attention QuantizeLinear Transpose",

@@ -16,8 +16,10 @@ from scatterfuncs.analysis.model_types import (
     scopes,
     standard_opset,
 )
+from scatterfuncs.graph.dead_code import remove_dead_code
 from scatterfuncs.graph.editing import Names, describe, values_of
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
+from scatterfuncs.opsets.bodies import own_body, spell_out_head_sizes
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.installed import newest_opset
 from scatterfuncs.opsets.substitute_types import carriers
@@ -43,7 +45,7 @@ class ConvertOpsetPass(ir.passes.InPlacePass):
 
     - Operators whose form changed are rewritten: axes as attribute or input, Shape's range, Reshape's
       `allowzero`, Split's `num_outputs`, CastLike below 15, and the others in `adapters.py`.
-    - An operator that the opset lacks is replaced by its definition, if ONNX gives it one.
+    - An operator that the opset lacks is replaced by ONNX's definition of it, or by that in `bodies.py`.
     - An attribute that the opset lacks is dropped if it has its default value.
     - Anything else raises `OpsetError`, which names the node. So does an operator whose schema changed on
       the way, if the change has no adapter and is not known to be compatible.
@@ -164,10 +166,21 @@ class _Converter:
     def _expand(self, node: ir.Node, schema: onnx.defs.OpSchema, source: int) -> None:
         """Replace a node by the body of its operator's definition, and convert that."""
         attributes = {name: given for name in node.attributes if (given := self.calls.attribute(node, name))}
-        definition = self._definition(node, schema, source, attributes)
         defaults = [a.default_value for a in schema.attributes.values() if a.default_value.name]
-        defaults_by_name = {a.name: ir.serde.deserialize_attribute(a) for a in defaults}
-        bind_attributes(definition, defaults_by_name | attributes)
+        bindings = {a.name: ir.serde.deserialize_attribute(a) for a in defaults} | attributes
+        dtype = self.types.get(node.inputs[0]) if node.inputs and node.inputs[0] else None
+        proto = own_body(node, source, bindings, dtype) or self._standard_body(
+            node, schema, source, attributes
+        )
+        # The body makes only the outputs that the node asks for.
+        proto.output[:] = [
+            name for name, value in zip(proto.output, node.outputs, strict=False) if value.name
+        ]
+        definition = ir.serde.deserialize_function(proto)
+        remove_dead_code(definition.graph)
+        bind_attributes(definition, bindings)
+        if node.op_type in ("Attention", "RotaryEmbedding"):
+            spell_out_head_sizes(definition)
         operands = [*node.inputs, *[None] * len(definition.inputs)][: len(definition.inputs)]
         self.types |= infer_element_types(
             definition,
@@ -192,11 +205,12 @@ class _Converter:
         build.commit(outputs)
         self.relied_on_types = True
         for made in inner:
-            self.convert(made, definition.opset_imports[""])
+            # A Swish is taken for one of opset 24, so that it too is expanded where it cannot run.
+            self.convert(made, 24 if made.op_type == "Swish" else definition.opset_imports[""])
 
-    def _definition(
+    def _standard_body(
         self, node: ir.Node, schema: onnx.defs.OpSchema, source: int, attributes: dict[str, ir.Attr]
-    ) -> ir.Function:
+    ) -> onnx.FunctionProto:
         fixed = [v for v in schema.function_opset_versions if v <= source]  # type: ignore[attr-defined]
         typed = [v for v in schema.context_dependent_function_opset_versions if v <= source]  # type: ignore[attr-defined]
         body = b""
@@ -206,24 +220,25 @@ class _Converter:
             call = ir.serde.serialize_node(node)
             del call.attribute[:]
             call.attribute.extend(map(ir.serde.serialize_attribute, attributes.values()))
-            operand_types = [
-                onnx.helper.make_tensor_type_proto(self.types[v], None)
-                if v in self.types
-                else onnx.TypeProto()
-                for v in node.inputs
-            ]
+            operand_types = [_type_proto(value, self.types) for value in node.inputs]
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 max(typed), call.SerializeToString(), [proto.SerializeToString() for proto in operand_types]
             )
         proto = onnx.FunctionProto.FromString(body)
         if not proto.node:
             raise NoEquivalentError("that opset lacks the operator")
-        # The body makes only the outputs that the node asks for.
-        wanted = [name for name, value in zip(proto.output, node.outputs, strict=False) if value.name]
-        proto.output[:] = wanted
-        definition = ir.serde.deserialize_function(proto)
-        definition.opset_imports.setdefault("", max(fixed or typed))
-        return definition
+        if not any(entry.domain == "" for entry in proto.opset_import):
+            proto.opset_import.add(domain="", version=max(fixed or typed))
+        return proto
+
+
+def _type_proto(value: ir.Value | None, types: dict[ir.Value, ir.DataType]) -> onnx.TypeProto:
+    if value is None or value not in types:
+        return onnx.TypeProto()
+    if isinstance(value.type, ir.SequenceType):
+        return ir.serde.serialize_type(value.type)
+    sizes = None if value.shape is None else [size if isinstance(size, int) else None for size in value.shape]
+    return onnx.helper.make_tensor_type_proto(types[value], sizes)
 
 
 def _is_idle(node: ir.Node, attribute: ir.Attr, schema: onnx.defs.OpSchema) -> bool:

@@ -13,6 +13,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
 from scatterfuncs.graph.editing import Names, Replacement, describe
+from scatterfuncs.opsets.adapters import shapes_without_zeros
 from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError
 
 _Outputs = Sequence[ir.Value] | None
@@ -87,8 +88,11 @@ def _softmax(build: Replacement, opset: int) -> _Outputs:
     (x,), axis = build.node.inputs, build.node.attributes.get_int("axis", 1)
     if axis == -1:
         return None
+    if x is not None and x.shape is not None and axis == len(x.shape) - 1:
+        return build.again(x, axis=-1)
     (rows,) = build.again(build.op("Flatten", x, axis=axis), axis=-1)
-    return [build.op("Reshape", rows, build.op("Shape", x))]
+    stand_in, emptied = shapes_without_zeros(build, build.op("Shape", x))
+    return [build.op("Expand", build.op("Reshape", rows, stand_in), emptied)]
 
 
 def _resize(build: Replacement, opset: int) -> _Outputs:
