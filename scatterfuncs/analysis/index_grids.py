@@ -14,6 +14,8 @@ from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes, at_least, unknown
 
+_PAST_THE_END = 2**62
+
 
 @dataclasses.dataclass(frozen=True)
 class Span:
@@ -233,10 +235,11 @@ def _progression(vector: ir.Value, facts: Shapes) -> tuple[Size, int] | None:
 def _span(line: _Line, axis: int, size: Size, facts: Shapes) -> Span | None:
     vector = line.vector
     if not isinstance(vector, ir.Value):
-        if (wrapped := _wrapped(vector, size)) is None or wrapped.min() < 0:
+        if (wrapped := _wrapped(vector, size)) is None:
             return None
         step, *others = np.unique(np.diff(wrapped)).tolist() or [1]
-        return None if others or step <= 0 else Span(axis, int(wrapped[0]), int(wrapped[-1]) + 1, step)
+        end = int(wrapped[-1]) + 1 or _PAST_THE_END  # a slice up to -1 has no negative end
+        return None if others or step <= 0 else Span(axis, int(wrapped[0]), end, step)
     node = vector.producer()
     if node is not None and is_operator(node, "Range"):
         (start, end, _), found = node.inputs, _progression(vector, facts)

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+import atexit
 import dataclasses
+import functools
+import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import onnx_ir as ir
+
+from scatterfuncs.graph.files import loadable
 
 _CHILD = """
-import sys
+import json, os, sys
 
-def attempt(step):
+answers = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)  # onnxruntime prints advice of its own
+for line in sys.stdin:
+    step, path = json.loads(line)
     try:
-        step()
-        print(flush=True)
+        if step == "check":
+            import onnx
+            onnx.checker.check_model(path, full_check=True)
+        else:
+            import onnxruntime
+            onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        fault = ""
     except Exception as error:
-        print(" ".join(str(error).split()) or type(error).__name__, flush=True)
-
-import onnx, onnxruntime
-attempt(lambda: onnx.checker.check_model(sys.argv[1], full_check=True))
-attempt(lambda: onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"]))
+        fault = " ".join(str(error).split()) or type(error).__name__
+    print(json.dumps(fault), file=answers, flush=True)
 """
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?")
 _LONGEST_MESSAGE = 500
@@ -45,18 +60,61 @@ class Validation:
 
 def validate(path: str | os.PathLike[str]) -> Validation:
     """Run the full checker on a binary model file, and load it on the CPU with default options."""
-    child = subprocess.run(
-        [sys.executable, "-P", "-c", _CHILD, os.path.abspath(path)],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8:replace"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    answers = [_PREAMBLE.sub("", line).strip() for line in child.stdout.splitlines()]
-    if len(answers) < 2:
-        code = child.returncode
-        ending = f"signal {-code}" if code < 0 else f"status {code}"
-        answers += [f"the process crashed ({ending})"] * 2
-    # onnxruntime may print advice of its own before the last line.
-    return Validation(answers[0], answers[-1])
+    child = _child(os.getpid())
+    return Validation(child.ask("check", path), child.ask("load", path))
+
+
+def loading_fault(model: ir.Model) -> str:
+    """Why onnxruntime does not load the model on the CPU with default options; empty if it does."""
+    with loadable(model) as source, tempfile.TemporaryDirectory() as folder:
+        if isinstance(source, bytes):
+            (path := Path(folder, "model.onnx")).write_bytes(source)
+        fault = _child(os.getpid()).ask("load", path if isinstance(source, bytes) else source)
+    return fault[:_LONGEST_MESSAGE]
+
+
+class _Child:
+    """One process serves every request, since starting it takes longer than loading most models."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[str] | None = None
+
+    def ask(self, step: str, path: str | os.PathLike[str]) -> str:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self.stop()
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _CHILD],
+                    env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    text=True,
+                )
+            process = self._process
+            assert process.stdout is not None
+            try:
+                print(json.dumps([step, os.path.abspath(path)]), file=process.stdin, flush=True)
+                answer = process.stdout.readline()
+            except BaseException:  # its answer would be taken for that to the next request
+                self.stop()
+                raise
+            if answer:
+                return _PREAMBLE.sub("", json.loads(answer)).strip()
+            code = process.wait()
+            return f"the process crashed ({f'signal {-code}' if code < 0 else f'status {code}'})"
+
+    def stop(self) -> None:
+        if (process := self._process) is not None:
+            self._process = None
+            process.kill()
+            process.communicate()
+
+
+@functools.cache
+def _child(process: int) -> _Child:
+    """One for each process, so that a fork does not share its parent's."""
+    child = _Child()
+    atexit.register(lambda: os.getpid() == process and child.stop())
+    return child

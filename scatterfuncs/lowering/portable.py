@@ -28,7 +28,7 @@ from scatterfuncs.lowering.rows import (
 
 MOST_DENSE = 2**16
 """The most elements in a tensor with an entry for each pair of an update and a row."""
-_MOST_TABLED_ROWS = 2**20
+MOST_GATHERED_ROWS = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,7 +167,7 @@ def _reduce_by_scan(build: FoldingBuilder, rows: _Rows, reduction: str, *, uniqu
         merged = _combine(build, build.Gather(rows.data, keys, axis=rows.axis), merged, reduction)
     places = build.Add(count_to(build, count), rows.size)
     known, size = build[keys].array, build[rows.size].numbers
-    if known is not None and size is not None and size[0] <= _MOST_TABLED_ROWS:
+    if known is not None and size is not None and size[0] <= MOST_GATHERED_ROWS:
         table = np.arange(size[0], dtype=np.int64)
         np.maximum.at(table, known, np.arange(known.size) + size[0])  # the last of each run
         picks = build.constant(table)

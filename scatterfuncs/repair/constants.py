@@ -9,8 +9,10 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis import kernel_support
 from scatterfuncs.analysis.element_types import TypeInference, Types
+from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.passes import InsertCastLikePass
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, as_literal, converted, type_name
@@ -105,12 +107,32 @@ def _misfits(node: ir.Node, opset: int, types: Types) -> Iterator[tuple[int, ir.
     if (schema := kernel_support.schema_of(node, opset)) is None:
         return
     operands = list(zip(node.inputs, kernel_support.parameters(node.inputs, schema.inputs), strict=True))
-    needed = {p: types[v] for v, p in operands if p and v in types and constant_tensor(v) is None}
+    needed = {p: types[v] for v, p in operands if p and v in types and _elements(v) is None}
     for position, (value, parameter) in enumerate(operands):
         if value is not None and parameter in needed and as_literal(value) is None:
-            tensor = constant_tensor(value)
+            tensor = _elements(value)
             if tensor is not None and tensor.dtype != needed[parameter]:
                 yield position, tensor, needed[parameter]
+
+
+def _elements(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The constant whose elements are all that `value` holds, whatever its shape."""
+    while (
+        value is not None
+        and is_operator(node := value.producer(), "Expand", "Tile", *VIEWS)
+        and node is not None
+    ):
+        value = node.inputs[0]
+    if value is not None and (node := value.producer()) is not None and is_operator(node, "ConstantOfShape"):
+        fill = node.attributes.get("value")
+        return (
+            ir.tensor([0.0], ir.DataType.FLOAT)
+            if fill is None
+            else None
+            if fill.is_ref()
+            else fill.as_tensor()
+        )
+    return constant_tensor(value)
 
 
 def _finding(

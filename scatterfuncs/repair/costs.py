@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
+from scatterfuncs.analysis.facts import Array, Fact
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.lowering.portable import MOST_GATHERED_ROWS
 from scatterfuncs.repair.replacing import Scatter
 
 NOTHING = "the fix adds no operator"
@@ -10,6 +14,11 @@ NOTHING = "the fix adds no operator"
 
 def casts(count: int) -> str:
     return f"the fix adds {count} Cast operator{'s' * (count != 1)}"
+
+
+def _is_gathered(positions: Array, data: Fact) -> bool:
+    rows = math.prod((data.shape or ())[: positions.shape[1]])
+    return isinstance(rows, int) and rows <= MOST_GATHERED_ROWS
 
 
 def of_replacing(scatter: Scatter, facts: Shapes, *, target: str, sorts: bool, has_reduction: bool) -> str:
@@ -20,15 +29,14 @@ def of_replacing(scatter: Scatter, facts: Shapes, *, target: str, sorts: bool, h
         count = 2 + max(len(scatter.block.spans), 1) * (3 if fixed else 25)
         return f"the fix takes about {count} operators, such as Slice, Concat and Gather, and no scatter"
     if target == "portable" or not has_reduction:
-        if scatter.positions is not None:
-            return "the fix takes about 10 operators, such as Gather and Concat"
+        if scatter.positions is not None and _is_gathered(scatter.positions, facts[node.inputs[0]]):
+            return "the fix takes about 10 operators, such as Gather and Concat, and no scatter"
         rows = facts[scatter.rows.index if scatter.rows else node.inputs[1]].size
         steps = rows.bit_length() if isinstance(rows, int) and scatter.reduction != "none" else 1
         count = 25 if scatter.unique else 40 + 10 * steps if fixed else 100
         kinds = "Gather" if scatter.unique else "TopK" if fixed else "TopK and Loop"
-        return (
-            f"the fix takes up to about {count} operators, such as {kinds}, and may be several times slower"
-        )
+        price = "may leave a scatter, and may be several times slower"
+        return f"the fix takes up to about {count} operators, such as {kinds}, {price}"
     if sorts and scatter.reduction != "none":
         count, kinds = (70, "TopK, NonZero and Loop") if fixed else (90, "If, TopK, NonZero and Loop")
     else:

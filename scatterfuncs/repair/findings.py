@@ -17,8 +17,10 @@ SUCCESSOR = " -> "
 
 RULES = (
     "constant-type",
+    "does-not-load",
     "invalid-shape",
     "lost-mean",
+    "lost-nan",
     "lost-repeats",
     "lost-updates",
     "missing-function",
@@ -29,6 +31,7 @@ RULES = (
     "not-portable",
     "removed-operator",
     "slow-scatter",
+    "stale-type",
     "unknown-reduction",
 )
 

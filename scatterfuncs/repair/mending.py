@@ -22,8 +22,10 @@ from scatterfuncs.repair.branches import fold_branches_around
 from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
 from scatterfuncs.repair.casts import reconcile_casts
 from scatterfuncs.repair.constants import cast_constants
+from scatterfuncs.repair.declarations import correct_types, forget_false_shapes
 from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.findings import SUCCESSOR, Finding, Waivers, given_up, record_places
+from scatterfuncs.repair.loading import EXPLAINING, load_findings
 from scatterfuncs.repair.replacing import replace_scatters
 from scatterfuncs.repair.rules import node_faults
 from scatterfuncs.repair.scatter_rules import Fault, reduction_of
@@ -57,7 +59,8 @@ def examine(
 ) -> tuple[Finding, ...]:
     """`lint` for a model of any size. It is not modified, nor are its weights copied."""
     check_target(target)
-    return _Draft(model, target, Waivers.checked(model, ignore, assume_unique)).findings
+    waivers = Waivers.checked(model, ignore, assume_unique)
+    return _with_load_finding(model, target, waivers, _Draft(model, target, waivers).findings)
 
 
 def repair(
@@ -73,13 +76,28 @@ def repair(
     if inline not in (None, True, False):
         raise TypeError(f"inline must be True, False or None; got {inline!r}")
     inline = not model.functions if inline is None else inline
-    result = _repair(model, target, Waivers.checked(model, ignore, assume_unique), inline=inline)
+    waivers = Waivers.checked(model, ignore, assume_unique)
+    result = _repair(model, target, waivers, inline=inline)
     if inline and result.model.functions:
         result = dataclasses.replace(result, model=result.model.clone())
         inline_functions(result.model)
     if inline and result.model is not model:
         RemoveUnusedOpsetsPass()(result.model)
-    return result
+    left = _with_load_finding(result.model, target, waivers, result.left)
+    return Repair(result.model, left if result.model is model else result.findings, left)
+
+
+def _with_load_finding(
+    model: ir.Model, target: str, waivers: Waivers, findings: tuple[Finding, ...]
+) -> tuple[Finding, ...]:
+    """Add why onnxruntime does not load the model, unless a rule explains that, even an ignored one."""
+    if any(each.rule in EXPLAINING for each in findings) or not (
+        unexplained := load_findings(model, waivers)
+    ):
+        return findings
+    if waivers.ignore and any(each.rule in EXPLAINING for each in _Draft(model, target, Waivers()).findings):
+        return findings
+    return (*findings, *unexplained)
 
 
 def _repair(model: ir.Model, target: str, waivers: Waivers, *, inline: bool) -> Repair:
@@ -123,7 +141,9 @@ class _Draft:
         inline_scatters(self.model)
         findings += reconcile_casts(self.model, waivers)
         findings += cast_constants(self.model, waivers)
+        findings += correct_types(self.model, waivers)
         self._facts = Shapes(self.model)
+        forget_false_shapes(self.model, self._facts)
         self.faults = node_faults(self.model, self._facts, self._target, self._waivers)
         if self._lowers_opset:
             reason = f"its opset is {self._opset}, and onnxruntime loads none above {NEWEST_OPSET}"

@@ -20,7 +20,7 @@ from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
-from scatterfuncs.passes.constants import NUMBERS, type_name
+from scatterfuncs.passes.constants import FLOATS, NUMBERS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding, given_up
 from scatterfuncs.repair.replacing import Scatter
@@ -84,7 +84,13 @@ class ScatterRules:
         if (lost := self._lost_mean() or self._lost_repeats()) is not None:
             # Any fix would hide the pattern, and with it this finding.
             return [Fault(lost), *(Fault(given_up(each)) for each in found)]
-        return [*map(Fault, found), *self._spelling_faults(), *self._index_faults()]
+        faults = [*map(Fault, found), *self._spelling_faults(), *self._index_faults()]
+        is_replaced = any(f.scatter and not self._waivers.ignores(f.finding.rule) for f in faults)
+        if reduction in ("max", "min") and self._dtype in FLOATS and not is_replaced:
+            faults.append(
+                self._replace("lost-nan", f"back ends lose a NaN in its {reduction}, each in its own way")
+            )
+        return faults
 
     @property
     def _has_reduction(self) -> bool:
@@ -164,11 +170,7 @@ class ScatterRules:
             array = self._facts[node.inputs[1]].array
             if scatter.block is not None and "reduction" not in node.attributes:
                 yield self._replace("not-portable", "it only writes slices, and many NPUs have no scatter")
-            elif (
-                scatter.positions is not None
-                and array is not None
-                and not (self._unique and array.min() >= 0)
-            ):
+            elif array is not None and array.size and not (self._unique and array.min() >= 0):
                 yield self._replace("not-portable", "some back ends misplace a negative or repeated index")
         if self._unique:
             return

@@ -201,7 +201,7 @@ def test_result_that_does_not_load_is_not_written(run):
     assert result["output"] is None
     assert "does not load in onnxruntime" in result["check"][1]
     assert snapshot() == before
-    assert "wrote out.onnx" in run("rewrite", "m.onnx", "out.onnx", "--no-check").stdout
+    assert "wrote out.onnx" in run("rewrite", "m.onnx", "out.onnx", "--no-check", code=1).stdout
 
 
 def test_custom_operators_are_no_reason_to_refuse(run):

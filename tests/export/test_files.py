@@ -216,7 +216,9 @@ def test_nodes_out_of_order_and_the_long_name_of_the_domain(tmp_path):
 
 def test_a_crash_at_load_is_a_fault(external, monkeypatch):
     assert validation.validate(external).faults() == []
-    monkeypatch.setattr(validation, "_CHILD", "import os; print(flush=True); os.kill(os.getpid(), 9)")
+    crashing = validation._CHILD.replace("import onnxruntime", "os.kill(os.getpid(), 9)")
+    monkeypatch.setattr(validation, "_CHILD", crashing)
+    validation._child(os.getpid()).stop()
     assert validation.validate(external).faults() == [
         "does not load in onnxruntime: the process crashed (signal 9)"
     ]

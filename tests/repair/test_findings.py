@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import scatterfuncs as sf
+from scatterfuncs.graph.files import read_model
 from tests.repair.models import mended, operators, parse, rules
 from tests.support import assert_same, needs_new_releases, runner
 
@@ -164,7 +165,7 @@ def test_what_has_no_float64_kernel_is_left_and_not_also_mended(op):
     model = parse(f"""g (double[3] x, int64[E,1] i, double[E] u) => (double[3] y) {{
         t = ScatterND(x, i, u) y = {op}(t) }}""")
     assert [(f.rule, f.mendable) for f in sf.lint(model)] == [("lost-updates", True), ("no-kernel", False)]
-    result = sf.repair.repair(sf.export.files.read_model(model))
+    result = sf.repair.repair(read_model(model))
     assert ([f.node for f in result.mended], [f.node for f in result.left]) == (["t"], ["y"])
 
 

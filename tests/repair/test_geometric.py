@@ -51,7 +51,7 @@ def test_layers_keep_their_values_and_share_one_sort(pattern, dynamo, dynamic, t
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(network, (x, edges), tmp_path / "m.onnx", input_names=["x", "edges"], **options)
     model = onnx.load(tmp_path / "m.onnx")
-    assert set(rules(model)) == {"slow-scatter"}
+    assert set(rules(model)) == {"slow-scatter", *["lost-nan"] * (pattern == "softmax")}
     result = mended(model, inline=False)
     assert len(calls(result, "sort_rows")) == 1
     if pattern != "softmax":

@@ -31,7 +31,8 @@ def test_a_mean_that_became_an_overwrite_is_reported_once(include_self):
 
     model, is_right = export(mean, sf.torch.translation_table())
     assert is_right
-    assert rules(model) == []
+    is_maximum = any(a.s == b"max" for node in model.graph.node for a in node.attribute)
+    assert set(rules(model)) == ({"lost-nan"} if is_maximum else set())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,8 @@ def test_a_mean_that_became_an_overwrite_is_reported_once(include_self):
     ],
     ids=["another reduction", "one update each"],
 )
-def test_an_export_that_is_right_is_clean(function):
+def test_an_export_that_is_right_has_no_lost_mean(function):
     model, is_right = export(function)
     assert is_right
-    assert rules(model) == []
+    is_maximum = any(a.s == b"max" for node in model.graph.node for a in node.attribute)
+    assert set(rules(model)) == ({"lost-nan"} if is_maximum else set())

@@ -85,7 +85,8 @@ def test_what_is_not_rows_is_left_alone(data, updates, view):
 )
 def test_slow_scatter_is_reported_only_where_the_rewrite_is_faster(data, updates, view, attributes, slow):
     model = expanded(data, updates, view, attributes)
-    assert [(f.rule, f.severity) for f in sf.lint(model)] == [("slow-scatter", "slow")] * slow
+    findings = sf.lint(model, ignore=["lost-nan"])
+    assert [(f.rule, f.severity) for f in findings] == [("slow-scatter", "slow")] * slow
     assert (sf.rewrite(model) != model) == slow
     assert sf.lint(model, target="plain") == []
 
