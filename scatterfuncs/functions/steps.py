@@ -66,6 +66,12 @@ def reduce_at(
 
 
 @template
+def choose(condition: Tensor, updates: Tensor, data: Tensor, source: Tensor) -> Tensor:
+    """Where, for `updates` that can be -0.0 only if `source` holds one. Lowerings keep that sign."""
+    return op.Where(condition, updates, data)
+
+
+@template
 def widen_remainders(x: Tensor, updates: Tensor) -> Tensor:
     """`x` in a type that holds a sum of remainders, each less than the number of `updates`."""
     return op.Cast(x, to=INT64.dtype)

@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
+import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import row_index
 
 
-def _scatter_nd(build: FoldingBuilder, *inputs: ir.Value, reduction: str) -> ir.Value:
+def _scatter_nd(
+    build: FoldingBuilder, data: ir.Value, indices: ir.Value, updates: ir.Value, *, reduction: str
+) -> ir.Value:
     attributes = {} if reduction == "none" else {"reduction": reduction}
-    return build.node("ScatterND", inputs, attributes, name=marks.NATIVE_SCATTER)[0]
+    if attributes and _may_count_the_rows(build[indices], build[data]):
+        # onnxscript's optimizer takes such a ScatterND for an assignment, unless it has one more dimension.
+        indices, updates = build.Unsqueeze(indices, [0]), build.Unsqueeze(updates, [0])
+    return build.node("ScatterND", [data, indices, updates], attributes, name=marks.NATIVE_SCATTER)[0]
+
+
+def _may_count_the_rows(indices: Fact, data: Fact) -> bool:
+    """Whether the indices are 0, 1, 2 and so on, or may be once an optimizer has folded them."""
+    count, *rest = indices.shape or [None]
+    if rest != [1] or not isinstance(count, int):
+        return False
+    if indices.array is not None:
+        return bool((indices.array.ravel() == np.arange(count)).all())
+    return data.shape is not None and data.shape[:1] == (count,)
 
 
 def _scatter_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
@@ -95,7 +96,21 @@ def running_total_in_floats(build: FoldingBuilder, call: Call) -> ir.Value | Non
     )
 
 
+def choose_with_signed_zeros(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """onnxruntime's Where turns a -0.0 in its first choice into 0.0. So each tensor is a second choice, beside 1."""
+    condition, updates, data, source = call.inputs
+    dtype, known = build[data].dtype, build[source].array
+    if dtype is None or not dtype.is_floating_point():
+        return None
+    if known is not None and not np.signbit(known[known == 0].astype(np.float32)).any():
+        return None
+    one = build.constant(1, dtype)
+    otherwise = build.Equal(condition, np.array(False))  # it would fuse a Not, and swap the choices back
+    return build.Mul(build.Where(otherwise, one, updates), build.Where(condition, one, data))
+
+
 SHARED_RULES: dict[str, Rule] = {
+    "choose": choose_with_signed_zeros,
     "gather_at": gather_rows,
     "running_total": running_total_in_floats,
     "widen_remainders": remainders_as_they_are,

@@ -103,6 +103,7 @@ class _Sharing:
             order = self._order(lowering, index, place, group)
             for plan in group:
                 plan.extra["order"] = order
+        replaced: list[ir.Value | None] = []
         for plan in (plan for plan in self._plans.values() if plan.extra):
             node, before = plan.node, plan.node.inputs[plan.rows_at]
             messages = self.shapes.origin(before)
@@ -114,7 +115,8 @@ class _Sharing:
                 node.replace_input_with(position, extra[position - 3])
             facts = [None if x is None else self._made.get(x) or self.shapes[x] for x in node.inputs]
             lowering.lower_primitive(node, node.meta[FUSIBLE], facts)
-            remove_unused([before, messages])
+            replaced += (before, messages)
+        remove_unused(replaced)  # only now, since a later call may be given what an earlier one has let go
         for plan in (plan for plan in self._plans.values() if "source" in plan.extra):
             self._measure_without_messages(plan)
 

@@ -87,3 +87,13 @@ def test_checks_survive(function, good, bad, message):
     assert_same(run(x, np.array(good)), function(torch.from_numpy(x), torch.tensor(good)).numpy())
     with pytest.raises(Exception, match=message):
         run(x, np.array(bad))
+
+
+def test_a_mask_writes_a_negative_zero():
+    def write(x):
+        x = x.clone()
+        x[x > 0] = -0.0
+        return x
+
+    x = np.float32([1, 0, -2])
+    assert runner(export(write, x))(x).tobytes() == np.float32([-0.0, 0, -2]).tobytes()

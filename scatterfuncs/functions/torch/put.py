@@ -24,7 +24,7 @@ from scatterfuncs.functions.shapes import (
     count_to,
     element_count,
 )
-from scatterfuncs.functions.steps import running_total
+from scatterfuncs.functions.steps import choose, running_total
 from scatterfuncs.functions.torch.shapes import broadcast_shapes
 from scatterfuncs.scripting import Tensor, template, template_of_sequences
 from scatterfuncs.scripting.variant import Rules, Variant
@@ -170,7 +170,7 @@ def put_masked(input: Tensor, mask: Tensor, values: Tensor, *, axis: int, accumu
     column = op.Reshape(
         chosen, op.Concat(op.Shape(chosen), op.Expand(1, op.Shape(rest)), axis=0), allowzero=1
     )
-    return op.Reshape(op.Where(column, updates, rows), op.Shape(input), allowzero=1)
+    return op.Reshape(choose(column, updates, rows, values), op.Shape(input), allowzero=1)
 
 
 class _IndexPut(Variant):
