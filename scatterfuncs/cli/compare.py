@@ -140,7 +140,9 @@ def compare(
 def _data_files(models: Iterable[str]) -> set[Path]:
     from scatterfuncs.graph.files import external_tensors, load_model
 
-    return {Path(tensor.path) for path in models for tensor in external_tensors(load_model(path))}
+    return {
+        Path(tensor.path) for path in models for tensor in external_tensors(load_model(path, read_only=True))
+    }
 
 
 def _replace(path: Path, write: Callable[[Path], object]) -> None:

@@ -10,7 +10,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
-from tests.export import matrix
+from tests.export import matrix, test_parts
 from tests.support import assert_same, random_values
 
 RNG = np.random.default_rng(0)
@@ -186,3 +186,7 @@ def test_a_softmax_over_too_many_segments_is_an_error(library):
     model = sf.to_model(sf.segment_softmax.function(size=False), FLOAT[3, 4], INT64[3])
     with pytest.raises(Exception, match=r"at most 2\*\*48 elements"):
         sf.kernels.session(model).run(None, {"values": X[:3, :4].copy(), "index": np.array([0, 0, 2**62])})
+
+
+def test_a_classifier_with_sparse_weights(library):
+    assert sf.kernels.session(test_parts.classifier()).run(None, test_parts.FEEDS) == test_parts.SCORES

@@ -15,9 +15,7 @@ from typing import Any
 import onnx
 
 from scatterfuncs.equivalence.model.attributes import Attribute, Sparse, Tensor
-
-MAX_NESTING = 100
-"""How deep subgraphs and calls may lie within one another."""
+from scatterfuncs.limits import MAX_NESTING
 
 INITIALIZER = "<initializer>"
 """The operator of the node that stands for an initializer."""

@@ -10,10 +10,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from scatterfuncs.equivalence.model.attributes import Attribute
-from scatterfuncs.equivalence.model.graphs import INITIALIZER, MAX_NESTING, FunctionId, Graph, Node, Program
-
-MAX_NODES = 2_000_000
-"""How many nodes a program may have once its functions are inlined."""
+from scatterfuncs.equivalence.model.graphs import INITIALIZER, FunctionId, Graph, Node, Program
+from scatterfuncs.limits import MAX_NESTING, MAX_NODES
 
 
 def references(program: Program) -> dict[str, Attribute]:
