@@ -29,5 +29,5 @@ with tempfile.TemporaryDirectory() as folder:
     assert Path(folder, "layers.onnx.data").stat().st_size == size
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 print(
-    f"{size / 1e9:.2f} GB in {time.perf_counter() - start:.0f} s; the peak is {peak / size:.2f} times that, arrays included"
+    f"{size / 1e9:.2f} GB in {time.perf_counter() - start:.0f} s; peak, with the arrays: {peak / size:.2f} times that"
 )

@@ -238,8 +238,8 @@ def _span(line: _Line, axis: int, size: Size, facts: Shapes) -> Span | None:
         if (wrapped := _wrapped(vector, size)) is None:
             return None
         step, *others = np.unique(np.diff(wrapped)).tolist() or [1]
-        end = int(wrapped[-1]) + 1 or _PAST_THE_END  # a slice up to -1 has no negative end
-        return None if others or step <= 0 else Span(axis, int(wrapped[0]), end, step)
+        stop = int(wrapped[-1]) + 1 or _PAST_THE_END  # a slice up to -1 has no negative end
+        return None if others or step <= 0 else Span(axis, int(wrapped[0]), stop, step)
     node = vector.producer()
     if node is not None and is_operator(node, "Range"):
         (start, end, _), found = node.inputs, _progression(vector, facts)

@@ -116,5 +116,5 @@ class _Child:
 def _child(process: int) -> _Child:
     """One for each process, so that a fork does not share its parent's."""
     child = _Child()
-    atexit.register(lambda: os.getpid() == process and child.stop())
+    atexit.register(lambda: child.stop() if os.getpid() == process else None)
     return child

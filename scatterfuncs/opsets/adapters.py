@@ -100,13 +100,13 @@ def _pool_without_ceil_mode(build: Adaptation) -> Outputs:
     window = (kernel - 1) * dilations + 1
     if (ends + strides <= window).all():
         return None
-    x, grown, changes = build.operand(0), np.minimum(ends + strides, window) - 1, {}
+    x, grown = build.operand(0), np.minimum(ends + strides, window) - 1
     if build.attribute("count_include_pad"):  # the padding that is added here must not count
         x = build.op("Pad", x, build.constant([0, 0, *begins.tolist(), 0, 0, *ends.tolist()]))
-        begins, grown, changes = 0 * begins, grown - ends, {"count_include_pad": 0}
+        begins, grown = 0 * begins, grown - ends
     if (grown >= kernel).any():
         raise NoEquivalentError("with these dilations, that opset keeps a window that starts in the padding")
-    return build.again(x, ceil_mode=None, pads=[*begins.tolist(), *grown.tolist()], **changes)
+    return build.again(x, ceil_mode=None, count_include_pad=None, pads=[*begins.tolist(), *grown.tolist()])
 
 
 def _broadcast_mask(build: Adaptation) -> Outputs:

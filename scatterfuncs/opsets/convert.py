@@ -224,7 +224,7 @@ class _Converter:
             body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 max(typed), call.SerializeToString(), [proto.SerializeToString() for proto in operand_types]
             )
-        proto = onnx.FunctionProto.FromString(body)
+        proto: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
         if not proto.node:
             raise NoEquivalentError("that opset lacks the operator")
         if not any(entry.domain == "" for entry in proto.opset_import):
