@@ -23,6 +23,7 @@ from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import (
     Attributes,
+    bindings_key,
     bound_attributes,
     call_bindings,
     check_call,
@@ -55,11 +56,14 @@ class Shapes:
         inputs: Sequence[Fact],
         bindings: Attributes | None = None,
         callers: Sequence[ir.Function] = (),
+        results: dict[Hashable, list[Fact]] | None = None,
     ) -> Shapes:
         """Analyse a function's body for one call."""
         check_call(function, callers)
         shapes = cls.__new__(cls)
         shapes._start(functions, function.opset_imports, bindings, [*callers, function])
+        if results is not None:
+            shapes._results = results
         shapes._visit(function.graph, inputs)
         return shapes
 
@@ -72,6 +76,7 @@ class Shapes:
     ) -> None:
         self._functions, self._opsets, self._bindings, self._callers = functions, opsets, bindings, callers
         self._facts: dict[ir.Value | None, Fact] = {}
+        self._results: dict[Hashable, list[Fact]] = {}  # of calls, shared with the callees' analyses
         self._origins: dict[ir.Value, ir.Value] = {}
         self._seen: collections.ChainMap[Hashable, ir.Value] = collections.ChainMap()
 
@@ -133,12 +138,26 @@ class Shapes:
         with self.scope():
             return self._visit(graph, inputs)
 
+    def _call(self, callee: ir.Function, inputs: Sequence[Fact], bindings: Attributes) -> list[Fact]:
+        """Like calls are analysed once, unless the results have symbols of their own, which no two calls share."""
+        is_plain = all(fact.contents is None for fact in inputs)
+        key = (callee, *((fact.dtype, fact.shape) for fact in inputs), bindings_key(bindings))
+        if is_plain and key in self._results:
+            return self._results[key]
+        body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers, self._results)
+        results = [body[value] for value in callee.outputs]
+        given = {size for fact in inputs for size in fact.shape or ()}
+        if is_plain and all(
+            fact.contents is None and all(isinstance(size, int) or size in given for size in fact.shape or ())
+            for fact in results
+        ):
+            self._results[key] = results
+        return results
+
     def _infer(self, node: ir.Node, attributes: Attributes) -> Sequence[Fact]:
         inputs = [self[value] for value in node.inputs]
         if (callee := self._functions.get(node.op_identifier())) is not None:
-            bindings = call_bindings(node, callee, self._bindings)
-            body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers)
-            return [body[value] for value in callee.outputs]
+            return self._call(callee, inputs, call_bindings(node, callee, self._bindings))
         if is_operator(node, "Constant") and (tensor := _constant(node, attributes)) is not None:
             return [Fact.of_tensor(tensor)]
         if is_operator(node, "If"):

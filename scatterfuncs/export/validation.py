@@ -17,6 +17,8 @@ from pathlib import Path
 import onnx_ir as ir
 
 from scatterfuncs.graph.files import loadable
+from scatterfuncs.graph.size import check_size
+from scatterfuncs.graph.tensors import graphs_of
 
 _CHILD = """
 import json, os, sys
@@ -29,6 +31,9 @@ for line in sys.stdin:
         if step == "check":
             import onnx
             onnx.checker.check_model(path, full_check=True)
+        elif step == "resolve":
+            from onnxruntime.capi import _pybind_state as runtime
+            runtime.InferenceSession(runtime.SessionOptions(), path, True, False)
         else:
             import onnxruntime
             onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
@@ -39,6 +44,7 @@ for line in sys.stdin:
 """
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?")
 _LONGEST_MESSAGE = 500
+_MOST_INLINED_NODES = 5000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +72,13 @@ def validate(path: str | os.PathLike[str]) -> Validation:
 
 def loading_fault(model: ir.Model) -> str:
     """Why onnxruntime does not load the model on the CPU with default options; empty if it does."""
+    stored = sum(map(len, graphs_of(model)))
+    # Inlining takes it more than linear time. Without that step it still checks every node and type.
+    step = "load" if check_size(model) <= stored + _MOST_INLINED_NODES else "resolve"
     with loadable(model) as source, tempfile.TemporaryDirectory() as folder:
         if isinstance(source, bytes):
             (path := Path(folder, "model.onnx")).write_bytes(source)
-        fault = _child(os.getpid()).ask("load", path if isinstance(source, bytes) else source)
+        fault = _child(os.getpid()).ask(step, path if isinstance(source, bytes) else source)
     return fault[:_LONGEST_MESSAGE]
 
 

@@ -17,8 +17,8 @@ _TOO_MANY_LEVELS = (
 )
 
 
-def check_size(model: ir.Model) -> None:
-    """Takes time in proportion to the stored nodes, however often a function is called."""
+def check_size(model: ir.Model) -> int:
+    """The number of nodes once inlined. It takes time in proportion to the stored nodes."""
     measured: dict[ir.Function, tuple[int, int]] = {}
 
     def measure(graph: ir.Graph, callers: list[ir.Function], level: int, inner: int) -> tuple[int, int]:
@@ -48,3 +48,4 @@ def check_size(model: ir.Model) -> None:
             f"a model must not have more than {MAX_NODES:,} nodes once its functions are inlined; "
             f"got {count:,}. Repeat the work with a Loop, or split the model"
         )
+    return count

@@ -14,6 +14,7 @@ import pytest
 from onnxscript import FLOAT, opset18 as op
 
 import scatterfuncs as sf
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.graph import protos
 from tests.support import assert_same
@@ -58,6 +59,13 @@ def test_a_model_past_a_limit_is_refused(entry):
         entry(doubling(30))
     with pytest.raises(ValueError, match=r"subgraphs must nest at most 31 deep.*Where"):
         entry(nested(200))
+
+
+def test_a_function_is_analysed_once_however_often_it_is_called(monkeypatch):
+    calls, of_call = [], Shapes.of_call
+    monkeypatch.setattr(Shapes, "of_call", lambda *arguments: calls.append(0) or of_call(*arguments))
+    assert sf.lint(doubling(12)) == []
+    assert len(calls) == 13
 
 
 def test_a_file_that_nests_too_deep_is_not_called_damaged(tmp_path):
