@@ -49,6 +49,11 @@ def reduce_at(data, index, updates, *, axis, reduction, broadcast=True, keep_nan
     )
 
 
+@twin(lambda dtype: (INDEX == 2, *(INDEX.astype(dtype) + n for n in range(3))))
+def choose(condition, updates, data, source):
+    return op.Where(condition, updates, data)
+
+
 @twin(lambda dtype: aligned_rows(dtype)[::2], types=("int32", "uint64"))
 def widen_remainders(x, updates):
     return op.Cast(x, to=INT64)

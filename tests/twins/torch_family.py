@@ -17,7 +17,7 @@ from tests.twins.shapes import (
     shape_with,
     size_along,
 )
-from tests.twins.steps import count_at, gather_at, merge_at, running_total
+from tests.twins.steps import choose, count_at, gather_at, merge_at, running_total
 
 
 @twin(lambda dtype: (values(dtype, 1)[0],))
@@ -189,7 +189,7 @@ def put_masked(input, mask, values, *, axis, accumulate):
     if accumulate:
         updates = op.CastLike(widened(old) + widened(updates), old)
     column = reshape(chosen, concat(op.Shape(chosen), op.Expand(1, op.Shape(rest))))
-    return reshape(op.Where(column, updates, old), op.Shape(input))
+    return reshape(choose(column, updates, old, values), op.Shape(input))
 
 
 @twin(two_indices, *cases(**PUTS))
