@@ -98,7 +98,8 @@ def _pool_without_ceil_mode(build: Adaptation) -> Outputs:
     strides, dilations = (np.array(build.attribute(name, 1)) for name in ("strides", "dilations"))
     begins, ends = np.reshape(build.attribute("pads", [0, 0] * len(kernel)), (2, -1))
     window = (kernel - 1) * dilations + 1
-    if (ends + strides <= window).all():
+    # Before opset 19, some runtimes also count what a last window has beyond the padding.
+    if (ends + strides <= window).all() and not build.attribute("count_include_pad"):
         return None
     x, grown = build.operand(0), np.minimum(ends + strides, window) - 1
     if build.attribute("count_include_pad"):  # the padding that is added here must not count
