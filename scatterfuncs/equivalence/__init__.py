@@ -2,6 +2,7 @@
 
 from scatterfuncs.equivalence.comparison import assert_equivalent, compare
 from scatterfuncs.equivalence.report.counterexample import Counterexample
-from scatterfuncs.equivalence.report.report import VERDICTS, Report
+from scatterfuncs.equivalence.report.findings import VERDICTS
+from scatterfuncs.equivalence.report.report import Report
 
 __all__ = ["VERDICTS", "Counterexample", "Report", "assert_equivalent", "compare"]

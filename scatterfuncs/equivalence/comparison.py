@@ -23,7 +23,8 @@ from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
 from scatterfuncs.equivalence.proof.isomorphism import identical
 from scatterfuncs.equivalence.proof.terms import Terms
-from scatterfuncs.equivalence.report.report import Report, rank
+from scatterfuncs.equivalence.report.findings import rank
+from scatterfuncs.equivalence.report.report import Report
 from scatterfuncs.equivalence.run.backends import read_backends
 from scatterfuncs.equivalence.run.correspondence import is_quantised
 from scatterfuncs.equivalence.run.execution import execute

@@ -1,6 +1,7 @@
 """A proof never stands against what onnxruntime computes, or against the names of inputs and outputs."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
@@ -113,3 +114,16 @@ def test_what_a_runtime_may_read_otherwise_is_run_as_written(a, b, words):
         assert report.verdict == "different"
         assert words in report.notes[0]
     assert compare(b, b).notes == ()
+
+
+def test_large_weights_that_differ_in_one_bit_are_not_proved_alike():
+    def with_weights(weights):
+        proto = model("y = Mul(x, w)", "(float[20000] x) => (float[20000] y)")
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+        return proto
+
+    ones = np.ones(20_000, np.float32)
+    other = ones.copy()
+    other.view(np.uint32)[1] ^= 1
+    assert compare(with_weights(ones), with_weights(ones.copy())).verdict == "identical"
+    assert compare(with_weights(ones), with_weights(other), inputs=[ones], rtol=0).verdict == "different"

@@ -1,5 +1,7 @@
 """What `retype` does not convert comes through once and unchanged."""
 
+import warnings
+
 import numpy as np
 import onnx
 import pytest
@@ -72,3 +74,21 @@ def test_a_stale_declared_type_is_discarded(operands, expected, to, keep_io_type
         sf.retype(proto, to, keep_io_types=keep_io_types), x=np.array([1, 6], dtype), n=np.int64([2, 3])
     )
     assert (y.tolist(), y.dtype) == (expected, dtype)
+
+
+def test_more_external_weights_than_file_handles(tmp_path):
+    resource = pytest.importorskip("resource")
+    adds = " ".join(f"x{i + 1} = Add(x{i}, w{i})" for i in range(300))
+    proto = model(f"(float[256] x0) => (float[256] x300) {{ {adds} }}")
+    proto.graph.initializer.extend(
+        numpy_helper.from_array(np.ones(256, np.float32), f"w{i}") for i in range(300)
+    )
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        with warnings.catch_warnings(action="error"):  # so it was run, too
+            half = sf.retype(tmp_path / "m.onnx", "float16")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(run(half, x0=np.zeros(256, np.float16))[0], 300)

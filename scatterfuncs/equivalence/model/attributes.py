@@ -15,6 +15,8 @@ import onnx
 import onnx_ir as ir
 from onnx import AttributeProto
 
+_SAMPLED_BYTES = 2**12
+
 
 class Tensor:
     """A constant, whose data may lie in a file in `folder`."""
@@ -34,16 +36,37 @@ class Tensor:
         if proto.data_type == onnx.TensorProto.STRING:
             return proto.data_type, tuple(proto.dims), tuple(proto.string_data)
         try:
-            data = self.array().reshape(-1).view(np.uint8)  # a view, so that a file's weights are not copied
-            return proto.data_type, tuple(proto.dims), hashlib.sha256(data.data).digest()
+            data = self._bytes()
+            sample = data[:: len(data) // _SAMPLED_BYTES | 1].tobytes()
+            return proto.data_type, tuple(proto.dims), sample, len(sample) < len(data) and _Digest(self)
         except (OSError, ValueError, TypeError, ir.serde.SerdeError) as error:
             advice = "; pass the model's path" if onnx.external_data_helper.uses_external_data(proto) else ""
             raise ValueError(
                 f"the data of the tensor {proto.name!r} cannot be read ({error}){advice}"
             ) from error
 
+    @functools.cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self._bytes().data).digest()
+
+    def _bytes(self) -> np.ndarray:
+        return self.array().reshape(-1).view(np.uint8)  # a view, so that a file's weights are not copied
+
     def array(self) -> np.ndarray:
         return ir.serde.deserialize_tensor(self.proto, self.folder).numpy()
+
+
+class _Digest:
+    """The last part of a key, so that a tensor is hashed only if another has the same sample of bytes."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Digest) and self._tensor.digest == other._tensor.digest
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,7 +21,7 @@ from scatterfuncs.equivalence.proof.terms import (
     schema_defaults,
 )
 from scatterfuncs.equivalence.report.excerpts import excerpt
-from scatterfuncs.equivalence.report.report import Difference, Place
+from scatterfuncs.equivalence.report.findings import Difference, Place
 
 Pair = tuple[int, int]
 _REACH = 12

@@ -5,13 +5,10 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from scatterfuncs.equivalence.model.formatting import printable
 from scatterfuncs.equivalence.report.excerpts import Box
-
-if TYPE_CHECKING:
-    from scatterfuncs.equivalence.report.report import InnerError
+from scatterfuncs.equivalence.report.findings import InnerError
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 944, 22, 172
 _WIDTH, _BOX_WIDTH, _BOX_HEIGHT, _ROW = 450, 138, 34, 52

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from scatterfuncs.equivalence.model.formatting import value_text
 from scatterfuncs.equivalence.report.drawings import error_plot, escaped, graph_drawing
-
-if TYPE_CHECKING:
-    from scatterfuncs.equivalence.report.report import Difference, Report
+from scatterfuncs.equivalence.report.findings import Difference, Findings
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: light-dark(#1f2328, #e6edf3); --paper: light-dark(#fff, #0d1117);
@@ -34,7 +31,7 @@ svg .marked rect { stroke: var(--bad); stroke-width: 2; }
 """
 
 
-def page(report: Report) -> str:
+def page(report: Findings) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -45,7 +42,7 @@ def page(report: Report) -> str:
     )
 
 
-def _sections(report: Report) -> Iterator[str]:
+def _sections(report: Findings) -> Iterator[str]:
     yield f'<h1 class="{report.verdict}">{report.verdict}</h1><p>{escaped(report.reason)}</p>'
     for side, label in (("a", report.a), ("b", report.b)):
         if label:

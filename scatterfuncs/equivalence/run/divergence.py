@@ -9,7 +9,7 @@ from typing import Any
 
 from scatterfuncs.equivalence.model.graphs import Graph
 from scatterfuncs.equivalence.proof.alignment import Alignment, Pair, node_place, place
-from scatterfuncs.equivalence.report.report import Difference
+from scatterfuncs.equivalence.report.findings import Difference
 from scatterfuncs.equivalence.run.pairing import Pairing
 
 _MOST_WATCHED = 1000

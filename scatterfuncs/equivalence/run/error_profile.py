@@ -14,7 +14,7 @@ from scatterfuncs.equivalence.model.floats import converted, float_info, widened
 from scatterfuncs.equivalence.model.graphs import Node
 from scatterfuncs.equivalence.model.serialization import fresh_name
 from scatterfuncs.equivalence.proof.alignment import node_place
-from scatterfuncs.equivalence.report.report import Difference, InnerError
+from scatterfuncs.equivalence.report.findings import Difference, InnerError
 from scatterfuncs.equivalence.run import tracing
 from scatterfuncs.equivalence.run.correspondence import Correspondence, Flow
 from scatterfuncs.equivalence.run.pairing import Pairing

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.equivalence.model.floats import common_type, cosine, float_info, widened
-from scatterfuncs.equivalence.report.report import OutputError
+from scatterfuncs.equivalence.report.findings import OutputError
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 _PERCENTILES = (50, 90, 99)

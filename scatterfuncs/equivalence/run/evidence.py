@@ -11,7 +11,7 @@ import numpy as np
 from scatterfuncs.equivalence.inputs.layouts import Layout
 from scatterfuncs.equivalence.model.floats import float_info
 from scatterfuncs.equivalence.options import Options
-from scatterfuncs.equivalence.report.report import Tried
+from scatterfuncs.equivalence.report.findings import Tried
 from scatterfuncs.equivalence.run.error_statistics import ErrorStatistics
 from scatterfuncs.equivalence.run.pairing import Pairing, Result, is_vacuous
 
