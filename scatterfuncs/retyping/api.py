@@ -15,12 +15,14 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedFunctionsPass
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, scopes, standard_opset
 from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.graph.editing import values_of
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph.files import external_tensors, read_model, to_proto
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.passes.constants import FLOATS, drop_unused, type_name
+from scatterfuncs.repair.declarations import correct_types, forget_false_shapes
+from scatterfuncs.repair.findings import Waivers
 from scatterfuncs.retyping.apply import TYPE_ATTRIBUTES, apply_plan
 from scatterfuncs.retyping.magnitudes import NotRunError, measure
 from scatterfuncs.retyping.plan import Plan
@@ -84,6 +86,8 @@ def retype_model(
     _modernise(model, to)
     unused = _take_unused_functions(model)
     _mark_kept(model, keep)
+    correct_types(model, Waivers())
+    forget_false_shapes(model, Shapes(model))
     for function in model.functions.values():
         function.metadata_props.pop(SETTLED, None)
     while True:
@@ -91,7 +95,6 @@ def retype_model(
         RemoveUnusedFunctionsPass()(model)
         if not (unshareable := set(filter(_takes_floats_as_attributes, model.functions.values()))):
             types = model_types(model)
-            _discard_stale_types(model, types)
             _spell_out_cast_like(model, types)
             plan = Plan(model, types, to)
             if not (unshareable := _called_with_data_and_indices(model, plan)):
@@ -167,17 +170,6 @@ def _take_unused_functions(model: ir.Model) -> list[ir.Function]:
     unused = [function for key, function in before.items() if key not in model.functions]
     callees = {node.op_identifier() for function in unused for node in function.all_nodes()}
     return unused + [function.clone() for key, function in model.functions.items() if key in callees]
-
-
-def _discard_stale_types(model: ir.Model, types: Types) -> None:
-    """Another converter may have left a declared type that the operators contradict."""
-    for value in (value for scope in scopes(model) for value in values_of(scope)):
-        if value.dtype in (None, types.get(value, value.dtype)) or value in model.graph.outputs:
-            continue
-        if value.is_graph_input() or value.is_graph_output():
-            value.dtype = types[value]
-        else:
-            value.type = value.shape = None
 
 
 def _takes_floats_as_attributes(function: ir.Function) -> bool:

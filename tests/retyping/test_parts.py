@@ -67,7 +67,7 @@ def test_a_sparse_weight_stays_sparse():
 @pytest.mark.parametrize(("operands", "expected"), [("x, f", [0.5, 2]), ("f, x", [2, 0.5])])
 def test_a_stale_declared_type_is_discarded(operands, expected, to, keep_io_types):
     proto = model(
-        f"(float16[2] x, int64[2] n) => (float16[2] y) <float16[2] f> {{ f = Cast<to = 1>(n) y = Div({operands}) }}"
+        f"(float16[2] x, int64[2] n) => (float16[2] y) <float16[7] f> {{ f = Cast<to = 1>(n) y = Div({operands}) }}"
     )
     dtype = np.float16 if keep_io_types else to
     (y,) = run(
