@@ -128,3 +128,9 @@ def test_a_fused_norm_is_not_reported_as_a_changed_constant():
         "agrees",
         "a has Add where b has LayerNormalization",
     )
+
+
+def test_an_overflow_is_shown_ahead_of_rounding():
+    a, b = (between_casts("o = Mul(h, h)", to) for to in (1, 10))
+    reason = compare(a, b, inputs=[[0.1, 300]]).reason
+    assert reason == "output y at [1] is 90000.0 in a and inf in b (1 of 2 elements differ)"

@@ -65,6 +65,8 @@ class Tolerance:
                 if similarity < self.min_cosine:
                     return f"has a cosine similarity of {similarity:.7g}, below {self.min_cosine}"
             return None
+        if float_info(dtype) and (unmatched := wrong & ~(np.isfinite(a) & np.isfinite(b))).any():
+            wrong = unmatched  # the finite ones may differ by rounding alone
         at = tuple(int(i) for i in np.unravel_index(wrong.argmax(), a.shape))
         values = f"is {element_text(a[at])} in a and {element_text(b[at])} in b"
         if a.size == 1:
