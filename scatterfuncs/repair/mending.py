@@ -175,6 +175,7 @@ class _Draft:
         scatters = [fault.scatter for fault in faults if fault.scatter]
         replaced = {scatter.node.outputs[0].name: scatter.node.name for scatter in scatters}
         if scatters:
+            forget_false_shapes(model, facts)  # a folded branch may show more of them
             replace_scatters(model, scatters, facts)
         rules = {f.finding.rule for f in faults if f.finding.mendable and not f.respell}
         calls_library = any(function.domain == marks.DOMAIN for function in reached(model))

@@ -11,6 +11,7 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.repair.calls import inline_scatters
+from scatterfuncs.repair.declarations import forget_false_shapes
 from scatterfuncs.repair.replacing import Scatter, replace_scatters
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min")
@@ -23,6 +24,7 @@ def raise_row_scatters(model: ir.Model) -> None:
     inline_scatters(model)
     shapes = Shapes(model)
     if scatters := [found for node in model.graph.all_nodes() if (found := _match(node, shapes))]:
+        forget_false_shapes(model, shapes)
         replace_scatters(model, scatters, shapes)
 
 

@@ -48,7 +48,6 @@ class Scatter:
 
 def replace_scatters(model: ir.Model, scatters: Sequence[Scatter], facts: Shapes) -> None:
     """The nodes must be in the main graph or its subgraphs, in order, and the opset 13 or later."""
-    _forget_false_shapes(model, facts)
     shared = _Shared(Names(model.graph), Linker(model), facts, standard_opset(model.graph, model))
     writers = [_Writer(scatter, shared) for scatter in {s.node: s for s in scatters}.values()]
     # All are placed before any node goes, since one's result may be another's operand.
@@ -57,17 +56,6 @@ def replace_scatters(model: ir.Model, scatters: Sequence[Scatter], facts: Shapes
     for writer, result in zip(writers, results, strict=True):
         writer.commit([result])
     remove_unused(operands)
-
-
-def _forget_false_shapes(model: ir.Model, facts: Shapes) -> None:
-    """Drop the declared shapes of the wrong rank, which torch's TorchScript exporter leaves in branches."""
-    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
-        if (
-            value not in model.graph.outputs
-            and value.shape is not None
-            and facts[value].rank != len(value.shape)
-        ):
-            value.shape = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -87,7 +87,7 @@ def test_slow_scatter_is_reported_only_where_the_rewrite_is_faster(data, updates
     model = expanded(data, updates, view, attributes)
     findings = sf.lint(model, ignore=["lost-nan"])
     assert [(f.rule, f.severity) for f in findings] == [("slow-scatter", "slow")] * slow
-    assert (sf.rewrite(model) != model) == slow
+    assert (sf.rewrite(model, ignore=["lost-nan"]) != model) == slow
     assert sf.lint(model, target="plain") == []
 
 
