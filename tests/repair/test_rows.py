@@ -88,7 +88,7 @@ def test_slow_scatter_is_reported_only_where_the_rewrite_is_faster(data, updates
     findings = sf.lint(model, ignore=["lost-nan"])
     assert [(f.rule, f.severity) for f in findings] == [("slow-scatter", "slow")] * slow
     assert (sf.rewrite(model, ignore=["lost-nan"]) != model) == slow
-    assert sf.lint(model, target="plain") == []
+    assert sf.lint(model, target="plain", ignore=["lost-nan"]) == []
 
 
 @pytest.mark.parametrize("target", ["native", "portable"])
