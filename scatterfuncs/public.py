@@ -43,7 +43,7 @@ from scatterfuncs.functions.torch import (
     slice_scatter,
 )
 from scatterfuncs.functions.xla import ScatterDims, dynamic_update_slice, xla_scatter
-from scatterfuncs.numpy import script
+from scatterfuncs.numpy.script import script
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.repair import Finding, lint, rewrite
 from scatterfuncs.repair.prepare import prepare

@@ -14,12 +14,12 @@ LAYERS = [
     {"analysis"},
     {"graph"},
     {"passes"},
-    {"opsets"},
-    {"lowering"},
-    {"export"},
     {"scripting"},
     {"functions"},
     {"numpy"},
+    {"opsets"},
+    {"lowering"},
+    {"export"},
     {"equivalence"},
     {"repair"},
     {"retyping"},
@@ -92,7 +92,7 @@ segment_softmax(values, index, size=None, *, axis=0, sorted_indices=False)
 select_scatter(input, src, *, dim, index)
 slice_scatter(input, src, *, dim=0, start=None, end=None, step=1)
 tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')
-to_model(function, *inputs, opset=18, target='onnxruntime', inline=False)
+to_model(function, *inputs, opset=18, target='onnxruntime', inline=False, output_names=None)
 unique(values, *, return_index=False, return_inverse=False, return_counts=False, axis=None)
 xla_scatter(operand, indices, updates, *, dims, reduction='none', mode='drop', unique_indices=False,
     sorted_indices=False)

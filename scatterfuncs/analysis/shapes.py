@@ -19,7 +19,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.element_types import output_types
 from scatterfuncs.analysis.evaluation import VIEWS, result_contents
 from scatterfuncs.analysis.facts import SMALL, Fact, constant_tensor
-from scatterfuncs.analysis.kernel_support import schema_of
+from scatterfuncs.analysis.kernel_support import admitted, parameters, schema_of
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import (
     Attributes,
@@ -46,7 +46,7 @@ class Shapes:
     def __init__(self, model: ir.Model) -> None:
         """Analyse the main graph."""
         self._start(model.functions, model.graph.opset_imports | {"": standard_opset(model.graph, model)})
-        self._visit(model.graph, [_declared(value) for value in model.graph.inputs])
+        self._visit(model.graph, [declared_fact(value) for value in model.graph.inputs])
 
     @classmethod
     def of_call(
@@ -165,10 +165,10 @@ class Shapes:
         if is_operator(node, "Loop"):
             return self._loop(node, inputs)
         for graph in subgraphs(node):
-            self._subgraph(graph, [_declared(value) for value in graph.inputs])
+            self._subgraph(graph, [declared_fact(value) for value in graph.inputs])
         schema = schema_of(node, self._opsets.get("", 0))
         if schema is None or any(True for _ in subgraphs(node)):
-            return [_declared(value) for value in node.outputs]
+            return [declared_fact(value) for value in node.outputs]
         dtypes = output_types(node, [fact.dtype for fact in inputs], self._opsets, self._bindings)
         given = self.operands(node)
         values = {name: attribute.value for name, attribute in attributes.items()}
@@ -219,9 +219,14 @@ class Shapes:
             proto.attribute.append(ir.serde.serialize_attribute(attribute))
             proto.attribute[-1].name = name
         types, data, inferred, symbols = {}, {}, {}, dict[Size, str]()
-        for name, fact in (
-            (name, self[v]) for name, v in zip(inputs, node.inputs, strict=True) if v is not None
+        for name, value, parameter in zip(
+            inputs, node.inputs, parameters(node.inputs, schema.inputs), strict=True
         ):
+            if value is None:
+                continue
+            # Export casts a type that the operator does not admit, which changes no shape.
+            fact, allowed = self[value], admitted(schema, parameter or "")
+            dtype = fact.dtype if fact.dtype in allowed or not allowed else min(allowed)
             sizes = (
                 None
                 if fact.shape is None
@@ -229,8 +234,8 @@ class Shapes:
                     s if isinstance(s, int) else symbols.setdefault(s, str(len(symbols))) for s in fact.shape
                 ]
             )
-            types[name] = onnx.helper.make_tensor_type_proto(fact.dtype or ir.DataType.FLOAT, sizes)
-            if fact.array is not None and fact.array.size <= SMALL:
+            types[name] = onnx.helper.make_tensor_type_proto(dtype or ir.DataType.FLOAT, sizes)
+            if fact.array is not None and fact.array.size <= SMALL and dtype == fact.dtype:
                 data[name] = onnx.numpy_helper.from_array(fact.array)
         # Nothing is known of the result of a node that ONNX refuses.
         with contextlib.suppress(
@@ -305,7 +310,9 @@ def _with_symbols(fact: Fact) -> Fact:
     return Fact(fact.dtype, fact.shape, symbols if fact.rank else symbols.reshape(()))
 
 
-def _declared(value: ir.Value) -> Fact:
+def declared_fact(value: ir.Value) -> Fact:
+    """What the type and the shape that are written on `value` say."""
+
     def size(dim: int | ir.SymbolicDim) -> Size:
         if isinstance(dim, int):
             return dim if dim >= 0 else unknown()

@@ -48,6 +48,16 @@ def named(name: str, *, signed: bool = False) -> Symbolic:
     return Symbolic(((((name, signed),), 1),))
 
 
+def symbols_of(size: Size | None) -> set[_Symbol]:
+    return {symbol for monomial, _ in _terms(size or 0) for symbol in monomial}
+
+
+def name_of(size: Size) -> str | None:
+    """The name of a dimension that a model declares, if `size` is one."""
+    name = min(symbols_of(size), default=("#",))[0]
+    return name if size == named(name) and not name.startswith("#") else None
+
+
 def unknown(*, signed: bool = False) -> Symbolic:
     """A symbol that equals no other."""
     return named(f"#{next(_numbers)}", signed=signed)

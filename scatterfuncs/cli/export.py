@@ -71,10 +71,9 @@ def export(
         if as_functions:
             model = function_library(functions, opset=opset, target=target)
         else:
-            parameters = functions[0].function_ir.inputs
-            if not inputs and not all(value.type for value in parameters):
+            if not inputs and (untyped := _untyped(functions[0])):
                 raise ValueError(
-                    f"give the type of each of {', '.join(str(value.name) for value in parameters)} with "
+                    f"give the type of each of {', '.join(untyped)} with "
                     "--input, as in --input 'float32[N,64]', or write generic functions with --functions"
                 )
             types = map(parse_type, inputs)
@@ -85,6 +84,16 @@ def export(
         [f"wrote {output}: opset {opset}, target {target}, {counted(len(held), 'function')}"],
         {"output": str(output), "opset": opset, "target": target, "functions": held},
     )
+
+
+def _untyped(function: AnyFunction) -> list[str]:
+    """The names of all inputs, if one of them has no annotation."""
+    from scatterfuncs.numpy.script import Script
+
+    if isinstance(function, Script):
+        return [] if function.parameters.are_annotated else function.parameters.inputs
+    inputs = function.function_ir.inputs
+    return [] if all(value.type for value in inputs) else [str(value.name) for value in inputs]
 
 
 def _function(text: str, options: Sequence[str]) -> AnyFunction:

@@ -24,22 +24,33 @@ from scatterfuncs.graph.protos import from_proto, outline, to_proto
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.graph.tensors import graphs_of
 from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.numpy.script import Script
+from scatterfuncs.numpy.table import leaves
 
 
 def to_model(
-    function: AnyFunction, *inputs: Any, opset: int = 18, target: str = "onnxruntime", inline: bool = False
+    function: AnyFunction,
+    *inputs: Any,
+    opset: int = 18,
+    target: str = "onnxruntime",
+    inline: bool = False,
+    output_names: Sequence[str] | None = None,
 ) -> onnx.ModelProto:
     """Export a script function, with every function that it calls, as a checked model.
 
     Args:
         function: From `script`, `onnxscript.script` or a variant's `function`.
         *inputs: For each input, an example array or an onnxscript type such as `FLOAT["N", 64]`. With none,
-            the annotations serve.
+            the annotations serve. For `script`, an input may also be None, a Python number, the value of an
+            attribute, or a list, tuple or dict of inputs.
         opset: From 13 to the newest that onnxruntime loads.
         target: "onnxruntime", "plain", "native" or "portable".
         inline: Whether to replace the calls by the functions' bodies.
+        output_names: One for each output, in place of the names of the variables and keys that are returned.
     """
-    return to_proto(export(function, *inputs, opset=opset, target=target, inline=inline))
+    return to_proto(
+        export(function, *inputs, opset=opset, target=target, inline=inline, output_names=output_names)
+    )
 
 
 def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **options: Any) -> None:
@@ -60,7 +71,12 @@ def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **op
 
 
 def export(
-    function: AnyFunction, *inputs: Any, opset: int = 18, target: str = "onnxruntime", inline: bool = False
+    function: AnyFunction,
+    *inputs: Any,
+    opset: int = 18,
+    target: str = "onnxruntime",
+    inline: bool = False,
+    output_names: Sequence[str] | None = None,
 ) -> ir.Model:
     """All of `to_model` but the proto. The weights are not copied."""
     if not isinstance(function, onnxscript.OnnxFunction):
@@ -68,19 +84,24 @@ def export(
             f"function must be a script function, such as scatter_nd.function(reduction='add'); got {function!r}"
         )
     check_target(target)
+    examples = [x for x in leaves(inputs) if x is not None]
+    if isinstance(function, Script):
+        function, inputs = function.specialised(inputs), ()
     is_variant = marks.is_definition(function.function_ir)
     model = link_call(function) if is_variant else link(function)
     model.producer_name = "scatterfuncs"
-    inputs = tuple(as_array("an example input", x) if hasattr(x, "__array__") else x for x in inputs)
     if inputs:
-        interface.declare_inputs(model.graph, inputs)
+        examples = [as_array("an example input", x) if hasattr(x, "__array__") else x for x in inputs]
+        interface.declare_inputs(model.graph, examples)
+    if output_names is not None:
+        interface.name_outputs(model.graph, output_names)
     interface.require_typed_inputs(model.graph)
     if check := function.function_ir.meta.get(marks.CHECK):
         shapes = Shapes(model)
         check([shapes[value] for value in model.graph.inputs])
     # An open rank is kept only where the caller asked for one, by a type such as FLOAT[...].
     asked = is_variant or any(v.type and v.shape is None for v in (*model.graph.inputs, *model.graph.outputs))
-    finish(model, target=target, opset=opset, inline=inline, examples=inputs, unwrap=is_variant)
+    finish(model, target=target, opset=opset, inline=inline, examples=examples, unwrap=is_variant)
     if not asked and any(value.shape is None for value in model.graph.outputs):
         require_ranks(proto := outline(model))
         for value, ranked in zip(model.graph.outputs, from_proto(proto).graph.outputs, strict=True):

@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.pipeline import lower
+from scatterfuncs.export.pipeline import is_syntax, lower
 from scatterfuncs.export.runtime import Session
+from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, link, link_call
+from scatterfuncs.graph.arrays import open_shape
+from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_call
+from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
+from scatterfuncs.passes.type_groups import Signatures
+from scatterfuncs.scripting.shield_captures import shield_captures
 
 _CACHED_SESSIONS = 128
 
@@ -37,18 +43,13 @@ def run_function(
                 f"{parameter.name} must have its annotated type, {type_name(parameter.dtype)}; got {array.dtype}"
             )
     frozen = tuple((name, tuple(v) if isinstance(v, list) else v) for name, v in attributes.items())
-    session = _session(function, tuple((fact.dtype, _open_shape(fact)) for fact in facts), frozen)
+    session = _session(
+        function, tuple((fact.dtype, open_shape(fact.dtype, fact.shape or ())) for fact in facts), frozen
+    )
     try:
         return session.run({str(p.name): array for p, array in zip(parameters, arrays, strict=True)})
     except Exception as error:  # onnxruntime's errors have no base class of their own
         raise ValueError(f"{function.name} failed on these inputs: {error}") from error
-
-
-def _open_shape(fact: Fact) -> tuple[int | None, ...]:
-    """A last dimension of 1 is kept, since the graph for index tuples of one entry is much simpler."""
-    shape = fact.shape or ()
-    is_column = len(shape) > 1 and shape[-1] == 1 and fact.dtype is not None and fact.dtype.is_integer()
-    return (*[None] * (len(shape) - 1), 1) if is_column else (None,) * len(shape)
 
 
 def _fact(name: str, array: npt.NDArray[Any]) -> Fact:
@@ -101,10 +102,37 @@ def argument_types(
     graph.append(call)
     graph.outputs.extend(call.outputs)
     caller = ir.Function("", "caller", graph=graph, attributes=[])
-    promote_literals(caller, model.functions)
+    promote_literals(caller, Signatures(model.functions))
     types = infer_element_types(caller, opset_imports=graph.opset_imports, functions=model.functions)
     return [
         (parameter.dtype or types[value]).numpy()
         for parameter, value in zip(callee.inputs, call.inputs, strict=True)
         if value is not None
     ]
+
+
+def complete_proto(function: AnyFunction, model: onnx.ModelProto) -> onnx.ModelProto:
+    """onnxscript's `model` of `function`, edited so that onnxruntime runs it without `prepare`."""
+    guarded = link(function)
+    for value, declared in zip(guarded.graph.inputs, model.graph.input, strict=True):
+        ir.serde.deserialize_value_info_proto(declared, value)
+    opset = guarded.opset_imports[""]
+    if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
+        # An operator or a subscript must not tie a script to the opset of the library.
+        lower(guarded, target="plain", opset=opset)
+    for callee in guarded.functions.values():
+        if callee.domain == marks.DOMAIN:
+            shield_captures(callee.graph)
+    SeparateLevelsPass()(guarded)
+    complete_imports(guarded)
+    lift_captured_arrays(guarded)
+    linked = ir.to_proto(guarded)
+    for ours, theirs in (
+        (linked.graph.node, model.graph.node),
+        (linked.graph.initializer, model.graph.initializer),
+        (linked.functions, model.functions),
+        (linked.opset_import, model.opset_import),
+    ):
+        del theirs[:]
+        theirs.extend(ours)
+    return model

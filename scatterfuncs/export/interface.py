@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.runtime import Session
+from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.protos import from_proto, outline
 
 
@@ -38,6 +39,18 @@ def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
         for node in graph.all_nodes():
             for output in node.outputs:
                 output.type = output.shape = None
+
+
+def name_outputs(graph: ir.Graph, names: Sequence[str]) -> None:
+    taken = {value.name for value in graph.inputs}
+    is_valid = not isinstance(names, str) and all(isinstance(name, str) and name for name in names)
+    if not is_valid or not len(names) == len(set(names) - taken) == len(graph.outputs):
+        raise ValueError(
+            f"output_names must be {len(graph.outputs)} different names that no input has; got {names!r}"
+        )
+    for value, name in zip(graph.outputs, names, strict=True):
+        value.name = name
+    name_uniquely(graph)
 
 
 def require_typed_inputs(graph: ir.Graph) -> None:
@@ -84,7 +97,9 @@ def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
             value.shape = ir.Shape(
                 [s if isinstance(s, int) or s.value in named else None for s in found.shape]
             )
-    runnable = examples and all(isinstance(example, np.ndarray | np.generic) for example in examples)
+    runnable = len(examples) == len(model.graph.inputs) and all(
+        isinstance(example, np.ndarray | np.generic) for example in examples
+    )
     if runnable and any(value.shape is None for value in outputs):
         feeds = {
             str(v.name): np.asarray(example) for v, example in zip(model.graph.inputs, examples, strict=True)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, NameFixPass
+from onnx_ir.passes.common import InlinePass
 
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export import interface
-from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.graph.editing import name_uniquely, remove_unused
 from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
@@ -22,7 +21,7 @@ from scatterfuncs.lowering.shared_sorts import share_sorts
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import fitting_ir_version
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
-from scatterfuncs.passes.check import PROMOTED
+from scatterfuncs.passes.check import EXPECTED, PROMOTED
 
 
 def lower(
@@ -42,7 +41,6 @@ def lower(
     check_size(model)
     complete_imports(model)
     _pass_defaults(model)
-    resolve_scripts(model)
     SpecialisePass()(model)
     lowering = Lowering(model, target=target, opset=opset, inline=inline)
     lowering.lower_calls()
@@ -58,16 +56,20 @@ def lower(
     inline_functions(model, None if inline else is_syntax)
     complete_imports(model)
     lift_captured_arrays(model)
-    remove_marks(model)
     SeparateLevelsPass()(model)
     complete_imports(model)
     for scope in scopes(model):
         for node in scope.all_nodes():
             # Literals have been checked, so where they were written no longer matters.
-            node.metadata_props.pop(marks.LITERAL, None)
-            node.metadata_props.pop(PROMOTED, None)
+            for mark in (marks.LITERAL, marks.CAPTURED, PROMOTED, EXPECTED):
+                node.metadata_props.pop(mark, None)
     model.ir_version = fitting_ir_version(model)
     return model
+
+
+def is_syntax(function: ir.Function) -> bool:
+    """Whether a library function stands for an operator or a subscript, which users expect to see as nodes."""
+    return (marks.template_of(function) or "").startswith("numpy_")
 
 
 def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
@@ -78,7 +80,9 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
         arguments = [value for node in calls for value in node.inputs]
         InlinePass(criteria=chosen)(model)
         remove_unused(arguments)
-        NameFixPass()(model)
+        # onnxruntime refuses a name in a subgraph that a later node outside it has too, which onnx-ir allows.
+        for graph in (model.graph, *(function.graph for function in model.functions.values())):
+            name_uniquely(graph)
 
 
 def _pass_defaults(model: ir.Model) -> None:

@@ -4,46 +4,53 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable
+from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import model_types, scopes
+from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import Names
-from scatterfuncs.passes import script_marks
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 
 
 def lift_captured_arrays(model: ir.Model) -> None:
-    """Equal arrays share one initializer. A function can hold none, so it takes its weights as further inputs.
+    """Equal arrays, and an array and its transpose, share one initializer.
 
+    A function can hold none, so it takes its weights as further inputs.
     Scalars and small integer arrays stay Constant nodes, since they are often axes and shapes.
     Each function must come after those that it calls.
     """
-    if not any(_weight(node) is not None for scope in scopes(model) for node in scope.all_nodes()):
+    nodes = [node for scope in scopes(model) for node in scope.all_nodes() if _weight(node) is not None]
+    if not nodes:
         return
-    types = model_types(model)
     weights: dict[Hashable, tuple[str, ir.TensorProtocol]] = {}
+    stored: dict[ir.Node, Hashable] = {}
+    # A transposed view comes after the array that it was taken from, which is then the one that is stored.
+    for node in sorted(nodes, key=lambda node: not _array(node).flags.c_contiguous):
+        array = _array(node)
+        key = _key(array)
+        has_mirror = key not in weights and any(
+            tensor.shape == array.T.shape for _, tensor in weights.values()
+        )
+        if has_mirror and array.ndim > 1 and (mirror := _key(array.T)) in weights:
+            key, node = mirror, _transposed(node)
+        weights.setdefault(key, (node.metadata_props[marks.CAPTURED], node.attributes["value"].as_tensor()))
+        stored[node] = key
     needs: dict[ir.OperatorIdentifier, list[Hashable]] = {}
     for function in (*model.functions.values(), None):
         graph = model.graph if function is None else function.graph
         names, values = Names(graph), dict[Hashable, ir.Value]()
         for node in list(graph.all_nodes()):
-            keys = needs.get(node.op_identifier(), [])
-            if (tensor := _weight(node)) is not None:
-                keys = [(tensor.dtype, tuple(tensor.shape), hashlib.sha256(tensor.tobytes()).digest())]
-                weights.setdefault(keys[0], (node.metadata_props[script_marks.CAPTURED], tensor))
+            keys = [stored[node]] if node in stored else needs.get(node.op_identifier(), [])
             for key in keys:
                 if key not in values:
                     values[key] = ir.Value(name=names.fresh(weights[key][0]))
-            if tensor is not None:
-                # A quantiser looks for a weight right at the operator that reads it.
-                casts = [use.node for use in node.outputs[0].uses() if use.idx == 0]
-                casts = [
-                    c for c in casts if is_operator(c, "CastLike") and types.get(c.outputs[0]) == tensor.dtype
-                ]
-                for old in (*casts, node):
-                    _bypass(old, values[keys[0]])
+            if node in stored:
+                _bypass(node, values[keys[0]])
             elif keys:
                 count = len(model.functions[node.op_identifier()].inputs)
                 node.resize_inputs(count)
@@ -59,8 +66,27 @@ def lift_captured_arrays(model: ir.Model) -> None:
         model.graph.register_initializer(value)
 
 
+def _array(node: ir.Node) -> npt.NDArray[Any]:
+    return node.attributes["value"].as_tensor().numpy()
+
+
+def _key(array: npt.NDArray[Any]) -> Hashable:
+    return array.dtype, array.shape, hashlib.sha256(np.ascontiguousarray(array).view(np.uint8).data).digest()
+
+
+def _transposed(node: ir.Node) -> ir.Node:
+    """Make a Constant the transpose of a new one, and return that."""
+    source = ir.node("Constant", [], {"value": ir.Tensor(_array(node).T)}, metadata_props=node.metadata_props)
+    transpose = ir.node("Transpose", source.outputs, name=node.name)
+    assert node.graph is not None
+    ir.convenience.replace_nodes_and_values(
+        node.graph, node, [node], [source, transpose], node.outputs, transpose.outputs
+    )
+    return source
+
+
 def _weight(node: ir.Node) -> ir.TensorProtocol | None:
-    if script_marks.CAPTURED not in node.metadata_props or not is_operator(node, "Constant"):
+    if marks.CAPTURED not in node.metadata_props or not is_operator(node, "Constant"):
         return None
     tensor = node.attributes["value"].as_tensor()
     is_weight = len(tensor.shape) > 0 and (tensor.dtype.is_floating_point() or tensor.size > MAX_LITERAL_SIZE)

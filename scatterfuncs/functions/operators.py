@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
+
 from onnxscript import BOOL, DOUBLE, INT64, UINT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_float, widened
-from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.scripting import Tensor, template, template_of_sequences
 
 
 @template
@@ -53,6 +55,25 @@ def numpy_floor_divide(a: Tensor, b: Tensor, *, positive: bool = False) -> Tenso
     else:
         result = floor_divide_integers(a, b, positive=positive)
     return result
+
+
+@template
+def numpy_remainder(a: Tensor, b: Tensor) -> Tensor:
+    """`a % b`, which has the sign of `b`."""
+    if is_float(a):
+        rest = op.Mod(a, b, fmod=1)
+        result = op.Where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, op.Abs(rest) * op.Sign(b))
+    else:
+        # Mod fails on 0, and on the lowest integer over -1. For both, NumPy's result is 0.
+        divisor = op.Where((b == 0) | ((b < 0) & (b + 1 == 0)), 1, b)
+        result = a - floor_divide_integers(a, divisor, positive=False) * divisor
+    return result
+
+
+@template_of_sequences("inputs")
+def numpy_operator(inputs: Tensor, *, operator: str, attributes: str) -> Tensor:
+    """One operator of the library's opset, for a script of an older one. `attributes` are JSON."""
+    return getattr(op, operator)(*inputs, **json.loads(attributes))
 
 
 @template

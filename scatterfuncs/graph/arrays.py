@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx_ir as ir
 from onnxscript.tensor import Tensor as EagerTensor
 
 
@@ -27,3 +29,12 @@ def _converted(name: str, value: Any) -> npt.NDArray[Any]:
         raise TypeError(
             f"{name} must convert to a NumPy array; got a {kind} that does not: {error}"
         ) from error
+
+
+def open_shape(dtype: ir.DataType | None, shape: Sequence[Any]) -> tuple[int | None, ...]:
+    """The shape for a session that serves all sizes.
+
+    A last dimension of 1 is kept, since the graph for index tuples of one entry is much simpler.
+    """
+    is_column = len(shape) > 1 and shape[-1] == 1 and dtype is not None and dtype.is_integer()
+    return (*[None] * (len(shape) - 1), 1) if is_column else (None,) * len(shape)

@@ -145,16 +145,22 @@ def remove_unused(values: Iterable[ir.Value | None]) -> None:
 
 
 def name_uniquely(graph: ir.Graph) -> None:
-    """Number the names that repeat. The graph's own inputs and outputs keep theirs."""
-    ends = {*graph.inputs, *graph.outputs}
-    taken = {value.name for value in ends}
+    """Number the names that repeat. The graph's own inputs keep theirs, and then its outputs."""
+    ends = {
+        *graph.inputs,
+        *{value.name: value for value in (*reversed(graph.outputs), *graph.inputs)}.values(),
+    }
+    weights = (name for each in (graph, *graph.subgraphs()) for name in each.initializers)
+    taken = {*weights, *(value.name for value in ends)}
     nodes = list(graph.all_nodes())
-    values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
+    values = [
+        value for subgraph in graph.subgraphs() for value in subgraph.inputs if not value.is_initializer()
+    ]
     values += [value for node in nodes for value in node.outputs if value not in ends and value.name != ""]
     for things in (nodes, values):
         counts: collections.Counter[str | None] = collections.Counter()
         for thing in things:
-            stem = thing.name
+            stem = thing.name = thing.name or getattr(thing, "op_type", "value")
             while thing.name in taken:
                 counts[stem] += 1
                 thing.name = f"{stem}_{counts[stem]}"

@@ -16,6 +16,9 @@ OPSET = 18
 LITERAL = "scatterfuncs.literal"
 """On a Constant node that stands for a Python number: where it was written, as `file.py:line`."""
 
+CAPTURED = "scatterfuncs.captured"
+"""On the Constant that holds a script's weight: the name of its variable."""
+
 TEMPLATE = "scatterfuncs.template"
 """On a library function: the name of the template that it was scripted from."""
 

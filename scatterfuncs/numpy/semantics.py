@@ -1,328 +1,280 @@
-"""NumPy's meaning for the operators, subscripts and built-in functions in a user's script."""
+"""NumPy's meaning for the operators, subscripts and calls in a user's script."""
 
 from __future__ import annotations
 
 import ast
-import copy
-import dataclasses
 import functools
-import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import onnx_ir as ir
-from onnxscript.values import Op
+from onnxscript.values import Op, Opset
 
-from scatterfuncs.functions.operators import numpy_bitwise, numpy_floor_divide, numpy_invert, numpy_shift
-from scatterfuncs.numpy.subscripts import Subscript
-from scatterfuncs.passes import script_marks
-from scatterfuncs.passes.operands import ARITHMETIC
-from scatterfuncs.scripting.control_flow import Unavailable, branch
-from scatterfuncs.scripting.expressions import Evaluator, key_has_tensor
-from scatterfuncs.scripting.function import ScriptFunction
+from scatterfuncs.numpy import calls, creation, indexing, python_functions
+from scatterfuncs.numpy.array import MEMBERS, OPERATORS, Array, NeedsSignature
+from scatterfuncs.numpy.assembly import by_brackets
+from scatterfuncs.numpy.core import cast, emit, require, same, size, weak
+from scatterfuncs.numpy.elementwise import where
+from scatterfuncs.numpy.operator_calls import apply_operator
+from scatterfuncs.numpy.promotion import BOOL, asarray, is_number, is_weak, store
+from scatterfuncs.numpy.table import is_known, mapped, unwrapped, wrapped
+from scatterfuncs.numpy.views import OpenShape
+from scatterfuncs.scripting.control_flow import negated
+from scatterfuncs.scripting.joining import Items, is_growing
 from scatterfuncs.scripting.literals import is_literal
-from scatterfuncs.scripting.source import Source
-from scatterfuncs.scripting.statements import run_body
-from scatterfuncs.scripting.tracing import Traced, holds_tensors, is_tensor
-from scatterfuncs.scripting.translate import IN_PLACE
+from scatterfuncs.scripting.loops import SHORT_LOOP
+from scatterfuncs.scripting.semantics import PYTHON_OPERATORS, CallResolver, Counted, Semantics
+from scatterfuncs.scripting.tensors import Traced
+from scatterfuncs.scripting.tracing import Operand, current
 
-_BOOL, _INT64 = ir.DataType.BOOL, ir.DataType.INT64
-_SYMBOLS: dict[type[ast.AST], str] = {
-    **{
-        ast.Add: "+",
-        ast.Sub: "-",
-        ast.Mult: "*",
-        ast.Div: "/",
-        ast.FloorDiv: "//",
-        ast.Mod: "%",
-        ast.Pow: "**",
-    },
-    **{ast.MatMult: "@", ast.USub: "-", ast.Invert: "~", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
-    **{
-        ast.LShift: "<<",
-        ast.RShift: ">>",
-        ast.Eq: "==",
-        ast.Lt: "<",
-        ast.LtE: "<=",
-        ast.Gt: ">",
-        ast.GtE: ">=",
-    },
+_BRACKETS: dict[int, Callable[[Any], Any]] = {
+    id(np.r_): functools.partial(by_brackets, columns=False),
+    id(np.c_): functools.partial(by_brackets, columns=True),
+    id(np.mgrid): functools.partial(creation.grid, sparse=False),
+    id(np.ogrid): functools.partial(creation.grid, sparse=True),
 }
-_BITWISE = {"&": "And", "|": "Or", "^": "Xor", "~": "Not"}
-_UPDATES = ("set", "add", "subtract", "multiply", "max", "min")
-_AUGMENTED: dict[type, str] = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}
 
 
-@dataclasses.dataclass(frozen=True)
-class _At:
-    """`x.at`, then `x.at[key]`, then `x.at[key].add`."""
+class OtherOpset(BaseException):
+    """The script names another opset than the one assumed, and must be read again. No line is to blame."""
 
-    x: Traced
-    subscript: Subscript | None = None
-    operation: str | None = None
-
-    def __repr__(self) -> str:
-        return "`x.at` without its `[key].set(values)`"
+    def __init__(self, version: int) -> None:
+        self.version = version
 
 
-class NumpyEvaluator(Evaluator):
-    """Evaluation in the scope of a user's script, or of a helper that it calls."""
+@runtime_checkable
+class NestedScript(Protocol):
+    def call_in_script(self, meaning: NumpySemantics, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
 
-    located = True
 
-    def tensor(self, value: Any) -> Traced:
-        """Any operand as a tensor. A list of scalars, such as `[x.shape[0], -1]`, is a vector."""
-        if not holds_tensors(value):
-            return self.tracer.tensor(value)
-        # Reshape refuses an item that is no scalar.
-        items = [self.tracer.op("Reshape", item, [1]) if is_tensor(item) else [item] for item in value]
-        return self.tracer.op("Concat", *items, axis=0)
+class NumpySemantics(Semantics):
+    """The meaning of a user's script, and of the helpers that it calls.
 
-    def integer(self, value: Traced) -> Traced:
-        """An integer tensor as a Python integer would be: int64, until it meets a tensor."""
-        cast = self._optional(self.tracer.op("Cast", value, to=int(_INT64)))
-        cast.node.metadata_props[script_marks.OPERATOR] = script_marks.BOUND
-        return self.tracer.size(cast)
+    Args:
+        home: The package that the script is in.
+        has_opset: Whether the tracer's opset is the script's own, and no guess.
+    """
 
-    def _optional(self, cast: Traced) -> Traced:
-        cast.node.metadata_props[script_marks.OPTIONAL_CAST] = ""
-        return cast
+    tensor_class = Array
+
+    def __init__(self, home: str, has_opset: bool) -> None:
+        self.home, self._has_opset = home, has_opset
+
+    def adopt(self, value: Any, name: str | None) -> Any:
+        if isinstance(value, Array):
+            is_number = (
+                value.scalar and not value.buffer.captured and isinstance(value.buffer.content, np.ndarray)
+            )
+            return value if not is_number else value.known.item() if value.weak else value.known[()]  # type: ignore[index, union-attr]
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "cOSUmM":
+            return Array.adopt(value, name or "weight")
+        if isinstance(value, np.floating) and name is not None:
+            captured = Array(np.array(value))
+            captured.buffer.captured = name
+            return captured
+        if isinstance(value, Items):
+            raise TypeError(
+                "a list whose length only a run knows cannot be used like this; np.stack it first"
+            )
+        return value
 
     def truth(self, value: Any) -> Any:
-        if is_tensor(value) and value.dtype == ir.DataType.STRING:
-            return self.operate(ast.NotEq(), value, "")
-        if is_tensor(value) and value.dtype not in (None, _BOOL):
-            return self.tracer.op("Cast", value, to=int(_BOOL))
-        return value
+        if is_growing(value) or isinstance(value, Counted):
+            return python_functions.length(value) > 0
+        if not isinstance(value, Array) or (value.fact.size == 1 and value.known is not None):
+            return bool(value)
+        if value.fact.dtype == ir.DataType.STRING:
+            raise NeedsSignature("value, as a string attribute,")
+        flags = cast(value, BOOL)
+        if flags.known is not None and flags.known.size == 1:
+            return bool(flags)
+        return Array(flags.content, weak=value.weak)
 
-    def operate(self, operator: ast.AST, *operands: Any) -> Traced:
-        if isinstance(operator, ast.In | ast.NotIn):
-            return self._contains(*operands, negate=isinstance(operator, ast.NotIn))
-        if isinstance(operator, ast.Not):
-            operands = (self.truth(operands[0]),)
-        if (symbol := _SYMBOLS.get(type(operator))) is None:
-            return super().operate(operator, *operands)
-        if any(is_tensor(operand) and operand.is_shape for operand in operands):
-            return self._on_shapes(symbol, operands)
-        operands = tuple(self._operand(operand) for operand in operands)
-        if len(operands) == 2:
-            a, b = operands
-            if symbol == "/" and (_is_bool(a) or _is_bool(b)):
-                a, b = (float(x) if type(x) is int else x for x in operands)  # a mask is no integer tensor
-            operands = self._as_number(a, b, symbol), self._as_number(b, a, symbol)
-        if symbol == "//":
-            positive = type(operands[1]) is int and operands[1] > 0
-            result: Traced = self.call(numpy_floor_divide, list(operands), {"positive": positive})
-        elif symbol in ("<<", ">>"):
-            result = self.call(numpy_shift, list(operands), {"left": symbol == "<<"})
-        elif symbol in _BITWISE:
-            result = self._bitwise(symbol, operands)
-        else:
-            result = super().operate(operator, *operands)
-        if result.node.domain:
-            result.dtype = next((x.dtype for x in operands if is_tensor(x) and x.dtype), None)
-        result.node.metadata_props[script_marks.OPERATOR] = symbol
-        return result
+    def is_elementwise(self, condition: Traced) -> bool:
+        return condition.fact.size != 1
 
-    def _operand(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self.tracer.op("Constant", value_string=value)
-        return value if is_literal(value) else self.tensor(value)
+    def logical(self, is_or: bool, a: Traced, b: Any) -> Any:
+        if not isinstance(b, Array) and not isinstance(b, bool | np.bool_) and a.fact.rank is None:
+            raise NeedsSignature("rank")
+        for x in (a, b):
+            if (dtype := asarray(x).fact.dtype) not in (None, ir.DataType.BOOL):
+                raise TypeError(
+                    f"`and` and `or` on an array need the type bool; got {dtype.numpy()}. Write `x != 0`"
+                )
+        both = emit("Or" if is_or else "And", asarray(a), asarray(b))
+        return weak(both) if is_weak(a) and is_weak(b) and both.fact.rank == 0 else both
 
-    def _as_number(self, value: Any, other: Any, symbol: str) -> Any:
-        """A tensor that is known to be bool, in the type of the number that it meets."""
-        if not is_tensor(value) or value.dtype != _BOOL or _is_bool(other):
-            return value
-        if not is_tensor(other) and symbol not in ARITHMETIC:
-            return value
-        if not is_tensor(other) or other.attribute is not None or other.value in self.tracer.sizes:
-            return self.tracer.size(self.tracer.op("Cast", value, to=int(_INT64)))
-        if other.value.producer() is not None and other.node.op_type == "Constant":
-            return self.tracer.op("Cast", value, to=int(other.dtype))
-        return self._optional(self.tracer.op("CastLike", value, other))
+    def select(self, condition: Traced, a: Any, b: Any) -> Any:
+        if isinstance(a, tuple) and isinstance(b, tuple):
+            return tuple(self.select(condition, *pair) for pair in zip(a, b, strict=True))
+        chosen = where(condition, a, b)
+        return Array(chosen.content, weak=is_weak(a) and is_weak(b))
 
-    def _bitwise(self, symbol: str, operands: Sequence[Any]) -> Any:
-        if all(map(_is_bool, operands)):
-            return self.tracer.op(_BITWISE[symbol], *operands)
-        is_integer = all(not is_tensor(x) or x.dtype not in (None, _BOOL) for x in operands)
-        if is_integer and (self.tracer.opset or 18) >= 18:
-            return self.tracer.op(f"Bitwise{_BITWISE[symbol]}", *operands)
-        if symbol == "~":
-            return self.call(numpy_invert, list(operands), {})
-        return self.call(numpy_bitwise, list(operands), {"operator": _BITWISE[symbol].lower()})
+    def operate(self, symbol: ast.AST, *operands: Any) -> Any:
+        if isinstance(symbol, ast.Is | ast.IsNot):
+            return PYTHON_OPERATORS[type(symbol)](*operands)
+        operands = tuple(tuple(x) if isinstance(x, OpenShape) else x for x in operands)
+        if any(isinstance(x, Array) and x.fact.dtype == ir.DataType.STRING for x in operands):
+            raise NeedsSignature("value, as a string attribute,")
+        if isinstance(symbol, ast.In | ast.NotIn) and not is_known(
+            operands[0 if isinstance(operands[1], dict) else slice(2)]
+        ):
+            found = self._contains(*operands)
+            return found if isinstance(symbol, ast.In) else negated(found, weak=True)
+        if any(map(is_growing, operands[isinstance(symbol, ast.Add) :])):
+            raise TypeError("a list whose length only a run knows can only be added to at its end")
+        if any(isinstance(x, list | tuple | str) for x in operands):
+            if all(isinstance(x, list | tuple) for x in operands) and isinstance(symbol, ast.Eq | ast.NotEq):
+                equal = self._equal(*operands)
+                return equal if isinstance(symbol, ast.Eq) else negated(equal, weak=True)
+            if not any(isinstance(x, Array) and not x.scalar for x in operands) and not isinstance(
+                symbol, ast.Mod
+            ):
+                # Python's own meaning, as in `[0] * n`.
+                operands = tuple(
+                    operator.index(x) if isinstance(x, Array) and x.weak else x for x in operands
+                )
+        if isinstance(symbol, ast.Eq) and isinstance(operands[1], Array) and is_number(operands[0]):
+            return OPERATORS[np.equal](*operands)  # Python would swap them
+        value = PYTHON_OPERATORS[type(symbol)](*operands)
+        return current().heap.created(value) if isinstance(value, list | dict | set) else value
 
-    def _contains(self, item: Any, choices: Any, *, negate: bool) -> Traced:
-        if is_tensor(choices) or isinstance(choices, str) or not choices:
-            raise ValueError(f"`in` must be followed by a tuple or a list with items; got {choices!r}")
-        matches = [
-            self.operate(ast.Eq(), item, choice)
-            for choice in (sorted(choices) if isinstance(choices, set) else choices)
-        ]
-        found = functools.reduce(functools.partial(self.tracer.op, "Or"), matches)
-        return self.tracer.op("Not", found) if negate else found
+    def _equal(self, a: Any, b: Any) -> Any:
+        if not (isinstance(a, list | tuple) and isinstance(b, list | tuple)):
+            return self.truth(a == b)
+        if len(a) != len(b) or isinstance(a, list) != isinstance(b, list):
+            return False
+        return self._all(False, [self._equal(*pair) for pair in zip(a, b, strict=True)])
 
-    def _on_shapes(self, symbol: str, operands: Sequence[Any]) -> Traced:
-        """`x.shape` is a tuple, so `+` joins it to another."""
-        if symbol != "+" or not all(isinstance(x, tuple) or (is_tensor(x) and x.is_shape) for x in operands):
-            raise TypeError(
-                f"`x.shape` is a tuple, which takes only `+` with a tuple; got {symbol}. A vector is op.Shape(x)"
-            )
-        return dataclasses.replace(
-            self.tracer.op("Concat", *map(self.tensor, operands), axis=0), is_shape=True
+    def _all(self, is_or: bool, conditions: Sequence[Any]) -> Any:
+        tensors = [condition for condition in conditions if isinstance(condition, Array)]
+        if any(condition is is_or for condition in conditions) or not tensors:
+            return is_or if any(condition is is_or for condition in conditions) else not is_or
+        return functools.reduce(functools.partial(self.logical, is_or), tensors)
+
+    def _contains(self, item: Any, choices: Any) -> Any:
+        if isinstance(choices, Array) or is_growing(choices):
+            return weak((asarray(choices) == item).any())
+        return self._all(
+            True,
+            [
+                self._equal(item, choice)
+                for choice in (sorted(choices) if isinstance(choices, set) else choices)
+            ],
         )
 
-    def _IfExp(self, node: ast.IfExp) -> Any:
-        condition = self.truth(self.evaluate(node.test))
-        if not is_tensor(condition):
-            return self.evaluate(node.body if condition else node.orelse)
-        then, otherwise = (
-            lambda arm=arm: {"the result": self.evaluate(arm)} for arm in (node.body, node.orelse)
-        )
-        result = branch(self.tracer, condition, then, otherwise)["the result"]
-        if isinstance(result, Unavailable):
-            raise ValueError(result.reason)
-        self.tracer.graph[-1].metadata_props.setdefault(script_marks.BRANCH, script_marks.EXPRESSION)
-        return result
-
-    def member(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, _At):
-            if owner.subscript is None or name not in _UPDATES:
-                raise ValueError(f"`x.at[key]` has {', '.join(_UPDATES)}; got `{name}`")
-            return dataclasses.replace(owner, operation=name)
-        if name == "at" and isinstance(owner, Traced | np.ndarray):
-            return _At(self.tensor(owner))
-        if is_tensor(owner) and name == "shape":
-            return dataclasses.replace(self.tracer.size(self.tracer.op("Shape", owner)), is_shape=True)
-        if is_tensor(owner) and name == "ndim":
-            rank = self.tracer.size(self.tracer.op("Size", self.tracer.op("Shape", owner)))
-            return dataclasses.replace(rank, is_static=True)
-        if is_tensor(owner) and name == "size":
-            return self.tracer.size(self.tracer.op("Size", owner))
-        value = super().member(owner, name)
-        if isinstance(value, np.ndarray):
-            self.tracer.labels.setdefault(id(value), name)
-        return value
-
-    def subscript(self, subject: Any, key: Any) -> Any:
-        if isinstance(subject, _At):
-            return _At(subject.x, Subscript(self, subject.x, key))
-        return super().subscript(subject, key)
+    def operate_in_place(self, symbol: ast.operator, target: Any, value: Any) -> Any:
+        if isinstance(target, Array) and not (target.scalar or target.weak):
+            return store(target, self.operate(symbol, target, value))
+        if isinstance(target, list | dict | set):
+            current().heap.touch(target)
+            in_place = getattr(operator, f"i{PYTHON_OPERATORS[type(symbol)].__name__.rstrip('_')}")
+            return in_place(target, self.unpack(value, None) if isinstance(symbol, ast.Add) else value)
+        return self.operate(symbol, target, value)
 
     def read(self, subject: Any, key: Any) -> Any:
-        if holds_tensors(subject) or isinstance(subject, dict):
-            raise TypeError(
-                "the index of a list of tensors or a dictionary must be known while scripting; got a tensor. "
-                "Loop over the list itself, or over `enumerate` of it"
-            )
-        result = Subscript(self, self.tensor(subject), key).read()
-        result.is_shape = is_tensor(subject) and subject.is_shape and isinstance(key, slice)
-        return result
-
-    def write(self, subject: Any, key: Any, value: Any, operator: ast.operator | None) -> Any:
-        in_graph = is_tensor(subject) or (isinstance(subject, np.ndarray) and key_has_tensor([key, value]))
-        if in_graph and type(operator) in _AUGMENTED:
-            return Subscript(self, self.tensor(subject), key).write(
-                value, _AUGMENTED[type(operator)], once=True
-            )
-        if operator is not None:
-            value = self.apply(operator, self.subscript(subject, key), value)
-        if in_graph:
-            return Subscript(self, self.tensor(subject), key).write(value, "set")
-        if key_has_tensor(key):
-            raise TypeError(f"to be assigned at a tensor, it must be a tensor or an array; got {subject!r}")
-        changed = list(subject) if holds_tensors(subject) else copy.copy(subject)
-        changed[key] = value
-        return changed
-
-    def unpack(self, tensor: Traced, count: int) -> Sequence[Any]:
-        # This Reshape fails unless the first dimension has that many entries.
-        shape = self.tracer.op(
-            "Concat", [count], self.read(self.tracer.op("Shape", tensor), slice(1, None)), axis=0
+        if is_growing(subject):
+            if isinstance(key, slice):
+                raise TypeError("a list whose length only a run knows cannot be sliced; np.stack it first")
+            return python_functions.counted(subject).item(key)  # type: ignore[union-attr]
+        if isinstance(subject, Array | indexing.At | np.generic):
+            return (asarray(subject) if isinstance(subject, np.generic) else subject)[key]
+        if is_known(key):
+            found = subject[mapped(unwrapped, key)]
+            if isinstance(subject, list) and isinstance(key, slice):
+                return current().heap.created(found)
+            return mapped(wrapped, found) if id(subject) in _BRACKETS else found
+        if id(subject) in _BRACKETS:
+            return _BRACKETS[id(subject)](key)
+        is_table = (
+            isinstance(subject, list | tuple) and len(set(map(type, subject))) == 1 and is_number(subject[0])
         )
-        rows = self.tracer.op("Reshape", tensor, shape)
-        return [self.read(rows, position) for position in range(count)]
+        if is_table and isinstance(key, Array) and key.fact.rank == 0:
+            return weak(asarray(subject)[key])
+        if isinstance(subject, dict):
+            raise TypeError("a dictionary's key must be known at export; got a tensor")
+        return subject[key]
 
-    def counted(self, *bounds: Any) -> tuple[Any, Callable[[Traced], Any]]:
-        range(*(1 if is_tensor(bound) else bound for bound in bounds))  # for Python's own errors
-        given: list[Any] = [self.integer(b) if is_tensor(b) else int(b) for b in bounds]
-        start, stop, step = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
-        if not holds_tensors(given):
-            count: Any = len(range(start, stop, step))
-        elif step == 1:
-            count = stop if start == 0 else self.tracer.op("Sub", stop, start)
+    def write(self, subject: Any, key: Any, value: Any) -> None:
+        if isinstance(subject, Array):
+            subject[key] = value
+        elif is_growing(subject):
+            raise TypeError("a list whose length only a run knows can only be appended to")
+        elif isinstance(subject, list | dict):
+            super().write(subject, mapped(unwrapped, key) if is_known(key) else key, value)
         else:
-            sign = self.tracer.op("Sign", step) if is_tensor(step) else 1 if step > 0 else -1
-            length = self.apply(
-                ast.Add(), self.apply(ast.Sub(), stop, start), self.apply(ast.Sub(), step, sign)
+            self.call(type(subject).__setitem__, [subject, key, value], {})
+
+    def update(self, subject: Any, key: Any, symbol: ast.operator, value: Callable[[], Any]) -> None:
+        if isinstance(subject, Array) and indexing.has_mask(key):
+            given = value()
+
+            def updated(x: Array) -> Any:
+                return self.operate_in_place(symbol, x, given)
+
+            if indexing.update_by_mask(subject, key, updated, given):
+                return None
+            return super().update(subject, key, symbol, lambda: given)
+        return super().update(subject, key, symbol, value)
+
+    def member(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Array):
+            if name in MEMBERS or owner.known is None or not hasattr(np.ndarray, name):
+                return Array.__getattr__(owner, name)
+            found = getattr(np.ndarray, name)
+            return (
+                functools.partial(calls.on_copies, found, owner)
+                if callable(found)
+                else getattr(owner.known, name)
             )
-            count = self.tracer.op("Div", length, step)
+        if isinstance(owner, Opset) and not owner.domain and name not in ("domain", "version"):
+            if owner.version != current().opset and self._has_opset:
+                raise ValueError(f"a script must use one opset, {current().opset}; got {owner.version}")
+            if owner.version != current().opset:
+                raise OtherOpset(owner.version)
+            self._has_opset = True
+        if isinstance(found := getattr(type(owner), name, None), property) and found.fget is not None:
+            return self.call(found.fget, [owner], {})
+        return super().member(owner, name)
 
-        def item(counter: Traced) -> Traced:
-            counter = self.tracer.size(counter)
-            counter = counter if step == 1 else self.tracer.op("Mul", counter, step)
-            return counter if start == 0 else self.tracer.op("Add", counter, start)
+    def unpack(self, value: Any, count: int | None) -> list[Any]:
+        items = python_functions.counted(value) if isinstance(value, Array) or is_growing(value) else None
+        if items is None or count is None or isinstance(items.count, int):
+            return list(value if items is None else items)
+        if not same(items.count, count):
+            require(items.count == count, f"{count} names must be given as many values")
+        return [items.item(position) for position in range(count)]
 
-        return count, item
+    def counted(self, value: Any) -> Counted | None:
+        is_weights = isinstance(value, Array) and value.known is not None and size(value) <= SHORT_LOOP
+        return None if is_weights else python_functions.counted(value)
 
-    def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any], written: str = "") -> Any:
-        if isinstance(callee, _At):
-            if callee.subscript is None or callee.operation is None or len(args) != 1 or kwargs:
-                raise TypeError(
-                    "an update must read `x.at[key].add(values)`, with nothing else in the brackets"
-                )
-            return callee.subscript.write(args[0], callee.operation)
-        if isinstance(callee, ScriptFunction) and self._gives_number(callee):
-            bound = inspect.signature(callee.function).bind(*args, **kwargs)
-            bound.apply_defaults()
-            is_attribute = callee.function_ir.attributes.__contains__
-            arguments = {
-                k: v if is_attribute(k) or v is None else self.tensor(v) for k, v in bound.arguments.items()
-            }
-            source, environment = callee.function_ir.meta[IN_PLACE]
-            return self._in_place(source, environment, arguments)
-        if not key_has_tensor([*args, *kwargs.values()]):
-            return super().call(callee, args, kwargs, written)
-        if inspect.ismethod(callee):
-            callee, args = callee.__func__, [callee.__self__, *args]
-        if inspect.isfunction(callee):
-            if hasattr(callee, "__wrapped__"):
-                raise TypeError(
-                    f"a helper that is given a tensor must have no decorator; {callee.__name__} has one"
-                )
-            bound, source = inspect.signature(callee).bind(*args, **kwargs), Source(callee)
-            bound.apply_defaults()
-            return self._in_place(source, source.environment(), bound.arguments)
-        if holds_tensors(args) and not kwargs:
-            if callee is abs:
-                return self.tracer.op("Abs", *args)
-            if callee is len:
-                return self.read(self.member(args[0], "shape"), 0)
-            if (callee is min or callee is max) and len(args) > 1:
-                return self.tracer.op(callee.__name__.title(), *args)
-        return super().call(callee, args, kwargs, written)
-
-    def _gives_number(self, callee: ScriptFunction) -> bool:
-        """An ONNX function's output has a type, so a script that returns a bare number is scripted in place."""
-        body = callee.function_ir
-        return IN_PLACE in body.meta and body.opset_imports[""] == (self.tracer.opset or 18)
-
-    def _in_place(self, source: Source, environment: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
-        return run_body(type(self)(source, environment, self.tracer), source.parse(), arguments)
-
-    def call_operator(self, callee: Op, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        is_standard = type(callee) is Op and not callee.opset.domain
+    def call(self, callee: Any, args: list[Any], kwargs: dict[str, Any], outputs: int | None = 1) -> Any:
+        if isinstance(callee, functools.partial):
+            return self.call(callee.func, [*callee.args, *args], {**callee.keywords, **kwargs}, outputs)
+        if isinstance(callee, Array | indexing.At):
+            raise TypeError(f"{callee!r} cannot be called")
+        if isinstance(callee, Op) and isinstance(callee, NestedScript):
+            return callee.call_in_script(self, args, kwargs)
         if (
-            is_standard
+            type(callee) is Op
             and callee.name == "ConstantOfShape"
             and len(args) == 1
-            and is_literal(kwargs.get("value"))
+            and is_literal(kwargs.get("value", ""))
         ):
-            return self.tracer.op("Expand", np.array(kwargs["value"], object).item(), self.tensor(args[0]))
-        args = [self.tensor(value) if holds_tensors(value) else value for value in args]
-        result = super().call_operator(callee, args, kwargs)
-        return self.tracer.size(result) if is_standard and callee.name in ("Shape", "Size") else result
+            return super().call(
+                Op(callee.opset, "Expand"), [np.array(kwargs["value"], object).item(), *args], {}
+            )
+        if isinstance(callee, Op | CallResolver):
+            return super().call(callee, args, kwargs, outputs)
+        return calls.call(self, self.home, callee, args, kwargs)
 
+    def apply(
+        self, callee: Op, inputs: Sequence[Any], attributes: Mapping[str, ir.Attr], count: int
+    ) -> list[Any]:
+        return apply_operator(callee, inputs, attributes, count)
 
-def _is_bool(value: Any) -> bool:
-    return bool(value.dtype == _BOOL if is_tensor(value) else np.asarray(value).dtype == np.bool_)
+    def operand(self, value: Any) -> Operand:
+        return super().operand(value) if is_literal(value) else asarray(value).value

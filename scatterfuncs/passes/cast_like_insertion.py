@@ -128,23 +128,16 @@ def _place(edit: Edit, owner: ir.Graph | ir.Function) -> str:
     return f"{place} in function {owner.name!r}" if isinstance(owner, ir.Function) else place
 
 
-def promote_literals(
-    function: ir.Function,
-    functions: Mapping[ir.OperatorIdentifier, ir.Function],
-    sizes: Mapping[ir.Value, str] | None = None,
-) -> bool:
+def promote_literals(function: ir.Function, signatures: Signatures) -> None:
     """Give each literal of a newly scripted function the type of what it meets, in place.
 
-    `functions` holds all that it calls, already promoted; they are not modified. `sizes` count as literals.
-
-    Returns:
-        Whether an output is a number that has met no tensor.
+    `signatures` knows all that it calls, already promoted; they are not modified.
 
     Raises:
         LiteralError: if a literal meets an integer type, known by now, that cannot hold it.
     """
-    promotion = Promotion(function, function.opset_imports, Signatures(functions), scripted=True, sizes=sizes)
-    promotion.run()
-    types = infer_element_types(function, opset_imports=function.opset_imports, functions=functions)
+    Promotion(function, function.opset_imports, signatures, scripted=True).run()
+    types = infer_element_types(
+        function, opset_imports=function.opset_imports, functions=signatures.functions
+    )
     check_literals(function, types)
-    return promotion.returns_number

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.errors import LiteralError
+from scatterfuncs.errors import LiteralError, ScriptError
 from scatterfuncs.passes.constants import FLOATS, Literal, as_literal, holds, numbers_of, type_name
 
 PROMOTED = "scatterfuncs.promoted"
@@ -15,6 +15,10 @@ PROMOTED = "scatterfuncs.promoted"
 
 An entry has a third item, true, if the literal passes through an operator that takes only floats.
 """
+
+
+EXPECTED = "scatterfuncs.expected"
+"""On a node of a generic script that is NumPy's operation for some types only, as JSON `[input, kind, location]`."""
 
 
 def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.Value, ir.DataType]) -> None:
@@ -26,6 +30,8 @@ def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.
         LiteralError: naming the literal, the type and the source line.
     """
     for node in ir.traversal.RecursiveGraphIterator(graph_or_function):
+        if EXPECTED in node.metadata_props:
+            _check_kind(node, types)
         mark = node.metadata_props.get(PROMOTED)
         dtype = types.get(node.outputs[0]) if mark else None
         if mark is None or dtype is None or dtype in FLOATS:
@@ -41,6 +47,21 @@ def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.
                     f"{location}: a literal that meets {type_name(dtype)} must not pass through an operator "
                     f"that takes only floats; got {number}"
                 )
+
+
+def _check_kind(node: ir.Node, types: Mapping[ir.Value, ir.DataType]) -> None:
+    slot, kind, location = json.loads(node.metadata_props[EXPECTED])
+    dtype = types.get(node.inputs[slot])
+    if dtype == ir.DataType.BOOL or (kind == "float" and dtype is not None and dtype not in FLOATS):
+        raise ScriptError(
+            f"{location}: as a generic ONNX function, this line must be given a {kind}; got {type_name(dtype)}. "
+            "Annotate the script's parameters with their types, or call it from another sf.script"
+        )
+
+
+def require_held(numbers: Iterable[float], dtype: ir.DataType, location: str) -> None:
+    for number in numbers:
+        _require_held(number, dtype, location)
 
 
 def check_literal(literal: Literal, dtype: ir.DataType, function_name: str) -> None:

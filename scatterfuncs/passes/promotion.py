@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.passes import script_marks
 from scatterfuncs.passes.check import check_literal, mark_promoted
 from scatterfuncs.passes.constants import (
     FLOATS,
@@ -57,14 +56,12 @@ class Promotion:
         scripted: bool,
         sizes: Mapping[ir.Value, str | None] | None = None,
     ) -> None:
-        self.returns_number = False
-        """Whether an output turned out to be made of numbers alone, with no type of its own."""
         self._opset = opset_imports.get("", opset_imports.get("ai.onnx", 0))
         self._graph = owner.graph if isinstance(owner, ir.Function) else owner
         self._name = owner.name or ""
         self._scripted = scripted
         self._has_cast_like = self._opset >= CAST_LIKE_OPSET
-        self._body = TypeGroups(self._graph, opset_imports, signatures, sizes=sizes)
+        self._body = TypeGroups(self._graph, opset_imports, signatures, sizes=sizes, scripted=scripted)
         self._flow = LiteralFlow(self._body, follow_meetings=scripted)
         self._names = {item.name for item in self._body.order} | {
             use.value.name for group in self._body.groups for use in group.uses
@@ -79,10 +76,9 @@ class Promotion:
             first, constraints = len(self._edits), cluster.constraints
             typed = any(literal.typed for literal in literals)
             has_sizes = any(literal.value in self._body.sizes for literal in literals)
-            self.returns_number |= not typed and any(map(self._is_free_output, cluster.groups))
             computes = constraints.computes and not typed and runs_in_double(cluster, self._opset)
-            if self._scripted and (has_sizes or computes):
-                self._compute_wide(cluster, literals, has_sizes)
+            if self._scripted and computes:
+                self._compute_wide(cluster, literals)
                 continue
             if has_sizes or _would_narrow(cluster, literals) or not self._push_down(cluster, literals):
                 self._cast_results(cluster, literals)
@@ -96,12 +92,9 @@ class Promotion:
     def _is_free_output(self, group: Group) -> bool:
         return not group.declared and any(use.owner is self._graph for use in group.uses)
 
-    def _compute_wide(self, cluster: Cluster, literals: Sequence[Literal], has_sizes: bool) -> None:
+    def _compute_wide(self, cluster: Cluster, literals: Sequence[Literal]) -> None:
         """Compute in int64 and float64, as Python does, and cast each result where it meets a tensor."""
         types = ScalarTypes(cluster, literals, self._opset)
-        label = self._fresh_name("division") if types.divisions else None
-        for division in types.divisions:
-            division.metadata_props[script_marks.DIVISION] = str(label)
 
         def convert(use: Use, dtype: ir.DataType | None, witness: ir.Value | None) -> None:
             literal, source = self._body.literals.get(use.value), types.of(use.value)
@@ -120,16 +113,10 @@ class Promotion:
             floating = literal is None and use.value in types.never_whole
             behind = [literal] if literal else literals if floating else fractions
             mark_promoted(cast, behind, self._name, floating=floating)
-            if literal is None or use.value in self._body.sizes:
-                reader = use.owner.metadata_props.get(script_marks.SOURCE)
-                cast.metadata_props[script_marks.COMPUTED] = reader or literals[0].location or self._name
-                cast.metadata_props[script_marks.OPTIONAL_CAST] = ""
-                if label and source in FLOATS:
-                    cast.metadata_props[script_marks.DIVISION] = label
 
         for group in cluster.groups:
             dtype = types.groups[group]
-            if dtype == _DOUBLE and self._is_free_output(group) and not (cluster.demands or has_sizes):
+            if dtype == _DOUBLE and self._is_free_output(group) and not cluster.demands:
                 dtype = _FLOAT
             for use in group.uses:
                 if types.of(use.value) != dtype:

@@ -42,14 +42,6 @@ class ScalarTypes:
                 pending += [use.value for use in group.uses]
                 if group.divides and self.groups[group] not in FLOATS:
                     self._fractional.add(group)
-        nodes = (
-            value.producer()
-            for group in cluster.groups
-            if group in self._fractional
-            for value in group.results
-        )
-        self.divisions = [node for node in nodes if node is not None and is_operator(node, "Div")]
-        """The Div nodes of whole numbers that keep their fractions."""
         self._settle(cluster.groups)
 
     def of(self, value: ir.Value) -> ir.DataType:

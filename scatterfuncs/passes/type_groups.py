@@ -163,8 +163,13 @@ class TypeGroups:
         signatures: Signatures,
         bindings: Attributes | None = None,
         sizes: Mapping[ir.Value, str | None] | None = None,
+        scripted: bool = False,
     ) -> None:
-        """`sizes` are int64 values, such as sizes and loop counters, that count as literals, with their lines."""
+        """`sizes` are int64 values, such as sizes and loop counters, that count as literals, with their lines.
+
+        In a script, a constant whose author chose its type is no literal.
+        """
+        self._scripted = scripted
         self.sizes = sizes or {}
         self.groups: list[Group] = []
         self.meetings: list[tuple[Group, Group]] = []
@@ -226,7 +231,8 @@ class TypeGroups:
         for body in bodies:
             for use in _outputs(body):
                 self._add([use], pinned=True)
-        if is_operator(node, "Constant") and (literal := as_literal(node.outputs[0])):
+        literal = as_literal(node.outputs[0]) if is_operator(node, "Constant") else None
+        if literal and not (self._scripted and literal.typed):
             self.literals[literal.value] = literal
         elif (callee := self._signatures.functions.get(node.op_identifier())) is not None:
             self._call(node, uses, callee)

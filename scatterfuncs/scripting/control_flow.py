@@ -1,182 +1,390 @@
-"""If and Loop nodes for Python's variables. Their outputs come in the alphabetical order of those."""
+"""If and Loop nodes for Python code that writes to variables, containers and tensors.
+
+Each path runs under a journal and is then undone. Whatever the paths leave different becomes an output of the node.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.passes import script_marks
-from scatterfuncs.scripting.tracing import Traced, Tracer, holds_tensors, is_tensor
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.sizes import at_least, unknown
+from scatterfuncs.errors import ScriptError
+from scatterfuncs.scripting import joining
+from scatterfuncs.scripting.joining import Conflict, Items, Leaf, Path, Slot, Tree
+from scatterfuncs.scripting.memory import (
+    NOTHING,
+    RESULT,
+    RETURNED,
+    Buffer,
+    Frame,
+    Link,
+    Unavailable,
+    snapshot,
+)
+from scatterfuncs.scripting.tensors import Traced
+from scatterfuncs.scripting.tracing import current
 
-Variables = dict[str, Any]
+Cell = tuple[int, Hashable]
+"""The `id` of a buffer, a list or a dictionary, and for the last a key."""
+
+_MOST_READINGS = 32  # each reading of a body generalises something, so a real loop needs two or three
+_ABSENT = Unavailable("")
+_FLAG = Slot(ir.DataType.BOOL, (), weak=True, scalar=True)
 
 
 @dataclasses.dataclass(frozen=True)
-class Unavailable:
-    """In place of a variable that the graph cannot hold. Only reading it is an error."""
+class IfRan:
+    """A variable that only a loop assigns, and the condition under which that loop runs."""
 
-    reason: str
+    value: Any
+    ran: ir.Value
+    otherwise: Unavailable
 
 
-def branch(
-    tracer: Tracer, condition: Traced, then: Callable[[], Variables], otherwise: Callable[[], Variables]
-) -> Variables:
-    """The variables after an If, given those after each arm."""
-    graphs, arms, location = {}, [], tracer.location
-    for name, arm in (("then_branch", then), ("else_branch", otherwise)):
-        with tracer.subgraph(name) as graphs[name]:
-            arms.append(arm())
+class _Meeting:
+    """The cells that differ between the paths to one point, and the memory that their tensors may share."""
+
+    def __init__(self, start: int, place: str) -> None:
+        self.start, self.place = start, place
+        self.owners: dict[int, Any] = {}
+        self.cells: dict[Cell, Any] = {}
+        self._links: dict[tuple[Path, Path | Buffer], Link] = {}
+
+    def differing(self, first: Mapping[int, Any], second: Mapping[int, Any]) -> Iterator[Cell]:
+        """Where two states of the owners differ. An owner that one of them lacks has its present state there."""
+        for key, owner in self.owners.items():
+            a, b = (states[key] if key in states else snapshot(owner) for states in (first, second))
+            if isinstance(owner, dict):
+                if not isinstance(owner, Frame) and a.keys() != b.keys():
+                    raise ValueError(
+                        f"a dictionary or an object must have the same keys on every path through {self.place}; "
+                        f"got {next(iter(a.keys() ^ b.keys()))!r} on one only. Set it beforehand"
+                    )
+                yield from (
+                    (key, name) for name in {**a, **b} if a.get(name, _ABSENT) is not b.get(name, _ABSENT)
+                )
+            elif isinstance(owner, set) and a != b:
+                raise ValueError(f"a set must not change in {self.place}; use a list or a mask")
+            elif isinstance(owner, list):
+                yield from [(key, None)] * (
+                    len(a) != len(b) or any(x is not y for x, y in zip(a, b, strict=True))
+                )
+            elif isinstance(owner, Buffer) and a is not b:
+                yield key, None
+
+    def read(self, cell: Cell) -> Any:
+        """The cell's present value, frozen."""
+        owner, key = self.owners[cell[0]], cell[1]
+        if isinstance(owner, Buffer):
+            if isinstance(owner.content, Unavailable):
+                return owner.content
+            elements = Traced(owner.content, scalar=False)
+            elements.buffer.captured = owner.captured
+            return Leaf(elements, elements, {})
+        if isinstance(owner, list):
+            return dataclasses.replace(joining.freeze(owner), source=list(owner), merged=())
+        if isinstance(owner, Frame) and owner[RETURNED] is True and key not in (RETURNED, RESULT):
+            return NOTHING if not str(key).startswith("<") else False
+        if isinstance(value := owner.get(key, _ABSENT), IfRan):
+            return value.otherwise
+        if value is _ABSENT:
+            return Unavailable(f"{key} must be assigned on every path through {self.place}, or before it")
+        return joining.freeze(value)
+
+    def join(self, cell: Cell, a: Any, b: Any) -> Any:
+        try:
+            return joining.join(a, b, self.start)
+        except Conflict as conflict:
+            subject = "a list" if cell[1] is None else cell[1]
+            reason = f"after {self.place}, {subject} {conflict}"
+            if not isinstance(self.owners[cell[0]], Frame):
+                raise ValueError(reason) from None
+            return Unavailable(reason)
+
+    def slots(self, values: Mapping[Cell, Any]) -> Iterator[tuple[Path, Slot, Any]]:
+        for cell, description in self.cells.items():
+            yield from joining.slots(description, values.get(cell, NOTHING), cell)
+
+    def _sharing(self, values: Mapping[Cell, Any]) -> dict[tuple[Path, Path | Buffer], Link]:
+        """On one path, how each slot overlaps the older buffers and the other slots."""
+        tracer, found = current(), dict[tuple[Path, Path | Buffer], Link]()
+        filled = [
+            (path, value, shared)
+            for path, _, value in self.slots(values)
+            if (shared := joining.shared_memory(value))
+        ]
+
+        def outside(link: Link) -> Link:
+            is_visible = all(tracer.sees(operand) for step in link.steps for operand in step.operands)
+            return link if is_visible else Link()
+
+        for position, (path, value, shared) in enumerate(filled):
+            found |= {
+                (path, buffer): outside(link) for buffer, link in shared.items() if buffer.born < self.start
+            }
+            for other, theirs, their_shared in filled[:position]:
+                if not (isinstance(value, Leaf) and isinstance(theirs, Leaf)):
+                    found |= {} if shared.keys().isdisjoint(their_shared) else {(path, other): Link()}
+                elif (link := shared.get(theirs.source.buffer)) is not None:
+                    steps, back = theirs.source.steps, their_shared.get(value.source.buffer, Link())
+                    if link.flag is not None and link.steps[: len(steps)] == steps:
+                        found[path, other] = outside(Link(link.steps[len(steps) :], link.flag))
+                    else:
+                        found[other, path] = Link() if value.source.steps else outside(back)
+        return found
+
+    def add_sharing(self, values: Mapping[Cell, Any]) -> bool:
+        """Returns whether anything was new."""
+        before = dict(self._links)
+        for key, link in self._sharing(values).items():
+            general = Link(link.steps, link.flag is not None or None)
+            self._links[key] = general if self._links.get(key, general) == general else Link()
+        return self._links != before
+
+    def layout(self) -> list[tuple[Hashable, Slot]]:
+        """The values that pass through the node."""
+        flags = [(key, _FLAG) for key, link in self._links.items() if link.flag]
+        return [*((path, slot) for path, slot, _ in self.slots({})), *flags]
+
+    def arriving(self, values: Mapping[Cell, Any]) -> dict[Hashable, Any]:
+        """What one path has for each of those. Call this outside the path's graph."""
+        sharing = self._sharing(values)
+        flags = {
+            key: sharing.get(key, Link((), False)).flag for key, link in self._links.items() if link.flag
+        }
+        return {**{path: value for path, _, value in self.slots(values)}, **flags}  # type: ignore[dict-item]
+
+    def assign(self, passed: Mapping[Hashable, ir.Value]) -> None:
+        """Write the cells, with the node's values in their slots."""
+        heap = current().heap
+        made: dict[Path, Any] = {
+            path: Items(passed[path], slot) if slot.is_list else slot.tensor(passed[path])
+            for path, slot, _ in self.slots({})
+        }
+        for (path, other), link in self._links.items():
+            if path in made and (isinstance(other, Buffer) or other in made):
+                base = other if isinstance(other, Buffer) else made[other].buffer
+                made[path].buffer.link(base, Link(link.steps, link.flag and passed[path, other]))
+        for cell, description in self.cells.items():
+            owner, value = self.owners[cell[0]], joining.rebuild(description, made, cell)
+            heap.touch(owner)
+            if isinstance(owner, Buffer):
+                owner.content = value.content if isinstance(value, Traced) else value
+            elif isinstance(owner, list):
+                owner[:] = value
+            else:
+                owner[cell[1]] = value
+
+    def seal_merged(self) -> None:
+        """A container that is an older one on some paths only cannot share its later changes with that one."""
+        heap = current().heap
+        for cell, description in self.cells.items():
+            owner, merged = self.owners[cell[0]], description.merged if isinstance(description, Tree) else ()
+            older = [x for x in merged if isinstance(x, list | dict) and heap.born(x) < self.start]
+            if older and description.source is None and isinstance(owner, dict):
+                reason = (
+                    f"{cell[1]} is replaced on some paths through {self.place}, so change a .copy() of it"
+                )
+                for container in (*older, owner[cell[1]]):
+                    heap.seal(container, reason)
+
+
+def _stem(key: Any) -> str:
+    return key[1] if isinstance(key[1], str) and key[1].isidentifier() else "passed"
+
+
+def _fill(slot: Slot, value: Any) -> ir.Value:
+    return value if isinstance(value, ir.Value) else joining.fill(slot, value)
+
+
+def _fact(slot: Slot) -> Fact:
+    return Fact(slot.dtype) if slot.is_list else slot.fact()
+
+
+def negated(condition: Any, *, weak: bool = False) -> Any:
+    """`not condition`. With `weak`, a scalar result is Python's bool and not NumPy's."""
+    if not isinstance(condition, Traced):
+        return not condition
+    return current().tensor_class(
+        current().op("Not", condition.value), weak=weak and condition.fact.rank == 0
+    )
+
+
+def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """Run both arms as an If, and give what they return, joined. An arm that raises becomes a run-time check."""
+    tracer, arms = current(), (then, otherwise)
+    location, test, result = tracer.location, condition.value, Frame({})
+    graphs = [ir.Graph([], [], nodes=[], name=name) for name in ("then_branch", "else_branch")]
+    journals, states = [], []
+    for position, (arm, graph) in enumerate(zip(arms, graphs, strict=True)):
+        try:
+            with tracer.heap.journal() as journal, tracer.inside(graph):
+                value = arm()
+                tracer.heap.touch(result)
+                result[RESULT] = value
+        except ScriptError as error:
+            if error.raised is None:
+                raise
+            tracer.location, message = error.raised
+            tracer.require(test if position else tracer.op("Not", test), message)
+            tracer.location = location
+            return arms[1 - position]()
+        journals.append(journal)
+        states.append(journal.undo())
     tracer.location = location
-    tracer.name(condition, "cond")
-    tracer.node("If", [condition], graphs, outputs=0)
-    node = tracer.graph[-1]
-    if condition.is_static:
-        node.metadata_props[script_marks.BRANCH] = script_marks.STATIC
 
-    def merge(name: str, *pair: Any) -> Any:
-        first, second = pair
-        if first is second or (isinstance(first, str) and isinstance(second, str) and first == second):
-            return first
-        if _fits_graph(first) and _fits_graph(second):
-            dtypes = set()
-            for graph, value in zip(graphs.values(), pair, strict=True):
-                with tracer.inside(graph):
-                    dtypes.add(tracer.output(value, name.replace(" ", "_")).dtype)
-            result = tracer.results(node, len(node.outputs) + 1)[-1]
-            result.dtype = dtypes.pop() if len(dtypes) == 1 else None
-            result.is_shape = any(is_tensor(value) and value.is_shape for value in pair)
-            return result
-        if any(map(holds_tensors, pair)) and _same_length(first, second):
-            return tuple(merge(name, *items) for items in zip(first, second, strict=True))
-        got = " and ".join("nothing" if isinstance(v, Unavailable) else repr(v) for v in pair)
-        return Unavailable(f"{name} must be a tensor or a number in both branches at {location}; got {got}")
+    meeting, paths = _Meeting(journals[0].start, f"the branch at {location}"), []
+    meeting.owners = journals[0].owners | journals[1].owners
+    cells = list(meeting.differing(*states))
+    for journal, state, graph in zip(journals, states, graphs, strict=True):
+        journal.apply(state)
+        with tracer.inside(graph):
+            paths.append({cell: meeting.read(cell) for cell in cells})
+        journal.undo()
+    meeting.cells = {cell: meeting.join(cell, paths[0][cell], paths[1][cell]) for cell in cells}
+    for values in paths:
+        meeting.add_sharing(values)
+    first, second = map(meeting.arriving, paths)
 
-    missing = Unavailable("")
-    names = sorted({*arms[0], *arms[1]})
-    return {name: merge(name, *(arm.get(name, missing) for arm in arms)) for name in names}
+    passed, outputs = dict[Hashable, ir.Value](), []
+    is_scalar = not tracer.analyse or condition.fact.rank == 0
+    for key, slot in meeting.layout():
+        if is_scalar and type(first[key]) is type(second[key]) is bool and first[key] != second[key]:
+            passed[key] = test if first[key] else tracer.op("Not", test)
+        else:
+            outputs.append((key, slot))
+    for graph, given in zip(graphs, (first, second), strict=True):
+        with tracer.inside(graph):
+            for key, slot in outputs:
+                tracer.output(_fill(slot, given[key]), _stem(key))
+    if outputs:
+        branches = {graph.name or "": graph for graph in graphs}
+        results = tracer.node(
+            "If", [test], branches, len(outputs), facts=[_fact(slot) for _, slot in outputs]
+        )
+        passed |= _named(outputs, results)
+    result[RESULT] = states[0][id(result)][RESULT]  # which stays if both arms gave it
+    meeting.assign(passed)
+    meeting.seal_merged()
+    return result[RESULT]
 
 
-def loop(
-    tracer: Tracer,
-    count: Any,
-    condition: Any,
-    before: Mapping[str, Any],
-    turn: Callable[[Traced, Traced, Variables], tuple[Traced, Variables]],
-) -> Variables:
-    """The variables after a Loop that assigns those in `before`.
+def _named(layout: Sequence[tuple[Hashable, Slot]], values: Sequence[ir.Value]) -> dict[Hashable, ir.Value]:
+    for (key, _), value in zip(layout, values, strict=True):
+        current().name(value, _stem(key))
+    return {key: value for (key, _), value in zip(layout, values, strict=True)}
 
-    `turn` takes the counter, the condition and the variables, and gives the last two anew.
+
+def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Traced], Traced | bool]) -> None:
+    """Run `turn` as the body of a Loop. It takes the counter, and gives whether to go on.
+
+    The body is read again until what it carries, with its types and shapes, is stable.
     """
-    location, starts = (
-        tracer.location,
-        [None if count is None else tracer.tensor(count), tracer.tensor(condition)],
+    tracer = current()
+    location, before = tracer.location, dict[Cell, Any]()
+    meeting = _Meeting(Frame({}).born, f"the loop at {location}")
+    late: dict[Cell, Unavailable] = {}  # variables that have no usable value until the body assigns them
+    for _ in range(_MOST_READINGS):
+        body, layout = ir.Graph([], [], nodes=[], name="loop_body"), meeting.layout()
+        with tracer.heap.journal() as journal, tracer.inside(body):
+            counter = tracer.input("turn", Fact(ir.DataType.INT64, (), np.array(unknown(), object)))
+            going = tracer.input("running", Fact(ir.DataType.BOOL, ()))
+            meeting.assign({key: tracer.input(_stem(key), _fact(slot)) for key, slot in layout})
+            for (owner, name), unavailable in late.items():
+                tracer.heap.touch(meeting.owners[owner])
+                meeting.owners[owner][name] = unavailable
+            again = turn(tracer.tensor_class(counter, weak=True))
+            tracer.location = location
+            again = going if again is True else tracer.constant(again) if again is False else again.value  # type: ignore[assignment]
+            meeting.owners |= journal.owners
+            cells = dict.fromkeys([*meeting.cells, *meeting.differing(journal.before, {})])
+            after = {cell: meeting.read(cell) for cell in cells}
+        journal.undo()
+        is_stable = _widen(meeting, before, after, late)
+        if not any([not is_stable, meeting.add_sharing(before), meeting.add_sharing(after)]):
+            break
+    else:
+        raise ValueError("what this loop changes must be the same variables and arrays in every turn")
+
+    # The late variables are carried too, for the code after the loop, but the body does not read them.
+    meeting.cells |= {
+        cell: joining.join(NOTHING, after[cell], meeting.start) for cell in late if cell in after
+    }
+    meeting.add_sharing(after)
+    inputs = dict(zip((key for key, _ in layout), list(body.inputs)[2:], strict=True))
+    first, last, layout = meeting.arriving(before), meeting.arriving(after), meeting.layout()
+    del body.inputs[2:]
+    with tracer.inside(body):
+        tracer.output(again, "again")  # type: ignore[arg-type]
+        for key, slot in layout:
+            body.inputs.append(inputs.get(key) or ir.Value(name=_stem(key)))
+            tracer.output(_fill(slot, last[key]), _stem(key))
+    limit = (
+        count.value
+        if isinstance(count, Traced)
+        else None
+        if count is None
+        else tracer.constant(np.int64(count))
     )
-    for start, stem in zip(starts, ("loop_bound", "running" if count is None else "start"), strict=True):
-        if start is not None:
-            tracer.name(start, stem)
-    body = ir.Graph([], [], nodes=[], name="loop_body")
-    with tracer.inside(body):
-        counters = [tracer.input("turn", ir.DataType.INT64), tracer.input("running", ir.DataType.BOOL)]
-
-    def enter(name: str, value: Any) -> Any:
-        if holds_tensors(value):
-            return tuple(None if item is None else enter(name, item) for item in value)
-        if not _fits_graph(value):
-            got = "nothing" if isinstance(value, Unavailable) else repr(value)
-            return Unavailable(
-                f"{name} must be a tensor or a number before the loop at {location}; got {got}"
-            )
-        start = tracer.tensor(value)
-        tracer.name(start, name)
-        starts.append(start)
-        with tracer.inside(body):
-            return dataclasses.replace(tracer.input(name, start.dtype), is_shape=start.is_shape)
-
-    def leave(name: str, entered: Any, value: Any) -> Any:
-        if isinstance(entered, tuple):
-            if not _same_length(entered, value):
-                raise ValueError(f"{name} must keep its length in a loop, {len(entered)}; got {value!r}")
-            return tuple(leave(name, *pair) for pair in zip(entered, value, strict=True))
-        if not is_tensor(entered):
-            return entered if value is None or entered is not None else enter(name, None)
-        if isinstance(value, Unavailable):
-            raise ValueError(value.reason)
-        with tracer.inside(body):
-            dtype = tracer.output(value, name).dtype
-        result = tracer.results(node, len(node.outputs) + 1)[-1]
-        return dataclasses.replace(result, dtype=dtype, is_shape=entered.is_shape)
-
-    state = {name: enter(name, before[name]) for name in sorted(before)}
-    with tracer.inside(body):
-        again, after = turn(counters[0], counters[1], dict(state))
-        tracer.output(again, "cond_out")
-    tracer.location = location
-    tracer.node("Loop", starts, {"body": body}, outputs=0)
-    node = tracer.graph[-1]
-    return {name: leave(name, entered, after[name]) for name, entered in state.items()}
+    start = running.value if isinstance(running, Traced) else tracer.constant(running)
+    if layout:
+        starts = [limit, start, *(_fill(slot, first[key]) for key, slot in layout)]
+        results = tracer.node(
+            "Loop", starts, {"body": body}, len(layout), facts=[_fact(s) for _, s in layout]
+        )
+        meeting.assign(_named(layout, results))
+    else:
+        meeting.assign({})
+    meeting.seal_merged()
+    if (ran := will_run(count, running)) is not None:
+        for owner, name in late.keys() & after.keys():
+            variables = meeting.owners[owner]
+            variables[name] = IfRan(variables[name], ran, late[owner, name])
 
 
-def _fits_graph(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return all(_fits_graph(item) and not is_tensor(item) for item in value)
-    return isinstance(value, Traced | numbers.Number | np.generic | np.ndarray)
-
-
-def _same_length(a: object, b: object) -> bool:
-    return isinstance(a, list | tuple) and isinstance(b, list | tuple) and len(a) == len(b)
-
-
-def prune(graph: ir.Graph) -> None:
-    """Remove what nothing reads: nodes, results of an If, and what a Loop carries."""
-    for node in reversed(list(graph)):
-        read = [bool(value.uses()) or value.is_graph_output() for value in node.outputs]
-        bodies = list(subgraphs(node))
-        if not any(read):
-            for inner in (node, *(n for body in bodies for n in body.all_nodes())):
-                inner.resize_inputs(0)
-            graph.remove(node)
+def _widen(
+    meeting: _Meeting, before: dict[Cell, Any], after: Mapping[Cell, Any], late: dict[Cell, Unavailable]
+) -> bool:
+    """Let the description of each cell cover its value after one more turn. Returns whether all already did."""
+    is_stable = True
+    for cell, value in after.items():
+        if cell in late:
             continue
-        if is_operator(node, "If") and "callee" not in node.meta:
-            node = _keep(node, read)
-        for body in bodies:
-            prune(body)
-        while is_operator(node, "Loop") and "callee" not in node.meta:
-            needed = [
-                bool(result.uses() or result.is_graph_output() or carried.uses())
-                for result, carried in zip(node.outputs, bodies[0].inputs[2:], strict=True)
-            ]
-            if all(needed):
-                break
-            node = _keep(node, needed)
-            prune(bodies[0])
+        if cell not in before:
+            before[cell] = meeting.read(cell)
+        old = meeting.cells.pop(cell, before[cell])
+        new = meeting.join(cell, old, value)
+        if _loses_rank(old, value, new):
+            new = Unavailable(f"{cell[1] or 'a list'} must keep its rank in {meeting.place}")
+        if isinstance(new, Unavailable) and isinstance(meeting.owners[cell[0]], Frame):
+            late[cell] = new
+            del before[cell]
+            # A variable that had no value was already as the next turn will find it.
+            is_stable &= isinstance(meeting.owners[cell[0]].get(cell[1], _ABSENT), Unavailable)
+        else:
+            meeting.cells[cell] = new
+            is_stable &= new is old
+    return is_stable
 
 
-def _keep(node: ir.Node, kept: Sequence[bool]) -> ir.Node:
-    """Replace an If or a Loop by one with only the flagged outputs."""
-    if all(kept):
-        return node
-    assert node.graph is not None
-    inputs, is_loop = list(node.inputs), node.op_type == "Loop"
-    for position in reversed([i for i, keep in enumerate(kept) if not keep]):
-        for body in subgraphs(node):
-            body.outputs.pop(position + is_loop)
-            if is_loop:
-                body.inputs.pop(position + 2)
-                del inputs[position + 2]
-    old = [value for value, keep in zip(node.outputs, kept, strict=True) if keep]
-    new = ir.node(
-        node.op_type,
-        inputs,
-        node.attributes,
-        num_outputs=len(old),
-        name=node.name,
-        metadata_props=node.metadata_props,
+def _loses_rank(old: Any, value: Any, new: Any) -> bool:
+    ranks = [
+        x.elements.fact.shape if isinstance(x, Leaf) else getattr(x, "shape", None) for x in (old, value)
+    ]
+    return isinstance(new, Slot) and new.shape is None and None not in ranks
+
+
+def will_run(count: Traced | int | None, running: Traced | bool) -> ir.Value | None:
+    """Whether a loop has a first turn; None if that is certain."""
+    tracer, conditions = current(), [] if running is True else [running.value]  # type: ignore[union-attr]
+    if isinstance(count, Traced) and not ((sizes := count.fact.sizes) and at_least(sizes[0], 1)):
+        conditions.append(tracer.op("Greater", count.value, tracer.constant(np.int64(0))))
+    return (
+        None if not conditions else conditions[0] if len(conditions) == 1 else tracer.op("And", *conditions)
     )
-    ir.convenience.replace_nodes_and_values(node.graph, node, [node], [new], old, new.outputs)
-    return new

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import importlib
 import inspect
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -14,18 +16,30 @@ import onnxscript
 from onnxscript.tensor import Tensor as EagerTensor
 from onnxscript.values import Opset
 
-from scatterfuncs.export.calling import argument_types, run_function
-from scatterfuncs.export.pipeline import lower
-from scatterfuncs.export.scripts import is_syntax, remove_marks, resolve_scripts
-from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.graph.editing import nodes_by_level
-from scatterfuncs.graph.linking import ORIGINAL, complete_imports, link, original
-from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.graph.linking import ORIGINAL, original
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
 from scatterfuncs.scripting.shield_captures import shield_captures
+from scatterfuncs.scripting.signatures import attribute_type, without_none
+from scatterfuncs.scripting.source import source_of
+
+
+def exporter() -> Any:
+    """`export.calling`. A function's methods export it, but export builds on this package, so they bind late."""
+    return importlib.import_module("scatterfuncs.export.calling")
+
+
+def _is_onnx_type(annotation: Any) -> bool:
+    """Whether onnxscript can read an annotation; it has no use for one such as `np.ndarray`."""
+    if typing.get_origin(annotation) is tuple or isinstance(annotation, tuple):
+        return all(map(_is_onnx_type, typing.get_args(annotation) or annotation))
+    base = without_none(annotation)
+    return (
+        hasattr(base, "to_type_proto") or isinstance(base, typing.TypeVar) or bool(attribute_type(annotation))
+    )
 
 
 class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
@@ -49,12 +63,29 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         call.__signature__ = signature  # type: ignore[attr-defined]
         annotations = {p.name: p.annotation for p in signature.parameters.values()}
         annotations["return"] = signature.return_annotation
-        call.__annotations__ = {name: a for name, a in annotations.items() if a is not signature.empty}
-        super().__init__(opset, call, function_ir, inspect.getsource(python_function), model_options)
+        call.__annotations__ = {name: a for name, a in annotations.items() if _is_onnx_type(a)}
+        super().__init__(opset, call, function_ir, source_of(python_function).text, model_options)
         self.remake: tuple[Callable[[], ScriptFunction], tuple[()]] | None = None
         self._python_name = python_function.__qualname__
         self._parameters = signature
         self._levels: dict[int, ScriptFunction] = {}
+
+    @staticmethod
+    def of(
+        body: IRFunction, opset: Opset, python_function: Callable[..., Any], model_options: dict[str, Any]
+    ) -> ScriptFunction:
+        """The function whose parameters are just the inputs and attributes of `body`."""
+        names = [
+            *(
+                f"input_{i}" if not str(v.name).isidentifier() else str(v.name)
+                for i, v in enumerate(body.inputs)
+            ),
+            *body.attributes,
+        ]
+        signature = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        )
+        return ScriptFunction(opset, python_function, signature, body, model_options)
 
     def __repr__(self) -> str:
         return f"<script function {self.name}({', '.join(self._parameters.parameters)})>"
@@ -79,7 +110,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
         inputs = [arguments.pop(value.name or "") for value in self.function_ir.inputs]
-        outputs: Sequence[Any] = run_function(self, self._arrays(inputs), arguments)
+        outputs: Sequence[Any] = exporter().run_function(self, self._arrays(inputs), arguments)
         if any(isinstance(value, EagerTensor) for value in inputs):
             outputs = [EagerTensor(output) for output in outputs]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -92,7 +123,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
         ]
         literals = tuple(is_literal(value) for value in inputs)
         if any(literals):
-            dtypes = argument_types(self, tuple(array.dtype for array in arrays), literals)
+            dtypes = exporter().argument_types(self, tuple(array.dtype for array in arrays), literals)
             for position, name in enumerate(names):
                 if literals[position]:
                     arrays[position] = literal_as(name, inputs[position], dtypes[position])
@@ -119,32 +150,7 @@ class ScriptFunction(onnxscript.OnnxFunction[..., Any]):
 
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         """onnxscript's model, with every called function present and defined before its callers."""
-        model: onnx.ModelProto = super().to_model_proto(**kwargs)
-        guarded = link(self)
-        for value, declared in zip(guarded.graph.inputs, model.graph.input, strict=True):
-            ir.serde.deserialize_value_info_proto(declared, value)
-        opset = guarded.opset_imports[""]
-        if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
-            # An operator or a subscript must not tie a script to the opset of the library.
-            lower(guarded, target="plain", opset=opset)
-        resolve_scripts(guarded)
-        for function in guarded.functions.values():
-            if function.domain == marks.DOMAIN:
-                shield_captures(function.graph)
-        SeparateLevelsPass()(guarded)
-        complete_imports(guarded)
-        lift_captured_arrays(guarded)
-        remove_marks(guarded)
-        linked = ir.to_proto(guarded)
-        for ours, theirs in (
-            (linked.graph.node, model.graph.node),
-            (linked.graph.initializer, model.graph.initializer),
-            (linked.functions, model.functions),
-            (linked.opset_import, model.opset_import),
-        ):
-            del theirs[:]
-            theirs.extend(ours)
-        return model
+        return exporter().complete_proto(self, super().to_model_proto(**kwargs))  # type: ignore[no-any-return]
 
 
 def _call_standalone(graph: ir.Graph, level: int) -> None:

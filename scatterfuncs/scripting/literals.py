@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import onnx_ir as ir
 
 from scatterfuncs.errors import LiteralError
 
@@ -16,6 +17,18 @@ def is_literal(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(is_literal(item) for item in value)
     return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def weak_type(number: Any) -> ir.DataType:
+    """The type in which a Python number is computed."""
+    if isinstance(number, bool):
+        return ir.DataType.BOOL
+    return ir.DataType.INT64 if isinstance(number, int) else ir.DataType.DOUBLE
+
+
+def kind_of(dtype: ir.DataType) -> int:
+    """0 for bool, 1 for an integer and 2 for a float. A Python number never takes a type of a lower kind."""
+    return 0 if dtype == ir.DataType.BOOL else 1 if dtype.is_integer() else 2
 
 
 def literal_array(value: Any) -> npt.NDArray[Any]:

@@ -13,59 +13,53 @@ import onnx_ir as ir
 import onnxscript
 from onnxscript.values import Op
 
-from scatterfuncs.scripting.tracing import Traced, Tracer, holds_tensors
+from scatterfuncs.scripting.tensors import Traced
 
-_SCALARS = {int: "int", bool: "int", float: "float", str: "string"}
+ATTRIBUTE = "scatterfuncs.attribute"
+"""In the `meta` of a value that holds an attribute of a generic function: that attribute."""
+
+_SCALARS = {int: "INT", bool: "INT", float: "FLOAT", str: "STRING"}
 _VARIADIC = onnx.defs.OpSchema.FormalParameterOption.Variadic
 
 
-def declare(tensor: Traced, annotation: Any) -> Traced:
-    """Give `tensor` the type and the shape that an annotation such as `FLOAT["N"]` states."""
-    if hasattr(annotation, "to_type_proto"):
+def without_none(annotation: Any) -> Any:
+    """`X` for `Optional[X]` or `Annotated[X, ...]`."""
+    origin, members = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated or (type(None) in members and len(members) == 2 and origin is not tuple):
+        return without_none(next(member for member in members if member is not type(None)))
+    return annotation
+
+
+def attribute_type(annotation: Any) -> ir.AttributeType | None:
+    """The type of a parameter that is an attribute, as `float` or `Sequence[int]` makes it."""
+    base = without_none(annotation)
+    if is_list := typing.get_origin(base) in (list, collections.abc.Sequence):
+        (base,) = typing.get_args(base)
+    return (
+        ir.AttributeType[_SCALARS[base] + "S" * is_list]
+        if isinstance(base, type) and base in _SCALARS
+        else None
+    )
+
+
+def declare(value: ir.Value, annotation: Any) -> ir.Value:
+    """Give `value` the type and the shape that an annotation such as `FLOAT["N"]` states."""
+    if hasattr(annotation := without_none(annotation), "to_type_proto"):
         declared = ir.from_proto(annotation.to_type_proto())
-        tensor.value.type, tensor.value.shape = declared.type, declared.shape
-        tensor.dtype = tensor.value.dtype
-    return tensor
+        value.type, value.shape = declared.type, declared.shape
+    return value
 
 
-def parameter(tracer: Tracer, formal: inspect.Parameter) -> Traced:
-    """An input of the graph, or a Constant that refers to an attribute."""
-    base, is_list = formal.annotation, False
-    while (origin := typing.get_origin(base)) is not None:
-        members = [member for member in typing.get_args(base) if member is not type(None)]
-        is_list |= origin in (list, collections.abc.Sequence)
-        if not (is_list or origin is typing.Annotated or (origin is typing.Union and len(members) == 1)):
-            break
-        base = members[0]
-    if not isinstance(base, type) or base not in _SCALARS:
-        return declare(tracer.input(formal.name), formal.annotation)
-    kind = _SCALARS[base] + "s" * is_list
-    attribute_type = ir.AttributeType[kind.upper()]
-    reference = ir.RefAttr(f"value_{kind}", formal.name, attribute_type)
-    tensor = tracer.node("Constant", [], {reference.name: reference})[0]
-    if base is bool:
-        tensor = tracer.op("Cast", tensor, to=int(ir.DataType.BOOL))
-    tracer.name(tensor, formal.name)
-    default = None if formal.default is formal.empty else formal.default
-    tensor.attribute, tensor.is_static = ir.Attr(formal.name, attribute_type, default), base is str
-    return tensor
-
-
-def declare_results(tracer: Tracer, result: Any, annotation: Any) -> None:
-    """End the current graph with what a body returned."""
-    if result is None:
-        raise ValueError("a script must end by returning a tensor")
-    several = isinstance(result, tuple) or holds_tensors(result)
-    items = list(result) if several else [result]
+def result_annotations(annotation: Any, count: int) -> Sequence[Any]:
+    """The annotation of each of `count` results, or None."""
     if typing.get_origin(annotation) is tuple:
         annotation = typing.get_args(annotation)
-    if annotation in (inspect.Signature.empty, None, Any):
-        annotation = [None] * len(items)
     annotations = annotation if isinstance(annotation, list | tuple) else [annotation]
-    if len(annotations) != len(items):
-        raise ValueError(f"`return` must give the {len(annotations)} annotated tensors; got {len(items)}")
-    for position, (item, declared) in enumerate(zip(items, annotations, strict=True)):
-        declare(tracer.output(item, f"return_val{position if len(items) > 1 else ''}"), declared)
+    if Ellipsis in annotations or not any(hasattr(each, "to_type_proto") for each in annotations):
+        return [None] * count
+    if len(annotations) != count:
+        raise ValueError(f"`return` must give the {len(annotations)} annotated tensors; got {count}")
+    return annotations
 
 
 def split_arguments(
@@ -91,6 +85,10 @@ def split_arguments(
         if not is_variadic and len(args) > len(names) + len(types):
             raise TypeError(f"{callee.name} takes {', '.join([*names, *types])}; got {len(args)} arguments")
         given = {**({} if is_variadic else dict(zip([*names, *types], args, strict=False))), **kwargs}
+        if is_variadic and any(value is None for value in args[len(names) - 1 :]):
+            raise TypeError(
+                f"{callee.name} must be given tensors; got None. Leave it out under `if x is None`"
+            )
         inputs = list(args) if is_variadic else [given.get(name) for name in names]
         required = [name for name, a in schema.attributes.items() if a.required]
         required += [] if is_variadic else names[: schema.min_input]
@@ -102,12 +100,14 @@ def split_arguments(
 
 
 def as_attribute(name: str, value: Any, declared: ir.AttributeType | None) -> ir.Attr:
+    if isinstance(value, Traced) and value.known is not None:
+        value = value.known if declared == ir.AttributeType.TENSOR else value.known.tolist()
     if isinstance(value, Traced):
-        if value.attribute is None:
-            raise TypeError(f"the attribute {name} must be known while scripting; got a tensor")
-        if declared not in (None, value.attribute.type):
-            raise TypeError(f"the attribute {name} must have the type {declared}; got {value.attribute.type}")
-        return ir.RefAttr(name, value.attribute.name, value.attribute.type)
+        if (attribute := value.value.meta.get(ATTRIBUTE)) is None:
+            raise TypeError(f"the attribute {name} must be known at export; got a tensor")
+        if declared not in (None, attribute.type):
+            raise TypeError(f"the attribute {name} must have the type {declared}; got {attribute.type}")
+        return ir.RefAttr(name, attribute.name, attribute.type)
     if declared == ir.AttributeType.TENSOR:
         value = ir.tensor(value)
     return ir.convenience.convert_attribute(name, value, declared)

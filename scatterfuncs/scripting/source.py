@@ -4,71 +4,110 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator
+import re
+import types
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from scatterfuncs.errors import LiteralError, ScriptError
+from scatterfuncs.errors import ScriptBoundsError, ScriptError, ScriptTypeError
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_INNER_CLASS = re.compile(r"'?\b(scatterfuncs\.[\w.]+\.)?(Array|Traced|Items)\b'?")
 
 
 class Source:
     """The text of one function, with the line numbers of its file."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.file = function.__code__.co_filename
-        self._first_line = function.__code__.co_firstlineno
+    def __init__(self, code: types.CodeType) -> None:
+        self.file, self._first_line = code.co_filename, code.co_firstlineno
+        self._name = os.path.basename(self.file)  # the folder must not end up in a model
         try:
-            self._lines, self._first_line = inspect.getsourcelines(function)
+            self._lines, _ = inspect.findsource(code)
         except OSError:
             raise ScriptError(
-                f"{self.file}:{self._first_line}: the source of {function.__name__} must be in a file "
+                f"{self.file}:{self._first_line}: the source of {code.co_name} must be in a file "
                 "or a notebook cell; it cannot be read"
             ) from None
-        if function.__name__ == "<lambda>":
-            raise ScriptError(f"{self.file}:{self._first_line}: a script must be a def; got a lambda")
+        self.definition = self._lambda(code) if code.co_name == "<lambda>" else self._def(code)
 
-    def parse(self) -> ast.FunctionDef:
+    @functools.cached_property
+    def text(self) -> str:
+        return "".join(self._lines[self._first_line - 1 : self.definition.end_lineno])
+
+    def _def(self, code: types.CodeType) -> Definition:
+        lines, first = inspect.getsourcelines(code)
         # Wrapping, unlike dedenting, copes with comments and strings that start at column 0.
-        indented = self._lines[0][0].isspace()
-        module = ast.parse(("if True:\n" if indented else "\n") + "".join(self._lines))
-        ast.increment_lineno(module, self._first_line - 2)
+        module = ast.parse(("if True:\n" if lines[0][0].isspace() else "\n") + "".join(lines))
+        ast.increment_lineno(module, first - 2)
         definition = module.body[0].body[0] if isinstance(module.body[0], ast.If) else module.body[0]
         if not isinstance(definition, ast.FunctionDef):
-            raise self.error(definition, "a script must be a plain def")
+            raise self.error(definition, "a script must be a plain def or a lambda")
         return definition
 
-    def environment(self) -> dict[str, Any]:
-        """The globals and closure variables of the function, as they are now."""
-        names = dict(self.function.__globals__)
-        for name, cell in zip(
-            self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True
-        ):
-            with contextlib.suppress(ValueError):  # not yet assigned: reported where it is used
-                names[name] = cell.cell_contents
-        return names
+    def _lambda(self, code: types.CodeType) -> Definition:
+        """Of several on one line, the innermost whose body holds all of the code's instructions."""
+        starts = [(line, column) for line, _, column, end in code.co_positions() if end]
+        found = [
+            node
+            for node in ast.walk(ast.parse("".join(self._lines)))
+            if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
+            if all((node.body.lineno, node.body.col_offset) <= start for start in starts)
+            if all(start <= (node.body.end_lineno, node.body.end_col_offset) for start in starts)
+        ]
+        return found[-1]
 
     def location(self, node: ast.AST) -> str:
-        """`file.py:line`, without the folder, which must not end up in a model."""
-        return f"{os.path.basename(self.file)}:{self._line(node)}"
+        """`file.py:line`."""
+        return f"{self._name}:{getattr(node, 'lineno', self._first_line)}"
 
-    def error(self, node: ast.AST, message: str) -> ScriptError:
-        line = self._line(node)
-        return ScriptError(
-            f"{self.file}:{line}: {message}\n    {self._lines[line - self._first_line].strip()}"
+    def error(self, node: ast.AST, message: str, kind: type[ScriptError] = ScriptError) -> ScriptError:
+        line = getattr(node, "lineno", self._first_line)
+        return kind(f"{self.file}:{line}: {message}\n    {self._lines[line - 1].strip()}")
+
+    def blame(self, node: ast.AST, error: Exception) -> ScriptError:
+        """`error`, at the line of `node`."""
+        message = _ADDRESS.sub("", str(error).removeprefix("ERROR: ").split("\nat: ")[0])
+        message = _INNER_CLASS.sub("tensor", message) or type(error).__name__
+        if isinstance(error, RecursionError):
+            message = "calls, branches and loops nest too deeply here. Write recursion on tensors as a loop"
+        elif isinstance(error, KeyError):
+            message = f"there is no key {message}"
+        kinds = {IndexError: ScriptBoundsError, TypeError: ScriptTypeError}
+        blamed = self.error(
+            node, message, next((kinds[k] for k in kinds if isinstance(error, k)), ScriptError)
         )
+        if isinstance(error, IndexError | ZeroDivisionError | AssertionError):
+            blamed.raised = self.location(node), message
+        return blamed
 
-    @contextlib.contextmanager
-    def blaming(self, node: ast.AST) -> Iterator[None]:
-        """Give the place of `node` to any error that has none yet."""
-        try:
-            yield
-        except (ScriptError, LiteralError):
-            raise
-        except Exception as error:
-            cause = str(error).removeprefix("ERROR: ").split("\nat: ")[0]
-            raise self.error(node, cause or type(error).__name__) from error
 
-    def _line(self, node: ast.AST) -> int:
-        return int(getattr(node, "lineno", self._first_line))
+def source_of(function: Callable[..., Any]) -> Source:
+    return _source(function.__code__, function.__code__.co_filename)
+
+
+@functools.lru_cache(256)
+def _source(code: types.CodeType, file: str) -> Source:
+    """Equal code from another file is another source."""
+    return Source(code)
+
+
+def environment(function: Callable[..., Any]) -> dict[str, Any]:
+    """The globals and closure variables of the function, as they are now."""
+    names = dict(function.__globals__)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not yet assigned: reported where it is used
+            names[name] = cell.cell_contents
+    return names
+
+
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """All syntax under `nodes`, except inside nested functions."""
+    for node in nodes:
+        if not isinstance(node, Definition):
+            yield node
+            yield from own_nodes(ast.iter_child_nodes(node))

@@ -14,14 +14,13 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from onnxscript import opset18
 from onnxscript.values import Opset
 
 from scatterfuncs.graph import marks
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal
 from scatterfuncs.scripting.naming import function_name, option_key
-from scatterfuncs.scripting.translate import translate
+from scatterfuncs.scripting.translate import translate_definition
 
 Tensor: TypeAlias = Any
 """The annotation of a tensor of any element type and rank."""
@@ -127,18 +126,11 @@ class Template:
                 raise TypeError(f"{self.name}: {name} must be a tensor; got None")
         defaults = {**self._default_layout, **{name: p.default for name, p in self._options.items()}}
         name = function_name(self.name, {**layout, **options}, defaults)
-        inputs = [
-            inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-            for n in flatten(arrange(layout, str))
-        ]
-        signature = inspect.Signature(inputs)
-        function_ir = translate(
+        function_ir = translate_definition(
             self._definition,
-            signature,
+            name,
+            flatten(arrange(layout, str)),
             lambda tensors: {**arrange(layout, tensors.__getitem__), **options},
-            name=name,
-            opset=_DOMAIN,
-            default_opset=opset18,
         )
         function_ir.doc_string = (inspect.getdoc(self._definition) or "").partition("\n")[0]
         function_ir.metadata_props[marks.TEMPLATE] = self.name
@@ -148,7 +140,7 @@ class Template:
         for position, node in enumerate(function_ir.graph.all_nodes()):
             owner = f"{marks.EXACT_SCATTER}.{name}" if node.op_type.startswith("Scatter") else name
             node.name = f"{owner}/{node.op_type}_{position}"  # a runtime's errors quote it
-        function = ScriptFunction(_DOMAIN, self._definition, signature, function_ir, {})
+        function = ScriptFunction.of(function_ir, _DOMAIN, self._definition, {})
         function.remake = functools.partial(self._instance, layout, options), ()
         return function
 

@@ -1,197 +1,258 @@
-"""The graph that grows while a script is read, and the objects that stand for its tensors."""
+"""The graph that grows while a script is read, with what is known of each of its values."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
-import itertools
+import functools
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
+import onnxscript
 from onnxscript.values import Op
 
-from scatterfuncs.analysis.element_types import output_types
-from scatterfuncs.analysis.operator_types import subgraphs
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.sizes import Size, Symbolic
 from scatterfuncs.graph import marks
-from scatterfuncs.passes import script_marks
-from scatterfuncs.scripting.literals import is_literal, literal_array
+from scatterfuncs.graph.linking import AnyFunction, called_functions, original
+from scatterfuncs.passes.check import EXPECTED
+from scatterfuncs.passes.constants import converted
+from scatterfuncs.passes.type_groups import Signatures
+from scatterfuncs.scripting.literals import literal_array
+from scatterfuncs.scripting.memory import Frame, Heap
+
+_CURRENT: contextvars.ContextVar[Tracer] = contextvars.ContextVar("tracer")
+CHECKS = "<checks>"
 
 
-@dataclasses.dataclass(eq=False, repr=False)
-class Traced:
-    """A tensor of the graph.
+def current() -> Tracer:
+    """The tracer of the function that is being translated."""
+    return _CURRENT.get()
 
-    Attributes:
-        value: Its place in the graph.
-        dtype: Its type if known. Until literals are promoted, this only tells bool from the numbers.
-        attribute: The function's attribute that it holds.
-        is_static: Whether it depends on a rank or a string attribute, which export knows.
-        is_shape: Whether it stands for a tuple of sizes, as `x.shape` does.
-    """
+
+class NodeRefused(BaseException):
+    """Ends an attempt to run a loop in Python alone. It is no Exception, so that no line is blamed for it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Bare:
+    """An operand made of literals, which the CastLike pass will cast, with the facts that it will then have."""
 
     value: ir.Value
-    dtype: ir.DataType | None = None
-    attribute: ir.Attr | None = None
-    is_static: bool = False
-    is_shape: bool = False
-
-    def __repr__(self) -> str:
-        return "a tensor"
-
-    def __bool__(self) -> bool:
-        raise TypeError("Python cannot tell whether a tensor is true; write `and`, `or`, `if` or op.Where")
-
-    @property
-    def node(self) -> ir.Node:
-        node = self.value.producer()
-        assert node is not None
-        return node
+    fact: Fact
 
 
-def is_tensor(value: object) -> bool:
-    return isinstance(value, Traced)
-
-
-def holds_tensors(value: object) -> bool:
-    return isinstance(value, list | tuple) and any(is_tensor(item) for item in value)
+Operand = ir.Value | Bare | None
 
 
 class Tracer:
-    """Adds nodes to one function and its subgraphs. Literals stay bare: the promotion pass casts them.
+    """Adds nodes to one function and its subgraphs.
 
     Args:
         name: Of the graph.
-        opset: Of the standard operators, or None to take that of the first one called.
-        located: Whether each node records its line, for export to check its operands.
+        opset: Of the standard operators.
+        tensor_class: What stands for a tensor in Python.
+        analyse: Whether to work out types and shapes. The library's definitions need neither.
     """
 
-    def __init__(self, name: str, opset: int | None, *, located: bool) -> None:
-        self.graph = ir.Graph([], [], nodes=[], name=name)
-        self.opset = opset
+    def __init__(self, name: str, opset: int, tensor_class: Any, *, analyse: bool) -> None:
+        self.graph = ir.Graph([], [], nodes=[], name=name, opset_imports={"": opset})
+        self.opset, self.tensor_class, self.analyse = opset, tensor_class, analyse
         self.location = ""
         """The line that is being read, as `file.py:line`."""
-        self.sizes: dict[ir.Value, str] = {}
-        """The int64 values that follow the tensor they meet, as Python's integers do, each with its line."""
-        self.labels: dict[int, str] = {}
-        """The name by which a captured array was first read, by its `id`."""
-        self._located = located
+        self.refuses_nodes = self.unrolls_short_loops = False
+        self.has_lost_overlap = False
+        """Whether a write has made a tensor unavailable, since it may or may not share that memory."""
+        self.unrolled = 1
+        """How many times the unrolled loops around this line repeat it."""
+        self.heap = Heap()
+        self.adopted: dict[int, tuple[Any, Any]] = {}
+        """Each captured array with its tensor, by the array's `id`."""
+        self.functions: dict[ir.OperatorIdentifier, ir.Function] = {}
+        self.signatures = Signatures(self.functions)
+        self.shapes = Shapes.of_call(
+            self.functions, ir.Function("", name, graph=self.graph, attributes=[]), []
+        )
+        self.state = Frame({CHECKS: 0})
+        """Holds a zero that depends on every run-time check so far. It passes through If and Loop like a variable."""
+        self._open = [self.graph]
         self._unnamed: set[ir.Value] = set()
-        self._node_numbers, self._output_numbers = itertools.count(), itertools.count()
-        self._arrays: dict[int, tuple[object, ir.TensorProtocol]] = {}
+        self._bare: set[ir.Value] = set()
+        self._holders: dict[Size, tuple[ir.Value, int]] = {}
+        self._expected: dict[ir.Value, str] = {}
+        self._checked: dict[ir.Value, ir.Graph] = {}
 
-    def name(self, tensor: Traced, stem: str) -> None:
-        """Name a result after the first variable that holds it."""
-        if tensor.value in self._unnamed:
-            self._unnamed.remove(tensor.value)
-            tensor.value.name = stem
-
-    def input(self, name: str, dtype: ir.DataType | None = None) -> Traced:
-        self.graph.inputs.append(ir.Value(name=name))
-        return Traced(self.graph.inputs[-1], dtype)
-
-    def output(self, result: Any, stem: str) -> Traced:
-        """End the current graph with `result`. Each output needs a node of its own there."""
-        tensor = self.tensor(result)
-        producer = tensor.value.producer()
-        if producer is None or producer.graph is not self.graph or tensor.value in self.graph.outputs:
-            tensor = self.op("Identity", tensor)
-        self.name(tensor, stem)
-        self.graph.outputs.append(tensor.value)
-        return tensor
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the current tracer. Afterwards, all that the script captured is as it was."""
+        token = _CURRENT.set(self)
+        try:
+            with self.heap.journal() as journal:
+                self.state = Frame({CHECKS: 0})
+                yield
+                journal.undo()
+        finally:
+            _CURRENT.reset(token)
 
     @contextlib.contextmanager
     def inside(self, graph: ir.Graph) -> Iterator[ir.Graph]:
-        outer, self.graph = self.graph, graph
-        yield graph
-        self.graph = outer
+        self._open.append(graph)
+        self.graph = graph
+        try:
+            with self.shapes.scope():
+                yield graph
+        finally:
+            self._open.pop()
+            self.graph = self._open[-1]
 
-    def subgraph(self, name: str) -> contextlib.AbstractContextManager[ir.Graph]:
-        return self.inside(ir.Graph([], [], nodes=[], name=name))
+    def sees(self, value: ir.Value) -> bool:
+        """Whether `value` is in scope."""
+        return value.graph in self._open
 
-    def tensor(self, value: Any) -> Traced:
-        """`value` itself, or a Constant that holds it."""
-        if isinstance(value, Traced):
-            return value
-        if holds_tensors(value):
-            raise TypeError("a list of tensors is not a tensor; join them with op.Concat")
-        if is_literal(value):
-            constant = self.op("Constant", value=ir.tensor(literal_array(value)))
-            constant.node.metadata_props[marks.LITERAL] = self.location
-            return constant
-        if not isinstance(value, str | list | np.ndarray | np.generic | onnx.TensorProto):
-            raise TypeError(f"an operand must be a tensor, a number, a list or an array; got {value!r}")
-        tensor = ir.tensor(value if isinstance(value, onnx.TensorProto) else np.array(value))
-        known = self._arrays.get(id(value))
-        if known and tensor.dtype != ir.DataType.STRING and known[1].tobytes() == tensor.tobytes():
-            tensor = known[1]  # one copy serves every use
-        self._arrays[id(value)] = value, tensor
-        constant = self.op("Constant", value=tensor)
-        if self._located:
-            constant.node.metadata_props[script_marks.CAPTURED] = self.labels.get(id(value), "weight")
-        return constant
+    def name(self, value: object, stem: str) -> None:
+        """Name a result after the first variable that holds it."""
+        if isinstance(value, ir.Value) and value in self._unnamed and stem.isidentifier():
+            self._unnamed.remove(value)
+            value.name = stem
 
-    def size(self, tensor: Traced) -> Traced:
-        """Let an int64 value follow the tensor that it meets."""
-        self.sizes[tensor.value] = self.location
-        return tensor
+    def define(self, value: ir.Value, fact: Fact) -> ir.Value:
+        """State the facts of a value, in place of any that the analysis found."""
+        if self.analyse:
+            self.shapes.define(value, fact)
+            self._note_sizes(value)
+        return value
 
-    def op(self, op_type: str, *inputs: Any, **attributes: Any) -> Traced:
+    def input(self, name: str, fact: Fact) -> ir.Value:
+        self.graph.inputs.append(ir.Value(name=name))
+        return self.define(self.graph.inputs[-1], fact)
+
+    def output(self, value: ir.Value, stem: str) -> ir.Value:
+        """End the current graph with `value`. Each output needs a node of its own there."""
+        producer = value.producer()
+        if producer is None or producer.graph is not self.graph or value.is_graph_output():
+            value = self.op("Identity", value)
+        self.name(value, stem)
+        self.graph.outputs.append(value)
+        return value
+
+    def constant(self, tensor: Any, dtype: ir.DataType | None = None) -> ir.Value:
+        """A Constant with a type of its own. Python's integers are int64."""
+        array = tensor if dtype is None else converted(np.asarray(tensor), dtype)
+        return self.op("Constant", value=ir.tensor(array if hasattr(array, "dtype") else np.array(array)))
+
+    def literal(self, number: Any) -> ir.Value:
+        """A Constant that the CastLike pass will give the type of what it meets."""
+        value = self.constant(literal_array(number))
+        value.producer().metadata_props[marks.LITERAL] = self.location  # type: ignore[union-attr]
+        self._bare.add(value)
+        return value
+
+    def promise(self, value: ir.Value, dtype: ir.DataType | None) -> Bare:
+        """A value made of literals, as an operand that will be cast to `dtype`."""
+        self._bare.add(value)
+        fact = self.shapes[value]
+        known = fact.array is not None and dtype is not None
+        return Bare(value, Fact(dtype, fact.shape, converted(fact.array, dtype) if known else None))  # type: ignore[arg-type]
+
+    def expect(self, value: ir.Value, kind: str) -> None:
+        """Let export refuse the next node that reads `value` unless its type is of this kind, "float" or "number"."""
+        self._expected[value] = kind
+
+    def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> ir.Value:
         """A standard operator with one output."""
         return self.node(op_type, inputs, attributes)[0]
 
     def node(
-        self, callee: Op | str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
-    ) -> list[Traced]:
-        operands = [None if value is None else self.tensor(value) for value in inputs]
-        node = ir.node(
-            callee if isinstance(callee, str) else callee.name,
-            [None if operand is None else operand.value for operand in operands],
-            attributes,
-            num_outputs=0,
-            name=f"n{next(self._node_numbers)}",
-        )
+        self,
+        callee: Op | str,
+        inputs: Sequence[Operand],
+        attributes: Mapping[str, Any],
+        outputs: int = 1,
+        *,
+        facts: Sequence[Fact] | None = None,
+    ) -> list[ir.Value]:
+        """Add a node. Its results get `facts`, or else those that the analysis finds."""
+        if self.refuses_nodes:
+            raise NodeRefused
+        operands = [self.define(ir.Value(), x.fact) if isinstance(x, Bare) else x for x in inputs]
+        op_type = callee if isinstance(callee, str) else callee.name
+        node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=op_type)
         if isinstance(callee, Op):
             node.domain, node.version, node.meta["callee"] = callee.opset.domain, callee.opset.version, callee
-        if self._located and node.op_type != "Constant":
-            node.metadata_props[script_marks.SOURCE] = self.location
-        self.graph.append(node)
-        results = self.results(node, outputs)
-        dtypes = [None if operand is None else operand.dtype for operand in operands]
-        opsets = {"": self.opset or marks.OPSET}
-        for result, dtype in zip(results, output_types(node, dtypes, opsets, None), strict=True):
-            result.dtype = dtype
-            result.is_static = any(operand is not None and operand.is_static for operand in operands)
-        return results
-
-    def results(self, node: ir.Node, count: int) -> list[Traced]:
-        """The outputs of `node`, once it has `count` of them."""
-        node.resize_outputs(count)
         for value in node.outputs:
-            if value.name is None:
-                value.name = "const" if node.op_type == "Constant" else "tmp"
-                self._unnamed.add(value)
-        results = [Traced(value) for value in node.outputs]
-        for result in results if count > 1 and "callee" in node.meta else ():
-            self.name(result, f"output_{next(self._output_numbers)}")
-        return results
+            value.name = op_type.lower()
+        self._unnamed.update(node.outputs)
+        self.graph.append(node)
+        if facts is not None:
+            for value, fact in zip(node.outputs, facts, strict=True):
+                self.define(value, fact)
+        elif self.analyse:
+            self.shapes.add(node)
+            for value in node.outputs:
+                self._note_sizes(value)
+        for slot, operand in enumerate(inputs):
+            if isinstance(operand, Bare):
+                node.replace_input_with(slot, operand.value)
+            elif operand is not None and (kind := self._expected.pop(operand, None)):
+                node.metadata_props[EXPECTED] = json.dumps([slot, kind, self.location])
+        return list(node.outputs)
+
+    def register(self, function: AnyFunction) -> ir.Function:
+        """Make a callee, and all that it calls, known to the analysis and to the CastLike pass."""
+        self.functions.update(_with_callees(original(function)))
+        return original(function).function_ir
+
+    def earliest(self, value: ir.Value) -> ir.Value:
+        """The first value in scope that is known to equal `value`."""
+        origin, node = self.shapes.origin(value), value.producer()
+        is_marked = node is not None and EXPECTED in node.metadata_props
+        return origin if self.sees(origin) and origin not in self._bare and not is_marked else value
+
+    def holder(self, size: Size | None) -> tuple[ir.Value, int] | None:
+        """The first tensor in scope that has a dimension of this size, and its axis."""
+        found = None if size is None else self._holders.get(size)
+        return found if found is not None and self.sees(found[0]) else None
+
+    def _note_sizes(self, value: ir.Value) -> None:
+        for axis, size in enumerate(self.shapes[value].shape or ()):
+            if isinstance(size, Symbolic) and value.graph is not None and self.holder(size) is None:
+                self._holders[size] = value, axis
+
+    def require(self, conditions: ir.Value, message: str) -> None:
+        """Fail the run, in a node whose name is this line and `message`, unless all of the bool `conditions` hold."""
+        if self._checked.get(conditions) in self._open:
+            return
+        failures = self.op("Cast", self.op("Not", conditions), to=int(ir.DataType.INT64))
+        if self.shapes[conditions].rank != 0:
+            failures = self.op("ReduceSum", failures, keepdims=0)
+        scalar = [Fact(ir.DataType.INT64, ())]
+        (zero,) = self.node("Gather", [self.constant([0], ir.DataType.INT64), failures], {}, facts=scalar)
+        zero.producer().name = f"{self.location}: {message}"  # type: ignore[union-attr]
+        if not isinstance(earlier := self.state[CHECKS], int):
+            (zero,) = self.node("Add", [earlier.value, zero], {}, facts=scalar)
+        self.heap.touch(self.state)
+        self.state[CHECKS] = self.tensor_class(zero, weak=True)
+        self._checked[conditions] = self.graph
+
+    def forget_checks(self) -> None:
+        """Call this after an attempt was undone, whose checks no output depends on any more."""
+        self._checked.clear()
+
+    def after_checks(self, value: ir.Value) -> ir.Value:
+        """`value`, made to depend on the run-time checks, so that no optimiser removes them."""
+        if isinstance(zero := self.state[CHECKS], int):
+            return value
+        none = self.constant([0], ir.DataType.INT64)
+        vector = self.op("Add", none, zero.value)
+        return self.op("Expand", value, self.op("Slice", vector, none, none))
 
 
-def number_names(graph: ir.Graph) -> None:
-    """Make the names of values unique as onnxscript does, since programs fetch a model's outputs by them."""
-    taken, numbers = set[str | None](), itertools.count()
-
-    def values(graph: ir.Graph) -> Iterator[ir.Value]:
-        yield from graph.inputs
-        for node in graph:
-            for body in subgraphs(node):
-                yield from values(body)
-            yield from node.outputs
-
-    for value in values(graph):
-        stem = value.name
-        while value.name in taken:
-            value.name = f"{stem}_{next(numbers)}"
-        taken.add(value.name)
+@functools.lru_cache(1024)
+def _with_callees(function: onnxscript.OnnxFunction[..., Any]) -> dict[ir.OperatorIdentifier, ir.Function]:
+    bodies = [each.function_ir for each in (*called_functions(function.function_ir), function)]
+    return {body.identifier(): body for body in bodies}

@@ -16,14 +16,13 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.specs import Spec
-from scatterfuncs.export.calling import run_function
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.passes.constants import NUMBERS
-from scatterfuncs.scripting.function import EagerTensor, ScriptFunction
+from scatterfuncs.scripting.function import EagerTensor, ScriptFunction, exporter
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
 from scatterfuncs.scripting.template import Layout, Several, Template, arrange, flatten, layout_of
-from scatterfuncs.scripting.tracing import is_tensor
+from scatterfuncs.scripting.tensors import is_tensor
 
 OptionParser = Callable[[str, Any], Any]
 """Takes an option's name and value, and gives the value's canonical form or raises."""
@@ -75,7 +74,7 @@ class Variant(Template):
                 return function(*inputs)
             if usual is not None:
                 self._usual_calls[usual] = function
-        outputs = run_function(function, flatten(self._arrays(tensors)), {})
+        outputs = exporter().run_function(function, flatten(self._arrays(tensors)), {})
         several = self._rules.same_type and isinstance(tensors[self._rules.same_type[0]], Several)
         return tuple(outputs) if several or len(outputs) > 1 else outputs[0]
 
@@ -91,12 +90,12 @@ class Variant(Template):
     def _canonical(self, options: Mapping[str, Any]) -> dict[str, Any]:
         complete = super()._canonical(options)
         for name, value in complete.items():
-            if is_tensor(value):
-                got = "a tensor" if value.attribute is None else f"the attribute {value.attribute.name}"
+            if is_tensor(value) and value.known is None:
                 raise TypeError(
-                    f"{self.name}: the option {name} must be known while scripting; got {got}. Options are Python "
-                    "values: write one, capture one, or make this function a plain def that a script calls"
+                    f"{self.name}: the option {name} must be known at export; got a tensor. Options are Python "
+                    "values: write one, capture one, or annotate the parameter as `int`, `float` or `str`"
                 )
+            value = value.known[()] if is_tensor(value) else value
             annotation = self._options[name].annotation
             parser = self._rules.options.get(name) or _PARSERS[getattr(annotation, "__name__", annotation)]
             complete[name] = parser(name, value)

@@ -185,7 +185,7 @@ X, I64 = np.zeros(2), np.zeros(2, np.int64)
         (X, X, weighted, ValueError, "whose rate has no default"),
         (X, X, greater, TypeError, "must return the element type of its operand, float64; got bool"),
         (X, X, plain_decay, TypeError, "must take the element type of its operand, float64; got float32"),
-        (I64, I64, decay_by_default, sf.LiteralError, "0.5"),
+        (I64, I64, decay_by_default, sf.ScriptError, "must be given a float; got int64"),
         (X, X, keep_best, ValueError, "one tensor for each operand, 1; got keep_best"),
         ((X, X), (X, X), append_digit, ValueError, "one tensor for each operand, 2"),
         ((X, X), X, "add", ValueError, "updates must be a sequence of 2, as operand is; got one tensor"),

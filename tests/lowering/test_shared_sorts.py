@@ -140,13 +140,13 @@ def test_a_fused_gather_gives_the_same_values(reduction):
 
 def test_a_call_that_cannot_fit_is_refused_at_export():
     @sf.script()
-    def misfit(x: FLOAT[5, 2], index: INT64[4]):
+    def misfit(x, index):
         return sf.segment_reduce(x, index, 3)
 
     with pytest.raises(
         ValueError, match=r"segment_reduce: index must have the length of values along axis 0, \[5\]"
     ):
-        sf.to_model(misfit)
+        sf.to_model(misfit, FLOAT[5, 2], INT64[4])
 
 
 @pytest.mark.parametrize("weights_shape", [(EDGES, 1, 1), (EDGES, 2, 1), (1,)])

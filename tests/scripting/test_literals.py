@@ -76,7 +76,7 @@ def test_the_nine_forms_become_cast_like():
 @pytest.mark.parametrize("dtype", FLOATS + SIGNED)
 def test_the_nine_forms_run(dtype):
     A, k = np.array([0, -11, 6], dtype), caster(dtype)
-    halves = [k(A.astype(float) / divisor) for divisor in (2, -2)]
+    halves = [(k if dtype in FLOATS else np.array)(A.astype(float) / divisor) for divisor in (2, -2)]
     expected = [
         A + k(1),
         A + k(1),
@@ -108,9 +108,9 @@ def constant_expressions(A):
         A + math.pi,
         op.Max(A, -math.inf),
         A + float("-inf"),
-        A * [1 / 3, 2, 0.1],
+        op.Mul(A, [1 / 3, 2, 0.1]),
         A + TENTH,
-        A - THIRDS,
+        op.Sub(A, THIRDS),
         A + 1e-50,
         A + 1e300,
         A + 2**70,
@@ -128,8 +128,21 @@ def test_constant_expressions_keep_every_digit(dtype):
 @sf.script()
 def either_side(A):
     return (
-        *(A + 3, 3 + A, A - 1, 9 - A, A * 3, 3 * A, A / 1, 8 / A, A % 3, 7 % A, A**2, 2**A),
-        *(A < 2, 2 < A, A <= 2, 2 <= A, A > 2, 2 > A, A >= 2, 2 >= A, A != 2, 2 != A, A * 2.0, A + True),
+        *(A + 3, 3 + A, A - 1, 9 - A, A * 3, 3 * A, A // 1, op.Div(8, A), A % 3, 7 % A, A**2, 2**A),
+        *(
+            A < 2,
+            2 < A,
+            A <= 2,
+            2 <= A,
+            A > 2,
+            2 > A,
+            A >= 2,
+            2 >= A,
+            A != 2,
+            2 != A,
+            op.Mul(A, 2.0),
+            A + True,
+        ),
         *(op.Max(2, A, 3), op.Min(A, 3, 2), op.Clip(A, None, 3), op.Clip(A, 2), op.Pad(A, [1, 0], 7)),
         op.Concat([5], A, [6, 7], axis=0),
     )
@@ -181,7 +194,7 @@ def test_functions_of_literals_are_taken_in_the_type_that_they_meet(dtype):
 def test_large_integers_are_exact():
     @sf.script()
     def large(A, B):
-        return A + (2**53 + 1), A == 2**63 - 1, A + -(2**63), B + (2**64 - 1), B + [2**63 + 1, 1]  # noqa: RUF005
+        return A + (2**53 + 1), A == 2**63 - 1, A + -(2**63), B + (2**64 - 1), op.Add(B, [2**63 + 1, 1])
 
     A, B = np.int64([0, 2**63 - 1]), np.uint64([0, 0])
     expected = [A + (2**53 + 1), [False, True], A + -(2**63), B + (2**64 - 1), np.uint64([2**63 + 1, 1])]
@@ -193,7 +206,7 @@ def made_of_literals(A, C):
     return (
         A + op.Where(C, 5, 0),
         A + op.Constant(value_int=4),
-        A * op.Constant(value_floats=[1.0, 2.0, 3.0]),
+        op.Mul(A, op.Constant(value_floats=[1.0, 2.0, 3.0])),
         A + op.Expand(2, op.Shape(A)),
         A + (op.Where(C, 1, 2) * 3 + 1),
         A + op.Range(0, 3, 1),
@@ -232,7 +245,7 @@ def test_a_literal_passed_to_a_function_takes_the_type_of_what_it_meets_inside(d
     check(call(passed_on, A)[:2], [A * k(0.1)] * 2)
     zeros = np.zeros(1, dtype)
     check(call(passed_on, zeros)[2:], [k([0.2]), k([0.75]), k([1])])
-    assert structure(passed_on)[4].startswith("raised(") and "CastLike(0.1, " in structure(passed_on)[4]
+    assert structure(passed_on)[4].startswith("raised(")
 
 
 def test_a_literal_passed_to_a_function_may_meet_a_fixed_type_or_a_cast():
@@ -305,13 +318,13 @@ def test_a_value_that_meets_two_types_is_computed_wide():
     check(call(shared, np.ones(1, np.float32), np.ones(1)), [np.float32([2**0.5]), [2**0.5]])
 
 
-def test_whole_numbers_that_are_computed_wide_still_divide_as_the_floats_that_they_meet():
+def test_whole_literals_divide_as_in_python():
     @sf.script()
     def halves(A, B, C):
         weight = op.Where(C, 1, 3) / 2
         return A * weight, B * weight, A * (op.Range(0, 3, 1) / 2)
 
-    expected = [np.float16([0.5, 1.5, 0.5]), [0, 1, 0], np.float16([0, 0.5, 1])]
+    expected = [np.float16([0.5, 1.5, 0.5]), [0.5, 1.5, 0.5], np.float16([0, 0.5, 1])]
     check(call(halves, np.ones(3, np.float16), np.ones(3, np.int64), C), expected)
 
 
@@ -404,14 +417,13 @@ def test_a_function_attribute_is_promoted():
         return times(x, alpha=0.5)
 
     check(call(halved, np.ones(1)), [[0.5]])
-    with pytest.raises(sf.LiteralError, match=r"int32.*0\.5"):
-        sf.to_model(halved, INT32[1])
+    check(call(halved, np.ones(1, np.int32)), [[0.5]])
 
 
 def test_float64_appears_only_where_float32_would_lose_digits():
     @sf.script()
     def mixed(A: DOUBLE[2]):
-        return A + 0.5 + math.inf + [1, 0.25] + 0.1 + op.Sqrt(2.0) * op.Cast(A, to=DOUBLE.dtype)
+        return op.Add(A + 0.5 + math.inf, [1, 0.25]) + 0.1 + op.Sqrt(2.0) * op.Cast(A, to=DOUBLE.dtype)
 
     model = ir.from_proto(sf.to_model(mixed))
     constants = [
@@ -434,7 +446,7 @@ def test_the_reference_evaluator_agrees(target):
 def plus(number):
     @sf.script()
     def add(A):
-        return A + number  # the culprit
+        return op.Add(A, number)  # the culprit
 
     return add
 
@@ -478,51 +490,25 @@ def test_the_error_comes_while_scripting_if_the_type_is_known():
     def annotated(A: UINT8[2]):
         return A + 300
 
-    def shape(A):
-        return op.Reshape(A, op.Shape(A) * 0.5)
+    def shape(A: FLOAT[2]):
+        return op.Reshape(A, [0.5])
 
-    def index(A):
+    def index(A: FLOAT[2]):
         return op.Gather(A, 0.5)
 
-    def chosen(A: INT32[3], C):
-        return A + op.Where(C, 0.5, 0)
-
-    def argument(A: INT32[3]):
-        return scaled(A, 0.5)
-
-    def exponent(A: INT32[3]):
-        return A**0.5
+    def chosen(A: INT32[3], C: BOOL[3]):
+        return op.Add(A, op.Where(C, 0.5, 0))
 
     def root(A: INT32[3]):
-        return A * op.Sqrt(2.0)
+        return op.Mul(A, op.Sqrt(2.0))
 
     def explicit(A: INT32[3]):
-        return A * op.Constant(value_float=0.5)
-
-    def shared(A: INT32[3], B: FLOAT[3], C):
-        weight = op.Where(C, 0.5, 0)
-        return A * weight, B * weight
-
-    def shared_root(A: INT32[3], B: FLOAT[3]):
-        root = op.Sqrt(2.0)
-        return A * root, B * root
+        return op.Mul(A, op.Constant(value_float=0.5))
 
     def flag(A: BOOL[3]):
-        return A == 2
+        return op.Equal(A, 2)
 
-    for function in (
-        annotated,
-        shape,
-        index,
-        chosen,
-        argument,
-        exponent,
-        root,
-        explicit,
-        shared,
-        shared_root,
-        flag,
-    ):
+    for function in (annotated, shape, index, chosen, root, explicit, flag):
         with pytest.raises(sf.LiteralError, match=r"\b(u?int\d+|bool)\b"):
             sf.script()(function)
 
@@ -534,16 +520,8 @@ def test_the_error_comes_at_export_otherwise():
     def nested(A):
         return doubled(add_half(A))
 
-    for function, inputs in [(nested, [INT32[3]]), (powers, [INT64[3]])]:
-        with pytest.raises(sf.LiteralError, match=r"test_literals\.py:\d+: .*int"):
-            sf.to_model(function, *inputs)
-
-    @sf.script()
-    def root(A):
-        return A * op.Sqrt(2.0)
-
-    with pytest.raises(sf.LiteralError, match=r"test_literals\.py:\d+: .*int32.*2\.0"):
-        sf.to_model(root, INT32[3])
+    with pytest.raises(sf.LiteralError, match=r"test_literals\.py:\d+: .*int32.*0\.5"):
+        sf.to_model(nested, INT32[3])
 
 
 def test_a_cast_that_the_author_wrote_keeps_its_meaning():
@@ -555,7 +533,7 @@ def test_a_cast_that_the_author_wrote_keeps_its_meaning():
 
 
 def test_what_cannot_be_scripted_names_the_file_and_line():
-    def broken(A):
+    def broken(A: FLOAT[1]):
         return A + 1j  # the culprit
 
     with pytest.raises(ValueError, match=rf"test_literals\.py:{line_of_culprit(broken)}\b"):

@@ -9,7 +9,7 @@ import pytest
 from onnxscript import BOOL, DOUBLE, FLOAT, INT32, INT64, opset13, opset18 as op, opset21
 
 import scatterfuncs as sf
-from tests.scripting.generated import define, run
+from tests.scripting.generated import define, operators, run
 from tests.support import assert_same, needs_new_releases, runner
 
 X = np.float32([-2.5, 1.7, 3])
@@ -29,11 +29,6 @@ ARRAYS = {
 def used(text):
     names = define([], text.split("\n")).__code__.co_names
     return {name: array for name, array in ARRAYS.items() if name in names}
-
-
-def operators(model):
-    """The operators of an export, other than Constant."""
-    return [node.op_type for node in model.graph.node if node.op_type != "Constant"]
 
 
 @pytest.mark.parametrize("annotated", [False, True])
@@ -81,10 +76,6 @@ def test_sizes_make_shapes():
         run(lines, {"g": g, "x": X}), [g.reshape(3, -1), g.reshape(3, 3, 9), X / 3], strict=True
     ):
         assert_same(actual, wanted)
-
-
-def test_a_division_of_sizes_that_meets_only_integers_truncates():
-    assert_same(run(["return (op.Size(x) + 7) / 8 * 8 - i"], {"x": X, "i": np.array(1)})[0], 7)
 
 
 @sf.script()
@@ -149,8 +140,7 @@ def test_a_number_that_a_callee_returns_is_exact():
 def test_a_count_of_masks_is_never_a_bool():
     lines, m = ["t = 0", "for _ in range(3): t = t + m", "return t"], ARRAYS["m"]
     assert_same(run(lines, {"m": m}, annotated=True)[0], m * 3)
-    with pytest.raises(sf.ScriptError, match=r">:3: .*Convert it with op\.Cast"):
-        run(lines, {"m": m})
+    assert_same(run(lines, {"m": m})[0], m * 3)
 
 
 def test_one_callee_serves_a_mask_on_either_side():
@@ -168,29 +158,23 @@ def test_one_callee_serves_a_mask_on_either_side():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("y = x * d", "float32 and float64"),
-        ("y = k * x", "int32 and float32"),
-        ("y = k ** x", "int32 and float32"),
-        ("y = k // u", "int32 and uint8"),
         ("y = op.Where(m, x, h)", "float32 and float16"),
         ("y = x if i > 0 else d", "float32 and float64"),
-        ("y = x.at[0].set(d[0])", "float32 and float64"),
-        ("y = m.at[0].set(x[0])", "bool and float32"),
-        ("y = x[: x[0]]", "a bound takes only integers or bool; got float32"),
-        ("y = x & x", "integers or bool; got float32"),
-        ("y = m - m", "got only bool"),
-        ("y = x and x", "must have the type bool; got float32"),
+        ("y = x[: x[0]]", "bound must be an integer; got float32"),
+        ("y = k.at[0].add(0.5)", "must be integers, as the tensor is int32"),
+        ("y = x & x", "bitwise_and does not take float32"),
+        ("y = m - m", "does not take bool. Write `~` or `\\^`"),
+        ("y = x and x", "need the type bool; got float32"),
         ("y = x[3]", r"\[-3, 3\); got 3"),
         ("y = x[:, :]", "at most the tensor's 1 dimensions; got 2"),
         ("y = x[i, j]", "at most the tensor's 1 dimensions; got 2"),
         ("y = x[x]", "integer type or bool; got float32"),
         ("y = x[0.5]", "got 0.5"),
         ("y = x[::0]", "step must not be 0"),
-        ("y = x[m[:2]]", "boolean index did not match"),
-        ("y = x.at[3].set(1)", "index 3 is out of bounds"),
-        ("y = x.at[:2].set(x)", r"selects, \[2\]; got \[3\]"),
+        ("y = x[m[:2]]", r"dimensions that it covers; got \[2\] for \[3\]"),
+        ("y = x.at[3].set(1)", r"\[-3, 3\); got 3"),
+        ("y = x.at[:2].set(x)", r"shape \[2\]; got \[3\]"),
         ("y = x.at[0].divide(2)", "has set, add"),
-        ("y = x.shape * 2", "is a tuple"),
         ("x.at[0].set(1); y = x", "discarded"),
     ],
 )
@@ -242,16 +226,6 @@ def test_a_branch_on_a_rank_is_taken_at_export():
     script = sf.script()(define(["x"], ["if x.ndim == 2: x = x[:, 0]", "return x"]))
     assert "If" not in operators(sf.to_model(script, X))
     assert_same(script(X[:, None]), X)
-
-
-def test_what_a_graph_cannot_hold_is_explained():
-    lines = ["z = None", "if x > 0: z = x", "return z"]
-    with pytest.raises(
-        sf.ScriptError, match=r":4: z must be a tensor or a number in both .*; got a tensor and None"
-    ):
-        sf.script()(define(["x"], lines))
-    with pytest.raises(sf.ScriptError, match=r"got the attribute axis\. Options are Python values"):
-        sf.script()(define(["x", "axis: int"], ["return sf.scatter_elements(x, x, x, axis=axis)"]))
 
 
 def test_some_outputs_of_an_operator():
@@ -329,7 +303,7 @@ def test_an_update_exports_the_graph_of_scatter_nd(target):
         ("x = x[1:, ::2]", ["Slice"]),
         ("x = x[..., i]", ["Gather"]),
         ("x[2:4] = 0", ["Slice", "Slice", "Concat"]),
-        ("x[x < 0] = 0", ["Less", "Reshape", "Reshape", "Where", "Reshape"]),
+        ("x[x < 0] = 0", ["Less", "Where"]),
     ],
 )
 def test_simple_subscripts_give_simple_graphs(line, expected):

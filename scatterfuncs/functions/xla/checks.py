@@ -59,8 +59,8 @@ def check_counts(operand: Any, updates: Any, reduction: str | AnyFunction) -> No
 
 
 def listed(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    """The tensors among `arguments`, each of which is one tensor or a tuple."""
-    return tuple(item for one in arguments for item in (one if isinstance(one, tuple) else (one,)))
+    """The tensors among `arguments`, each of which is one tensor or a sequence."""
+    return tuple(item for one in arguments for item in (one if isinstance(one, tuple | list) else (one,)))
 
 
 def check_scatter(

@@ -107,7 +107,9 @@ def test_writing(seed):
         else:
             exec(f"y[key] {form.replace('set', '=')} values", {"y": y, "key": key, "values": values})
         update = f"y{number} = x.at[{text}].{form}(v{number})"
-        lines.append(update if form.isalpha() else f"y{number} = x; y{number}[{text}] {form} v{number}")
+        lines.append(
+            update if form.isalpha() else f"y{number} = x.copy(); y{number}[{text}] {form} v{number}"
+        )
         expected.append(y)
     results = run([*lines, "return y0, y1"], arrays, target=TARGETS[seed % len(TARGETS)], **options)
     compare(results, expected, lines)

@@ -1,0 +1,357 @@
+"""Counting, sorting, searching and writing by index. These are calls of the library, so they get its lowerings."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import Any
+
+from scatterfuncs.functions import sorting
+from scatterfuncs.functions.onnx import scatter_elements
+from scatterfuncs.functions.segment import segment_reduce
+from scatterfuncs.numpy import elementwise
+from scatterfuncs.numpy.array import Array
+from scatterfuncs.numpy.assembly import concatenate
+from scatterfuncs.numpy.core import (
+    Size,
+    axis_of,
+    broadcast,
+    call,
+    cast,
+    count_to,
+    emit,
+    flat,
+    integer,
+    larger,
+    product,
+    repeat_turns,
+    require,
+    reshaped,
+    size,
+    sizes_of,
+    smaller,
+    unsqueezed,
+    weak,
+)
+from scatterfuncs.numpy.creation import ones, zeros
+from scatterfuncs.numpy.elementwise import clip, floats
+from scatterfuncs.numpy.indexing import as_indices, broadcast_shape, nonzero
+from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, assignable, promote
+from scatterfuncs.numpy.reductions import any_, cumsum, max_, sum_
+from scatterfuncs.numpy.table import entry, member
+from scatterfuncs.numpy.views import elements
+
+_FEW = 16  # np.isin compares with this many values directly
+
+
+def _along(a: Array, axis: int | None) -> tuple[Array, int]:
+    return (flat(a), 0) if axis is None else (a, axis_of(a, axis))
+
+
+def _mapped(indices: Any, length: Size, mode: str) -> Array:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
+    index = asarray(indices)
+    index = as_indices(cast(index, INT64) if index.type == BOOL else index)
+    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
+
+
+@entry(method=True)
+def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
+    a, axis = _along(a, axis)
+    return emit("Gather", a, _mapped(indices, size(a, axis), mode), axis=axis or None)
+
+
+def _lanes(arr: Array, indices: Array, axis: int) -> tuple[Array, Array]:
+    """Both, broadcast together except along `axis`."""
+    if indices.ndim != arr.ndim:
+        raise ValueError(f"indices must have the rank of the array, {arr.ndim}; got {indices.ndim}")
+    shape = list(
+        broadcast_shape(
+            [zeros([1 if i == axis else n for i, n in enumerate(x.shape)], BOOL) for x in (arr, indices)]
+        )
+    )
+    return tuple(
+        broadcast(x, [*shape[:axis], size(x, axis), *shape[axis + 1 :]]) for x in (arr, as_indices(indices))
+    )  # type: ignore[return-value]
+
+
+@entry()
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+    arr, axis = _along(arr, axis)
+    return emit("GatherElements", *_lanes(arr, indices, axis), axis=axis)
+
+
+@entry(views=True)
+def put_along_axis(arr: Array, indices: Array, values: Any, axis: int | None) -> None:
+    arr, axis = (elements(arr), 0) if axis is None else (arr, axis_of(arr, axis))
+    index = _lanes(arr, indices, axis)[1]
+    arr.write(
+        call(
+            scatter_elements,
+            arr,
+            index,
+            broadcast(assignable(values, arr), index.shape),
+            axis=axis,
+            shape=arr.shape,
+        )
+    )
+
+
+def _cycled(values: Any, like: Array, positions: Array) -> Array:
+    """`values`, repeated as often as `positions` need."""
+    values = assignable(values, like)
+    return reshaped(values, []) if values.fact.size == 1 else flat(values)[positions % values.size]
+
+
+@entry(method=True, views=True)
+def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+    index = flat(_mapped(ind, a.size, mode))
+    elements(a)[index] = _cycled(v, a, count_to(index.size))
+
+
+@entry(views=True)
+def putmask(a: Array, mask: Array, values: Any) -> None:
+    mask = reshaped(cast(mask, BOOL), [a.size])
+    elements(a)[mask] = _cycled(values, a, nonzero(mask)[0])
+
+
+@entry(views=True)
+def place(arr: Array, mask: Array, vals: Any) -> None:
+    put(arr, flatnonzero(reshaped(mask, [arr.size])), vals)
+
+
+@entry(views=True)
+def copyto(dst: Array, src: Any, where: Any = True) -> None:
+    dst[...] = src if where is True else elementwise.where(where, assignable(src, dst), dst)
+
+
+@entry(views=True)
+def fill_diagonal(a: Array, val: Any) -> None:
+    if a.ndim < 2:
+        raise ValueError(f"a must have at least two dimensions; got {a.ndim}")
+    steps = count_to(functools.reduce(smaller, a.shape))
+    a[(steps,) * a.ndim] = _cycled(val, a, steps)
+
+
+@entry(name="nonzero", method=True)
+def nonzero_(a: Array) -> tuple[Array, ...]:
+    require(a.ndim > 0, "nonzero must be given at least one dimension")
+    return nonzero(a)
+
+
+@entry()
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if (x is None) != (y is None):
+        raise ValueError("np.where must be given both x and y, or neither; got one")
+    return nonzero_(asarray(condition)) if x is None else elementwise.where(condition, x, y)
+
+
+@entry()
+def flatnonzero(a: Array) -> Array:
+    return nonzero(flat(a))[0]
+
+
+@entry()
+def argwhere(a: Array) -> Array:
+    return emit("Transpose", emit("NonZero", cast(a, BOOL)))
+
+
+@entry()
+def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
+    return take(a, flatnonzero(condition), axis)
+
+
+member("compress")(lambda x: lambda condition, axis=None: compress(asarray(condition), x, axis))
+entry(name="extract")(lambda condition, arr: compress(asarray(condition), asarray(arr)))
+
+
+@entry()
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Array:
+    sizes, total = sizes_of(dims), None
+    modes = [mode] * len(sizes) if isinstance(mode, str) else mode
+    for axis, (length, each) in enumerate(zip(sizes, modes, strict=True)):
+        index = _mapped(multi_index[axis], length, each)
+        if each == "raise":
+            require((index >= 0) & (index < length), "each index must be within its dimension")
+        total = index if total is None else total * length + index
+    return asarray(total)
+
+
+@entry()
+def unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
+    index, sizes = as_indices(indices), sizes_of(shape)
+    require((index >= 0) & (index < product(sizes)), "each index must be within the shape")
+    return tuple(
+        index // larger(product(sizes[axis + 1 :]), 1) % larger(length, 1)
+        for axis, length in enumerate(sizes)
+    )
+
+
+def segment_sums(values: Array | None, ids: Array, count: Size, **options: Any) -> Array:
+    """The sum of the rows, or their number, for each id below `count`. Other ids are dropped."""
+    values = ones(ids.shape, INT64) if values is None else values
+    return call(segment_reduce, values, ids, count, shape=[count, *values.shape[1:]], **options)
+
+
+@entry()
+def bincount(x: Array, weights: Array | None = None, minlength: Any = 0) -> Array:
+    if x.ndim != 1:
+        raise ValueError(f"x must be a vector; got {x.ndim} dimensions")
+    ids = _mapped(x, 0, "raise")
+    require(ids >= 0, "bincount must be given no negative number")
+    count = weak(max_(ids, initial=integer(minlength, "minlength") - 1) + 1)
+    return segment_sums(None if weights is None else reshaped(cast(weights, FLOAT64), ids.shape), ids, count)
+
+
+def run_numbers(lengths: Array) -> Array:
+    """For runs of these lengths, the number of the run that each position is in."""
+    return cumsum(segment_sums(None, cumsum(lengths), weak(sum_(lengths)), sorted_indices=True))
+
+
+@entry(method=True)
+def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+    (a, axis), counts = _along(a, axis), as_indices(repeats)
+    require(counts >= 0, "repeats must not be negative")
+    if counts.fact.size != 1:
+        return take(a, run_numbers(broadcast(counts, [size(a, axis)])), axis)
+    before, after, count = a.shape[:axis], a.shape[axis + 1 :], weak(reshaped(counts, []))
+    spread = broadcast(unsqueezed(a, [axis + 1]), [*before, size(a, axis), count, *after])
+    return reshaped(spread, [*before, size(a, axis) * count, *after])
+
+
+@entry(method=True)
+def argsort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    a, axis = _along(a, axis)
+    return call(sorting.argsort, a, axis=axis, shape=None if a.fact.rank is None else a.shape)
+
+
+@entry()
+def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    a, axis = _along(a, axis)
+    return emit("GatherElements", a, argsort(a, axis), axis=axis)
+
+
+def _check_kth(a: Array, kth: Any, axis: int | None) -> None:
+    """A sort is a partition at every position."""
+    length, kth = size(*_along(a, axis)), asarray(kth)
+    require((kth < length) & (kth >= -length) | (length == 0), "kth must be within the dimension")
+
+
+@entry(method=True)
+def argpartition(a: Array, kth: Any, axis: int | None = -1) -> Array:
+    _check_kth(a, kth, axis)
+    return argsort(a, axis)
+
+
+@entry()
+def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
+    _check_kth(a, kth, axis)
+    return sort(a, axis)
+
+
+member("sort")(lambda x: lambda axis=-1, kind=None, stable=None: x.write(sort(x, axis)))
+member("partition")(lambda x: lambda kth, axis=-1: x.write(partition(x, kth, axis)))
+
+
+@entry()
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    def refine(order: Array, key: Array) -> Array:
+        return take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+
+    if isinstance(keys, Array):
+        first = argsort(keys[0], axis)
+        return repeat_turns(
+            size(keys) - 1, lambda i, order: [reshaped(refine(order, keys[i + 1]), first.shape)], first
+        )[0]
+    return functools.reduce(refine, map(asarray, keys[1:]), argsort(asarray(keys[0]), axis))
+
+
+@entry(method=True)
+def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array | None = None) -> Array:
+    if a.ndim != 1:
+        raise ValueError(f"a must be a vector; got {a.ndim} dimensions")
+    sequence, values = promote(a if sorter is None else a[sorter], v)
+    return call(sorting.searchsorted, sequence, values, side=side, shape=v.shape)
+
+
+@entry()
+def digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    count, side = size(bins), "left" if right else "right"
+    if (falls := any_(bins[:1] > bins[-1:])).known is None and bins.known is not None:
+        falls = asarray(bool(bins.known[0] > bins.known[-1]))
+    rising = (
+        bins if falls.known is not None and not falls.known else elementwise.where(falls, bins[::-1], bins)
+    )
+    require(rising[1:] >= rising[:-1], "bins must rise or fall throughout")
+    found = searchsorted(rising, x, side)
+    return found if rising is bins else elementwise.where(falls, count - found, found)
+
+
+@entry()
+def unique(
+    ar: Array,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    if not equal_nan and axis is None and floats(ar):  # rows never count NaN as equal
+        values, index, inverse, counts = unique(flat(ar), True, True, True, 0)
+        inverse = reshaped(inverse, ar.shape)
+    else:
+        wanted: dict[str, Any] = {"return_index": True, "return_inverse": True, "return_counts": True}
+        values, index, inverse, counts = call(sorting.unique, ar, axis=axis, **wanted)
+    # The analysis cannot see that all of these have one length.
+    count = size(index)
+    shape = (
+        [count] if axis is None else [count if i == axis_of(ar, axis) else n for i, n in enumerate(ar.shape)]
+    )
+    values, counts = (emit("Identity", x, shape=own) for x, own in ((values, shape), (counts, [count])))
+    inverse = emit("Identity", inverse, shape=ar.shape if axis is None else [size(ar, axis)])
+    extra = [*[index] * return_index, *[inverse] * return_inverse, *[counts] * return_counts]
+    return (values, *extra) if extra else values
+
+
+def _unique_with(name: str, *fields: str) -> None:
+    kind = collections.namedtuple("UniqueResult", ["values", *fields])  # type: ignore[misc]
+    flags = [field in fields for field in ("indices", "inverse_indices", "counts")]
+    entry(name=name)(lambda x: kind(*unique(asarray(x), *flags, equal_nan=False)))
+
+
+_unique_with("unique_all", "indices", "inverse_indices", "counts")
+_unique_with("unique_inverse", "inverse_indices")
+_unique_with("unique_counts", "counts")
+entry(name="unique_values")(lambda x: unique(asarray(x), equal_nan=False))
+
+
+@entry("in1d")
+def isin(element: Array, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Array:
+    values, known = promote(
+        element, flat(asarray(list(test_elements) if isinstance(test_elements, range) else test_elements))
+    )
+    if isinstance(count := size(known), int) and count <= _FEW:
+        found = any_(values[..., None] == known, -1)
+    else:
+        known = sort(known)
+        position = searchsorted(known, values)
+        found = (position < count) & (concatenate([known, zeros(1, known.type)])[position] == values)
+    return ~found if invert else found
+
+
+@entry()
+def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    values = flat(ar1) if assume_unique else unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
+@entry()
+def intersect1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    values = unique(promote(ar1, ar2)[0])
+    return values[isin(values, ar2)]
+
+
+entry(name="union1d")(lambda ar1, ar2: unique(concatenate([ar1, ar2], None)))

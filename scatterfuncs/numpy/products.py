@@ -1,0 +1,209 @@
+"""Matrix products and norms."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from scatterfuncs.numpy.array import OPERATORS, TABLE, Array
+from scatterfuncs.numpy.assembly import pad
+from scatterfuncs.numpy.core import (
+    axes_of,
+    cast,
+    emit,
+    flat,
+    larger,
+    moved,
+    product,
+    require,
+    reshaped,
+    same,
+    shape_text,
+    size,
+    smaller,
+    unsqueezed,
+)
+from scatterfuncs.numpy.creation import eye, zeros
+from scatterfuncs.numpy.elementwise import floats, sqrt
+from scatterfuncs.numpy.promotion import FLOAT64, asarray, astype, promote
+from scatterfuncs.numpy.reductions import count_nonzero, max_, min_, sum_
+from scatterfuncs.numpy.table import entry
+from scatterfuncs.numpy.views import broadcast_to, diagonal, moveaxis, sliding_window_view
+
+
+def _contracted(op_type: str, operands: Any, **attributes: Any) -> Array:
+    operands = promote(*map(asarray, operands))
+    if operands[0].fact.dtype == ir.DataType.BOOL:
+        return emit(op_type, *(cast(x, np.float32) for x in operands), **attributes) > 0
+    return emit(op_type, *operands, **attributes)
+
+
+@entry("linalg.matmul")
+def matmul(x1: Array, x2: Array) -> Array:
+    if 0 in (x1.fact.rank, x2.fact.rank):
+        raise ValueError("the operands of @ must have at least one dimension; got a scalar")
+    if ((x1.fact.rank or 1) > 1 and x2.fact.rank == 1) or (x1.fact.rank == 1 and x2.fact.rank is not None):
+        # onnxruntime leaves the result unset if a vector has no elements, but not if a matrix has none.
+        shape = [*x1.shape[:-1]] if x2.ndim == 1 else [*x2.shape[:-2], x2.shape[-1]]
+        if not all(isinstance(each, int) and each for each in (*x1.shape, *x2.shape)):
+            rows, columns = (x1[None] if x1.ndim == 1 else x1), (x2[:, None] if x2.ndim == 1 else x2)
+            return reshaped(_contracted("MatMul", [rows, columns]), shape)
+    return _contracted("MatMul", [x1, x2])
+
+
+OPERATORS[np.matmul] = TABLE[np.matmul]
+
+
+@entry("linalg.tensordot")
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    first, second = (range(a.ndim - axes, a.ndim), range(axes)) if isinstance(axes, int) else axes
+    first, second = (
+        axes_of(x, [*own] if isinstance(own, range) else own) for x, own in ((a, first), (b, second))
+    )
+    a, b = moved(a, first, a.ndim - len(first)), moved(b, second, 0)
+    rows, inner, columns = a.shape[: a.ndim - len(first)], b.shape[: len(second)], b.shape[len(second) :]
+    for ours, theirs in zip(a.shape[len(rows) :], inner, strict=True):
+        require(
+            ours == theirs,
+            f"the summed dimensions must have equal sizes; got {shape_text(a)} and {shape_text(b)}",
+        )
+    matrices = reshaped(a, [product(rows), product(inner)]), reshaped(b, [product(inner), product(columns)])
+    return reshaped(matmul(*matrices), [*rows, *columns])
+
+
+@entry(method=True)
+def dot(a: Array, b: Array) -> Array:
+    if 0 in (a.ndim, b.ndim):
+        return a * b
+    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@entry()
+def inner(a: Array, b: Array) -> Array:
+    return a * b if 0 in (a.ndim, b.ndim) else tensordot(a, b, (-1, -1))
+
+
+@entry("linalg.vecdot")
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
+
+
+@entry("linalg.outer")
+def outer(a: Array, b: Array) -> Array:
+    return flat(a)[:, None] * flat(b)
+
+
+entry(name="vdot")(lambda a, b: matmul(flat(asarray(a)), flat(asarray(b))))
+entry(name="linalg.multi_dot")(lambda arrays: functools.reduce(dot, map(asarray, arrays)))
+
+
+@entry()
+def einsum(subscripts: str, *operands: Any, optimize: Any = False, dtype: Any = None) -> Array:
+    if not isinstance(subscripts, str):
+        raise TypeError("np.einsum is supported with its subscripts as a string; got lists of axes")
+    arrays = [asarray(x) if dtype is None else astype(asarray(x), dtype) for x in operands]
+    terms, arrow, output = subscripts.replace(" ", "").partition("->")
+    if not arrow:  # ONNX's implicit output differs from NumPy's for upper case
+        letters = sorted(letter for letter in set(terms) if letter.isalpha() and terms.count(letter) == 1)
+        output = "..." * ("..." in terms) + "".join(letters)
+    # ONNX's ellipses must all have one length, so each of their dimensions gets a letter.
+    spare = [letter for letter in "zyxwvutsrqponmlkjihgfedcba" if letter not in terms]
+    spans = [x.ndim - len(term.replace("...", "")) for term, x in zip(terms.split(","), arrays, strict=True)]
+    named = [
+        term.replace("...", "".join(spare[:span][::-1]))
+        for term, span in zip([*terms.split(","), output], [*spans, max(spans)], strict=True)
+    ]
+    sizes: dict[str, Any] = {}
+    for letter, each in (
+        pair for term, x in zip(named, arrays, strict=False) for pair in zip(term, x.shape, strict=True)
+    ):
+        sizes[letter] = each if letter not in sizes or same(sizes[letter], 1) else sizes[letter]
+    equation = f"{','.join(named[:-1])}->{named[-1]}"
+    return _contracted("Einsum", arrays, equation=equation, shape=[sizes[letter] for letter in named[-1]])
+
+
+@entry("linalg.cross")
+def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
+    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+    if same(size(a, -1), 2) and same(size(b, -1), 2):
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    require(
+        (size(a, -1) == 3) & (size(b, -1) == 3), "the vectors of a cross product must have three elements"
+    )
+    return moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axis)
+
+
+@entry()
+def kron(a: Array, b: Array) -> Array:
+    a, b = (unsqueezed(x, range(count) if (count := max(a.ndim, b.ndim) - x.ndim) else []) for x in (a, b))
+    blocks = unsqueezed(a, range(1, 2 * a.ndim, 2)) * unsqueezed(b, range(0, 2 * b.ndim, 2))
+    return reshaped(blocks, [m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+@entry(method=True)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    return sum_(diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+@entry(name="linalg.matrix_power")
+def matrix_power(a: Array, n: int) -> Array:
+    require(n >= 0, "n must not be negative, since that needs an inverse")
+    power = a if n else broadcast_to(eye(size(a, -1), dtype=a.type), a.shape)
+    for bit in f"{n:b}"[1:]:
+        power = matmul(matmul(power, power), a) if bit == "1" else matmul(power, power)
+    return power
+
+
+@entry(name="linalg.vector_norm")
+def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    x, options = x if floats(x) else cast(x, FLOAT64), {"axis": axis, "keepdims": keepdims}
+    if ord == 2:
+        return sqrt(sum_(x * x, **options))
+    if abs(ord) == math.inf:
+        return max_(abs(x), initial=0, **options) if ord > 0 else min_(abs(x), **options)
+    if ord == 0:
+        return cast(count_nonzero(x, **options), x.type)
+    return sum_(abs(x), **options) if ord == 1 else sum_(abs(x) ** ord, **options) ** (1 / ord)
+
+
+@entry(name="linalg.norm")
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    if ord in (None, "fro") or len(axes := axes_of(x, axis)) == 1:
+        return vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord in (None, "fro") else ord)
+    if len(axes) != 2 or ord not in (1, -1, math.inf, -math.inf):
+        raise ValueError(f"a matrix norm's ord must be None, 'fro', 1, -1, inf or -inf; got {ord!r}")
+    sums = vector_norm(x, axis=axes[abs(ord) != 1], keepdims=True, ord=1)
+    return (max_ if ord > 0 else min_)(sums, tuple(axes), keepdims=keepdims)
+
+
+@entry()
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"mode must be 'full', 'same' or 'valid'; got {mode!r}")
+    require((size(a) > 0) & (size(v) > 0), "the vectors must not be empty")
+    whole = matmul(sliding_window_view(pad(a, size(v) - 1), size(v)), v)
+    short, long = smaller(size(a), size(v)), larger(size(a), size(v))
+    # For a second vector that is the longer one, NumPy rounds the middle the other way.
+    middle = (short - 1 + (size(v) > size(a))) // 2
+    return {
+        "full": lambda: whole,
+        "same": lambda: whole[middle:][:long],
+        "valid": lambda: whole[short - 1 : long],
+    }[mode]()
+
+
+@entry()
+def convolve(a: Array, v: Array, mode: str = "full") -> Array:
+    if mode != "same":
+        return correlate(a, v[::-1], mode)
+    return correlate(a, v[::-1], "full")[(smaller(size(a), size(v)) - 1) // 2 :][: larger(size(a), size(v))]
+
+
+@entry()
+def polyval(p: Array, x: Array) -> Array:
+    return functools.reduce(lambda total, factor: total * x + factor, p, zeros(x.shape, x.type))

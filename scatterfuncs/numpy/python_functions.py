@@ -1,0 +1,270 @@
+"""Python's own functions on tensors: the built-in ones and those of `math`."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.sizes import unknown
+from scatterfuncs.numpy.array import TABLE, Array
+from scatterfuncs.numpy.core import at_least, cast, integer, larger, require, reshaped, size, smaller, weak
+from scatterfuncs.numpy.elementwise import floats, isfinite, isnan, rint, where
+from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, convert, is_weak, operand, type_of
+from scatterfuncs.numpy.reductions import nanmax, nanmin
+from scatterfuncs.numpy.table import is_known, mapped
+from scatterfuncs.numpy.views import OpenShape
+from scatterfuncs.scripting.joining import is_growing, packed
+from scatterfuncs.scripting.semantics import Counted
+from scatterfuncs.scripting.tracing import current
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+"""What stands in for each function when an argument depends on the script's inputs."""
+
+
+def _instead_of(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda implementation: FUNCTIONS.update(dict.fromkeys(functions, implementation)) or implementation
+
+
+def counted(value: Any) -> Counted | None:
+    """`value` as items that a Loop can index; None for any other iterable."""
+    if isinstance(value, range):
+        return _range(value.start, value.stop, value.step)
+    if isinstance(value, Array):
+        return Counted(size(value), value.__getitem__)
+    if isinstance(value, itertools.count):
+        start, second = itertools.islice(copy.copy(value), 2)
+        return Counted(None, lambda i: _affine(i, start, second - start))
+    if is_growing(value):
+        tracer, sequence = current(), packed(value)
+        length = Fact(ir.DataType.INT64, (), np.array(unknown(), object))
+        (count,) = tracer.node("SequenceLength", [sequence.value], {}, facts=[length])
+
+        def item(position: Any) -> Any:
+            inputs = [sequence.value, asarray(integer(position)).value]
+            (found,) = tracer.node("SequenceAt", inputs, {}, facts=[sequence.slot.fact()])
+            return sequence.slot.tensor(found).may_overlap(sequence)
+
+        return Counted(Array(count, weak=True), item)
+    return value if isinstance(value, Counted) else None
+
+
+def _affine(i: Any, start: Any, step: Any) -> Any:
+    scaled = i if isinstance(step, int) and step == 1 else i * step
+    return scaled if isinstance(start, int) and start == 0 else scaled + start
+
+
+@_instead_of(range)
+def _range(*bounds: Any) -> Counted:
+    range(*(1 if isinstance(bound, Array) else bound for bound in bounds))  # for Python's own errors
+    given = [integer(bound, "a bound of a range") for bound in bounds]
+    start, stop, step = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
+    if isinstance(step, int) and abs(step) == 1:
+        count = _affine(stop, -start, 1) if step == 1 else start - stop
+    else:
+        count = -((start - stop) // step)
+    return Counted(larger(count, 0), lambda i: _affine(i, start, step))
+
+
+@_instead_of(len)
+def length(value: Any) -> Any:
+    if isinstance(value, Array) or is_growing(value) or isinstance(value, Counted):
+        return counted(value).count  # type: ignore[union-attr]
+    return len(value)
+
+
+@_instead_of(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if (items := counted(iterable)) is None:
+        return [(_affine(i, start, 1), item) for i, item in enumerate(iterable)]
+    return Counted(items.count, lambda i: (_affine(i, start, 1), items.item(i)))
+
+
+@_instead_of(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    found = [counted(each) for each in iterables]
+    counts = [each.count for each in found if each is not None and each.count is not None]
+    if None in found:
+        if all(isinstance(count, int) for count in counts):
+            return zip(*iterables, strict=strict)
+        # A Python sequence decides the length, which the others must reach.
+        lists = [list(each) for each, items in zip(iterables, found, strict=True) if items is None]
+        count = min(map(len, lists))
+        for other in counts:
+            require(
+                other == count if strict else other >= count,
+                "zip must be given no tensor that is shorter than a list",
+            )
+        return zip(
+            *(lists.pop(0) if items is None else map(items.item, range(count)) for items in found),
+            strict=strict,
+        )
+    for other in counts[1:] if strict else ():
+        require(other == counts[0], "zip(strict=True) must be given equal lengths")
+    return Counted(functools.reduce(smaller, counts), lambda i: tuple(each.item(i) for each in found))  # type: ignore[union-attr]
+
+
+@_instead_of(reversed)
+def _reversed(sequence: Any) -> Any:
+    items = counted(sequence)
+    return (
+        reversed(sequence)
+        if items is None
+        else Counted(items.count, lambda i: items.item(items.count - 1 - i))
+    )
+
+
+def _as_rows(values: Any) -> Array | None:
+    """Items whose number only a run knows, as one tensor."""
+    is_open = is_growing(values) or (isinstance(values, Array) and not isinstance(size(values), int))
+    return asarray(values) if is_open or (isinstance(values, Array) and values.ndim == 1) else None
+
+
+@_instead_of(sum)
+def _sum(iterable: Any, start: Any = 0) -> Any:
+    if is_growing(iterable):
+        slot = packed(iterable).slot
+        zero = Array(np.zeros([1] * len(slot.shape or ()), slot.dtype.numpy()))  # type: ignore[union-attr]
+        # One more item, so that an empty list has a sum too.
+        iterable = [*iterable, weak(zero) if slot.weak else zero] if slot.shape == () else iterable
+    if (rows := _as_rows(iterable)) is None:
+        return sum(iterable, start)
+    total = _affine(rows.sum(0, None if rows.type == BOOL else rows.type), start, 1)
+    return weak(total) if is_growing(iterable) and slot.weak and is_weak(start) else total
+
+
+def _extreme(largest: bool, *values: Any, key: Any = None) -> Any:
+    """Python keeps the first unless a later one compares better, so only a first NaN stays."""
+    if len(values) == 1 and key is None and (rows := _as_rows(values[0])) is not None:
+        best = (nanmax if largest else nanmin)(rows, 0)
+        return where(isnan(rows[0]), rows[0], best) if floats(rows) else best
+    best, *others = (operand(x) if key is None else x for x in (values[0] if len(values) == 1 else values))
+    for other in others:
+        pair = (other, best) if key is None else (key(other), key(best))
+        is_scalar = all(not isinstance(x, Array) or x.fact.rank == 0 for x in pair)
+        if key is None and all(is_weak(x) and type_of(x) == INT64 for x in pair) and is_scalar:
+            best = (larger if largest else smaller)(best, other)
+        elif key is None and not is_scalar:
+            best = TABLE[np.maximum if largest else np.minimum](best, other)
+        elif isinstance(is_better := pair[0] > pair[1] if largest else pair[0] < pair[1], Array):
+            chosen = where(is_better, other, best)
+            best = weak(chosen) if is_weak(best) and is_weak(other) else chosen
+        else:
+            best = other if is_better else best
+    return best
+
+
+FUNCTIONS[max], FUNCTIONS[min] = functools.partial(_extreme, True), functools.partial(_extreme, False)
+
+
+def _logical(is_any: bool, iterable: Any) -> Any:
+    if is_growing(iterable):
+        iterable = [*iterable, not is_any]
+    rows = _as_rows(iterable)
+    rows = asarray([cast(_scalar(x), BOOL) for x in iterable]) if rows is None else rows
+    return weak(rows.any() if is_any else rows.all())
+
+
+FUNCTIONS[any], FUNCTIONS[all] = functools.partial(_logical, True), functools.partial(_logical, False)
+
+
+def _scalar(x: Any) -> Array:
+    return reshaped(asarray(x), [])
+
+
+@_instead_of(int, math.trunc)
+def _int(x: Any) -> Any:
+    if floats(x := _scalar(x)):
+        require(isfinite(x), "a float must be finite to become an integer")
+    return weak(cast(x, INT64))
+
+
+@_instead_of(round)
+def _round(number: Array, ndigits: int | None = None) -> Any:
+    if ndigits is None:
+        return _int(rint(number) if floats(number) else number)
+    return weak(number.round(ndigits)) if number.weak else number.round(ndigits)
+
+
+@_instead_of(isinstance)
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, Array):
+        value = (
+            np.zeros((), value.type).item()
+            if value.weak
+            else value.type.type(0)
+            if value.scalar
+            else np.zeros(1)
+        )
+    return isinstance(() if isinstance(value, OpenShape) else value, kinds)
+
+
+FUNCTIONS[float] = lambda x: weak(cast(_scalar(x), FLOAT64))
+FUNCTIONS[bool] = lambda x: weak(cast(_scalar(x), BOOL)) if isinstance(x, Array) else length(x) > 0
+FUNCTIONS[operator.index] = integer
+FUNCTIONS[divmod] = lambda a, b: (a // b, a % b)
+FUNCTIONS[copy.copy] = lambda x: x.copy() if isinstance(x, Array) else current().heap.created(copy.copy(x))
+FUNCTIONS[copy.deepcopy] = lambda value: mapped(
+    lambda x: x.copy() if isinstance(x, Array) else copy.deepcopy(x), value
+)
+FUNCTIONS[math.floor] = lambda x: _int(TABLE[np.floor](x) if floats(x) else x)
+FUNCTIONS[math.ceil] = lambda x: _int(TABLE[np.ceil](x) if floats(x) else x)
+FUNCTIONS[math.prod] = lambda values, start=1: math.prod(values, start=start)
+FUNCTIONS[math.isclose] = lambda a, b, rel_tol=1e-9, abs_tol=0.0: weak(
+    (a == b)
+    | (isfinite(a - b) & (abs(a - b) <= _extreme(True, rel_tol * _extreme(True, abs(a), abs(b)), abs_tol)))
+)
+
+
+def _from_math(ufunc: np.ufunc, *numbers: Any) -> Any:
+    operands = [convert(_scalar(x), FLOAT64) for x in numbers]
+    value = TABLE[ufunc](*operands)
+    is_size = isinstance(numbers[0], Array) and numbers[0].type == INT64 and at_least(_scalar(numbers[0]), 0)
+    if floats(value) and ufunc not in _TOTAL and not (ufunc is np.sqrt and is_size):
+        is_finite = functools.reduce(operator.and_, map(isfinite, operands))
+        require(isfinite(value) | ~is_finite, f"math.{ufunc.__name__} must be given a number in its domain")
+    return weak(value)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return _from_math(np.log, x) if base is None else _from_math(np.log, x) / _from_math(np.log, base)
+
+
+_TOTAL: Sequence[np.ufunc] = (
+    np.sin,
+    np.cos,
+    np.tanh,
+    np.arctan,
+    np.arctan2,
+    np.fabs,
+    np.copysign,
+    np.hypot,
+    np.radians,
+)
+_MATH = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh hypot fabs fmod copysign radians degrees"
+for _name in (*_MATH.split(), "isnan", "isinf", "isfinite"):
+    FUNCTIONS[getattr(math, _name)] = functools.partial(_from_math, getattr(np, _name))
+for _name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"):
+    FUNCTIONS[getattr(math, f"a{_name}")] = functools.partial(_from_math, getattr(np, f"arc{_name}"))
+FUNCTIONS[math.pow], FUNCTIONS[math.log] = functools.partial(_from_math, np.power), _log
+
+
+def needs_stand_in(function: Any, arguments: Any) -> bool:
+    """Whether `function` cannot run as it is on these arguments."""
+    if function in (isinstance, copy.copy, copy.deepcopy):
+        return True
+    if function in (zip, enumerate, reversed, len):  # these look at their arguments' lengths alone
+        loops = (range, Counted, itertools.count) if function is not len else Counted
+        return any(
+            isinstance(x, loops) or is_growing(x) or (isinstance(x, Array) and x.known is None)
+            for x in arguments[0]
+        )
+    return not is_known(arguments)

@@ -1,0 +1,223 @@
+"""`script`: a function that keeps its source, and is translated for the types and shapes that it is given."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnxscript.tensor import Tensor as EagerTensor
+from onnxscript.values import Opset
+
+from scatterfuncs.analysis.sizes import symbols_of
+from scatterfuncs.errors import ScriptError
+from scatterfuncs.numpy import elementary, products, statistics, ufunc_methods  # noqa: F401 (they fill the table)
+from scatterfuncs.numpy.array import Array, TypeOf
+from scatterfuncs.numpy.parameters import FIXED, Parameters
+from scatterfuncs.numpy.promotion import is_flexible
+from scatterfuncs.numpy.semantics import NumpySemantics
+from scatterfuncs.numpy.table import leaves, mapped
+from scatterfuncs.numpy.translation import Program, Role, translate
+from scatterfuncs.scripting.function import ScriptFunction, exporter
+from scatterfuncs.scripting.joining import Slot
+from scatterfuncs.scripting.onnxscript_private import IRFunction
+from scatterfuncs.scripting.signatures import declare
+from scatterfuncs.scripting.source import environment, source_of
+from scatterfuncs.scripting.tracing import current
+
+_KEPT_TRANSLATIONS = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    """A script for one signature. `results` has a `Slot` for each output."""
+
+    function: ScriptFunction
+    results: Any
+
+    def filled(self, outputs: Sequence[Any]) -> Any:
+        remaining = iter(outputs)
+        return mapped(lambda leaf: next(remaining) if isinstance(leaf, Slot) else leaf, self.results)
+
+
+class Script(ScriptFunction):
+    """What `script` gives. As an `OnnxFunction`, it is the most general translation that the source allows."""
+
+    def __init__(self, program: Program, opset: Opset, model_options: dict[str, Any]) -> None:
+        self._program, self.parameters = program, Parameters(program.name, program.signature)
+        self._translations: dict[str, Translation | ScriptError] = {}
+        super().__init__(
+            opset, program.function, program.signature, IRFunction(program.name, opset.domain), model_options
+        )
+        del self.function_ir
+
+    @functools.cached_property
+    def function_ir(self) -> IRFunction:  # type: ignore[override]
+        try:
+            # Callers may pass other sizes than the annotated ones.
+            generic = self.translated(self.parameters.generic(with_sizes=False), Role.ANNOTATED)
+        except ScriptError:
+            generic = self.translated(self.parameters.generic(with_sizes=True), Role.ANNOTATED)
+        for value in generic.function.function_ir.inputs:
+            if value.name in self.parameters.annotated:
+                declare(value, self._parameters.parameters[value.name].annotation)
+        return generic.function.function_ir
+
+    def translated(self, signature: Mapping[str, Any], role: Role) -> Translation:
+        key = repr((signature, role))
+        if key not in self._translations:
+            if len(self._translations) >= _KEPT_TRANSLATIONS:
+                self._translations.clear()
+            try:
+                body, results = translate(self._program, signature, role)
+            except ScriptError as error:
+                if _lacks_a_name(error):
+                    raise
+                self._translations[key] = error
+            else:
+                function = ScriptFunction.of(body, self.opset, self._program.function, self.kwargs)
+                self._translations[key] = Translation(function, results)
+        if isinstance(found := self._translations[key], ScriptError):
+            raise found
+        return found
+
+    def specialised(self, inputs: Sequence[Any]) -> ScriptFunction:
+        """The function for `to_model`'s inputs."""
+        signature = self.parameters.of_inputs(inputs)
+        is_annotated = all(signature.get(name) == slot for name, slot in self.parameters.annotated.items())
+        return self.translated(signature, Role.ANNOTATED if is_annotated else Role.MODEL).function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, ir.Value) for x in leaves((args, kwargs))):
+            return super().__call__(*args, **kwargs)  # a tracer records the call
+        given = {
+            name: self.parameters.as_arrays(name, x) for name, x in self.parameters.bind(args, kwargs).items()
+        }
+        try:
+            # One session serves all sizes and numbers, unless the script needs to know them.
+            translation = self.translated(
+                signature := self.parameters.of_arrays(given, with_sizes=False), Role.MODEL
+            )
+        except ScriptError:
+            translation = self.translated(
+                signature := self.parameters.of_arrays(given, with_sizes=True), Role.MODEL
+            )
+        pairs = zip(leaves(signature), leaves(given), strict=True)
+        arrays = [
+            np.asarray(x, slot.dtype.numpy()) for slot, x in pairs if isinstance(slot, Slot) and slot.dtype
+        ]
+        outputs = exporter().run_function(translation.function, arrays, {})
+        is_eager = any(isinstance(x, EagerTensor) for x in leaves((args, kwargs)))
+        return translation.filled([*map(EagerTensor, outputs)] if is_eager else outputs)
+
+    def call_in_script(self, meaning: NumpySemantics, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A call of an ONNX function. The callee gets tensors of its own, so it never writes its caller's."""
+        given = mapped(lambda x: _own(meaning.adopt(x, None)), self.parameters.bind(args, kwargs))
+        tensors = [x for x in leaves(given) if isinstance(x, Array)]
+        is_plain = all(isinstance(x, (*FIXED, int, float, np.generic, Array)) for x in leaves(given))
+        if is_plain and tensors and not any(x.bare or is_flexible(x) for x in tensors):
+            translation = self.translated(mapped(_slot, given), Role.CALLEE)
+            if slots := [
+                _seen_from(tensors, slot) for slot in leaves(translation.results) if isinstance(slot, Slot)
+            ]:
+                inputs, facts = [x.value for x in tensors], [slot.fact() for slot in slots]
+                values = current().node(translation.function, inputs, {}, len(slots), facts=facts)
+                return translation.filled(
+                    [slot.tensor(value) for slot, value in zip(slots, values, strict=True)]
+                )
+        # No ONNX function can take these arguments, or give nothing.
+        return self._program.run(given, meaning)
+
+    def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
+        options, parameters = {**self.kwargs, **kwargs}, self.parameters
+        if parameters.are_annotated and "input_types" not in options:
+            return self.specialised(()).to_model_proto(**kwargs)
+        others = options.get("io_types")
+        types = options.get("input_types") or [
+            self._parameters.parameters[name].annotation if name in parameters.annotated else others
+            for name in parameters.inputs
+        ]
+        return (
+            self.specialised(types).to_model_proto(**kwargs)
+            if all(types)
+            else super().to_model_proto(**kwargs)
+        )
+
+
+def _lacks_a_name(error: ScriptError) -> bool:
+    """Such an error may go away, since a helper can be defined further down."""
+    return isinstance(error.__cause__, NameError)
+
+
+def _own(x: Any) -> Any:
+    return (
+        x.frozen()
+        if isinstance(x, Array)
+        else x.dtype
+        if isinstance(x, TypeOf) and x.tensor.fact.dtype
+        else x
+    )
+
+
+def _slot(x: Any) -> Any:
+    return Slot(x.fact.dtype, x.fact.shape, x.weak, x.scalar) if isinstance(x, Array) else x
+
+
+def _seen_from(arguments: Sequence[Array], slot: Slot) -> Slot:
+    """A size that the callee made up is another one in each call."""
+    known = {symbol for x in arguments for size in x.fact.shape or () for symbol in symbols_of(size)}
+    shape = slot.shape and tuple(size if symbols_of(size) <= known else None for size in slot.shape)
+    return dataclasses.replace(slot, shape=shape)
+
+
+def script(
+    opset: Opset | None = None, default_opset: Opset | None = None, **kwargs: Any
+) -> Callable[[Callable[..., Any]], Script]:
+    """Turn a Python function that is written with NumPy, ONNX operators or our variants into an ONNX function.
+
+    The result gives what the function gives when NumPy 2 runs it, or an error with the file and the line. It keeps
+    the source, and translates it for the types and shapes that it is exported or called with. Called on arrays, it
+    runs its exported graph: `script()(lambda x: np.sum(x * 0.5))(np.ones(4))` is `2.0`.
+
+    Args:
+        opset: The domain of the function, as in `onnxscript.script`.
+        default_opset: The opset of Python's operators and NumPy's functions. By default, that of the ONNX operators
+            that are called, or 18.
+        **kwargs: Fields of the model that `to_model_proto` makes.
+
+    Raises:
+        ScriptError: The source cannot be translated. If all parameters are annotated, that is found at once.
+    """
+    if opset is not None and not isinstance(opset, Opset):
+        raise TypeError(f"opset must be an onnxscript Opset; got {opset!r}. Write @script(), with brackets")
+    domain = opset or Opset("this", 1)
+
+    def decorate(function: Callable[..., Any]) -> Script:
+        if not inspect.isfunction(function):
+            raise TypeError(f"script must decorate a Python function; got {function!r}")
+        source, caller = source_of(function), inspect.currentframe().f_back  # type: ignore[union-attr]
+        try:
+            # Postponed annotations may name the enclosing function's variables, which no closure keeps.
+            signature = inspect.signature(
+                function, locals=caller.f_locals if caller else {}, eval_str=True, follow_wrapped=False
+            )
+        except Exception as error:
+            raise source.blame(source.definition, error) from error
+        version = default_opset.version if default_opset else None
+        result = Script(
+            Program(function, signature, environment(function), domain.domain, version), domain, kwargs
+        )
+        try:
+            if result.parameters.are_annotated:
+                result.specialised(())
+        except ScriptError as error:
+            if not _lacks_a_name(error):
+                raise
+        return result
+
+    return decorate

@@ -1,0 +1,243 @@
+"""Translate a user's script for one signature. Its results are described as its parameters are."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import enum
+import inspect
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.sizes import name_of
+from scatterfuncs.errors import ScriptError
+from scatterfuncs.graph import marks
+from scatterfuncs.numpy.array import Array
+from scatterfuncs.numpy.promotion import FLOAT64, asarray, convert, is_number, is_weak, operand, type_of
+from scatterfuncs.numpy.semantics import NumpySemantics, OtherOpset
+from scatterfuncs.numpy.table import mapped
+from scatterfuncs.scripting.expressions import Evaluator, available
+from scatterfuncs.scripting.joining import Items, Slot
+from scatterfuncs.scripting.memory import Frame
+from scatterfuncs.scripting.onnxscript_private import IRFunction
+from scatterfuncs.scripting.signatures import ATTRIBUTE, declare, result_annotations
+from scatterfuncs.scripting.source import Definition, environment, own_nodes, source_of
+from scatterfuncs.scripting.statements import run_body
+from scatterfuncs.scripting.tracing import Tracer, current
+from scatterfuncs.scripting.translate import UNNAMED_RESULT, finish
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """What a script is translated from: its function, the names that it saw, and where it is to go."""
+
+    function: types.FunctionType
+    signature: inspect.Signature
+    environment: Mapping[str, Any]
+    domain: str
+    opset: int | None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.strip("<>")
+
+    def run(self, arguments: Mapping[str, Any], meaning: NumpySemantics) -> Any:
+        defaults = {name: meaning.adopt(p.default, name) for name, p in self.signature.parameters.items()}
+        # A name that was not yet defined when the script was, such as a later helper, is looked up now.
+        names, source = {**environment(self.function), **self.environment}, source_of(self.function)
+        return run_body(source, source.definition, names, Frame({**defaults, **arguments}), meaning)
+
+
+class Role(enum.Enum):
+    """What a translation is for."""
+
+    MODEL = enum.auto()
+    ANNOTATED = enum.auto()
+    """A model whose inputs are as annotated, so that the annotation of its results holds too."""
+    CALLEE = enum.auto()
+    """A function for another script, which takes Python values and weak numbers among the results as they are."""
+
+
+def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Each leaf, with `name` and the keys and positions that lead to it."""
+    if isinstance(value, dict | list | tuple):
+        keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
+        for key, item in zip(keys, value.values() if isinstance(value, dict) else value, strict=True):
+            yield from named_leaves(item, f"{name}_{key}" if name else str(key))
+    else:
+        yield name, value
+
+
+def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tuple[IRFunction, Any]:
+    """The function and its results. An argument that is an `ir.Attr` stays an attribute."""
+    opset, unrolls = program.opset, False
+    while True:
+        tracer = Tracer(program.name, opset or marks.OPSET, Array, analyse=True)
+        tracer.unrolls_short_loops = unrolls
+        try:
+            return _translate(program, arguments, role, tracer, has_opset=opset is not None)
+        except OtherOpset as found:
+            opset = found.version
+        except ScriptError:
+            # Which names share memory is known exactly where no Loop joins them.
+            if unrolls or not tracer.has_lost_overlap:
+                raise
+            unrolls = True
+
+
+def _translate(
+    program: Program, arguments: Mapping[str, Any], role: Role, tracer: Tracer, *, has_opset: bool
+) -> tuple[IRFunction, Any]:
+    function, source = program.function, source_of(program.function)
+    meaning = NumpySemantics((function.__module__ or "").partition(".")[0], has_opset)
+    with tracer.active():
+        tracer.location = source.location(source.definition)
+        returned = program.run(
+            {name: _enter(name, value, role) for name, value in arguments.items()}, meaning
+        )
+        evaluator = Evaluator(source, {}, Frame({}), meaning)
+        results = evaluator.at(
+            _last_return(source.definition), lambda node: _leave(program, returned, node.value, role)
+        )
+    attributes = [value for value in arguments.values() if isinstance(value, ir.Attr)]
+    body = finish(tracer, program.domain, attributes)
+    body.doc_string = inspect.getdoc(function)
+    return body, results
+
+
+def _enter(name: str, argument: Any, role: Role) -> Any:
+    tracer, names = current(), (own for own, leaf in named_leaves(argument, name) if isinstance(leaf, Slot))
+
+    def enter(leaf: Any) -> Any:
+        if isinstance(leaf, ir.Attr):
+            return _attribute(leaf)
+        if not isinstance(leaf, Slot):
+            return leaf
+        value = tracer.input(_free(next(names), "in"), leaf.fact())
+        _declare(value, tracer.shapes[value], role)
+        return leaf.tensor(value)
+
+    entered = mapped(enter, argument)
+    return tracer.heap.created(entered) if isinstance(entered, list | dict) else entered
+
+
+def _attribute(attribute: ir.Attr) -> Array:
+    tracer, kind = current(), attribute.type.name
+    reference = ir.RefAttr(f"value_{kind.lower()}", attribute.name, attribute.type)
+    dtype = {"INT": ir.DataType.INT64, "FLOAT": ir.DataType.DOUBLE}.get(
+        kind.removesuffix("S"), ir.DataType.STRING
+    )
+    fact = Slot(dtype, (None,) * kind.endswith("S"), weak=True, scalar=True).fact()
+    (value,) = tracer.node("Constant", [], {reference.name: reference}, facts=[fact])
+    value.meta[ATTRIBUTE] = attribute
+    tracer.name(tracer.promise(value, dtype).value, attribute.name)
+    return Array(value, bare=True)
+
+
+def _declare(value: ir.Value, fact: Fact, role: Role) -> None:
+    value.type = None if fact.dtype is None else ir.TensorType(fact.dtype)
+    if role is not Role.CALLEE and fact.shape is not None:
+        value.shape = ir.Shape([size if isinstance(size, int) else name_of(size) for size in fact.shape])
+
+
+def _free(name: str, suffix: str) -> str:
+    graph = current().graph
+    return (
+        _free(f"{name}_{suffix}", suffix)
+        if any(name == end.name for end in (*graph.inputs, *graph.outputs))
+        else name
+    )
+
+
+def _last_return(definition: Definition) -> Any:
+    if isinstance(definition, ast.Lambda):
+        return ast.copy_location(ast.Return(definition.body), definition)
+    returns = [node for node in own_nodes(definition.body) if isinstance(node, ast.Return) and node.value]
+    return returns[-1] if returns else ast.copy_location(ast.Return(None), definition)
+
+
+def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each leaf of a result, with its name and its source. A key names it, or else a variable, or else its position."""
+    if (
+        isinstance(node, ast.Tuple | ast.List)
+        and isinstance(value, tuple | list)
+        and len(node.elts) == len(value)
+    ):
+        for number, (part, item) in enumerate(zip(node.elts, value, strict=True)):
+            yield from _named_results(part, item, f"{position}_{number}".lstrip("_"))
+    elif isinstance(value, dict) or hasattr(value, "_fields"):
+        yield from (
+            (name, leaf, node) for name, leaf in named_leaves(value, getattr(node, "id", "") * bool(position))
+        )
+    elif isinstance(node, ast.Name):
+        yield from ((name, leaf, node) for name, leaf in named_leaves(value, node.id))
+    else:
+        yield from ((UNNAMED_RESULT + name, leaf, node) for name, leaf in named_leaves(value, position))
+
+
+def _leave(program: Program, returned: Any, source: ast.expr | None, role: Role) -> Any:
+    """End the graph with the tensors among what the script returned."""
+    named = [
+        (name, available(leaf), node)
+        for name, leaf, node in _named_results(source, returned)
+        if leaf is not None
+    ]
+    if any(isinstance(leaf, Items) for _, leaf, _ in named):
+        raise TypeError("a list whose length only a run knows cannot be returned; np.stack it")
+    if not named and role is not Role.CALLEE:
+        raise ValueError(
+            "a script must end by returning a tensor; to give back an argument that it writes, return that"
+        )
+    made = []
+    for (name, leaf, node), annotation in zip(
+        named, result_annotations(program.signature.return_annotation, len(named)), strict=True
+    ):
+        declared = declare(ir.Value(), annotation)
+        if role is Role.CALLEE and declared.dtype is None:
+            made.append(
+                _output(name, operand(leaf), declared, role) if isinstance(leaf, Array | np.ndarray) else leaf
+            )
+            continue
+        if is_weak(x := operand(leaf)):
+            own = (
+                np.dtype(np.float32)
+                if type_of(x) == FLOAT64 and _is_written_out(x, node, program)
+                else type_of(x)
+            )
+            x = convert(x, own if declared.dtype is None else declared.dtype.numpy())
+        made.append(_output(name, x, declared, role))
+    return mapped(lambda leaf: None if leaf is None else made.pop(0), returned)
+
+
+def _output(name: str, x: Array, declared: ir.Value, role: Role) -> Slot:
+    tracer, typed = current(), asarray(x).value
+    value = tracer.output(typed if tracer.graph.outputs else tracer.after_checks(typed), "")
+    value.name = ""
+    value.name = _free(name, "out")
+    if role is Role.ANNOTATED and declared.dtype is not None:
+        if x.fact.dtype not in (None, declared.dtype):
+            raise TypeError(
+                f"the result must have its annotated type, {declared.dtype.numpy()}; got {x.type}"
+            )
+        value.type, value.shape = declared.type, declared.shape
+    elif x.fact.rank is not None:  # otherwise export looks for the rank, or refuses
+        _declare(value, x.fact, role)
+    return Slot(x.fact.dtype, x.fact.shape, x.weak, x.scalar)
+
+
+def _is_written_out(x: Any, node: ast.expr | None, program: Program) -> bool:
+    """Whether a float that met no tensor is a literal, which is float32, and not made from sizes or elements."""
+    if not is_number(x):
+        return bool(x.bare)
+    definition = source_of(program.function).definition
+    written = [
+        *program.environment.values(),
+        *(n.value for n in ast.walk(definition) if isinstance(n, ast.Constant)),
+    ]
+    names = [n.id for n in ast.walk(node or definition) if isinstance(n, ast.Name)]
+    return any(x is each for each in written) or not set(names) & set(program.function.__code__.co_varnames)

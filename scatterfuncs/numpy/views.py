@@ -1,0 +1,347 @@
+"""An array's attributes, and the functions whose results share its memory."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from scatterfuncs.numpy.array import TABLE, Array, TypeOf
+from scatterfuncs.numpy.core import (
+    Size,
+    axes_of,
+    axis_of,
+    broadcast,
+    count_to,
+    element_count,
+    emit,
+    flat,
+    integer,
+    product,
+    rank,
+    require,
+    reshaped,
+    same,
+    shape_of,
+    size,
+    sizes_of,
+    smaller,
+    transposed,
+    unsqueezed,
+    weak,
+)
+from scatterfuncs.numpy.elementwise import where
+from scatterfuncs.numpy.indexing import broadcast_shape
+from scatterfuncs.numpy.promotion import as_type, asarray, astype, is_weak
+from scatterfuncs.numpy.table import entry, member
+from scatterfuncs.scripting.memory import Step
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The subscript that applies `index` to one dimension."""
+    return (*[slice(None)] * axis, index, ...) if axis >= 0 else (..., index, *[slice(None)] * (-1 - axis))
+
+
+def copy_of(x: Array) -> Array:
+    return Array(x.content, scalar=False)
+
+
+def _view(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any, **keeps: bool) -> Array:
+    """`key` holds all that `read` depends on."""
+    operands = tuple(part.content for part in key if isinstance(part, Array))
+    return x.view_by(
+        Step(tuple(p.content if isinstance(p, Array) else p for p in key), read, write, operands), **keeps
+    )
+
+
+def _reshaped_back(x: Array, values: Array) -> Array:
+    return (
+        emit("Reshape", values, emit("Shape", x), allowzero=1)
+        if x.fact.rank is None
+        else reshaped(values, x.shape)
+    )
+
+
+def _with_rest(x: Array, sizes: list[Size]) -> list[Size]:
+    """`sizes` with the -1 among them worked out."""
+    rest = [axis for axis, each in enumerate(sizes) if isinstance(each, int) and each < 0]
+    if len(rest) > 1:
+        raise ValueError("a shape must have at most one -1; got more")
+    for axis in rest:
+        others, own = [each for i, each in enumerate(sizes) if i != axis], list(shape_of(x))
+        require(product(others) != 0, "a shape with a -1 must have no 0")
+        for other in list(others):  # what cancels needs no division
+            if (match := next((i for i, each in enumerate(own) if same(each, other)), None)) is not None:
+                del own[match], others[next(i for i, each in enumerate(others) if each is other)]
+        sizes[axis] = product(own) // product(others) if others else product(own)
+    return sizes
+
+
+@entry(views=True)
+def reshape(a: Array, shape: Any = None, newshape: Any = None) -> Array:
+    sizes = sizes_of(newshape if shape is None else shape)
+    if a.fact.rank is None:
+        return emit(
+            "Reshape", a, sizes, shape=None if any(same(each, -1) for each in sizes) else sizes
+        ).may_overlap(a)
+    sizes = _with_rest(a, sizes)
+    if a.contiguous or a.ndim == 1:
+        return _view(a, ("reshape", *sizes), lambda x: reshaped(x, sizes), _reshaped_back, contiguous=True)
+    return copy_of(reshaped(a, sizes)).may_overlap(a)
+
+
+@entry(method=True, views=True)
+def ravel(a: Array) -> Array:
+    return elements(a) if a.contiguous else copy_of(flat(a)).may_overlap(a)
+
+
+def elements(x: Array) -> Array:
+    """`x.flat`: the elements in C order, whatever the strides, as a view."""
+    return _view(x, ("flat",), flat, _reshaped_back, contiguous=True)
+
+
+@entry("permute_dims", views=True)
+def transpose(a: Array, axes: Any = None) -> Array:
+    if axes is None and a.fact.rank is None:
+        return emit("Transpose", a).may_overlap(a)
+    order = list(range(a.ndim))[::-1] if axes is None else axes_of(a, list(axes))
+    if len(order) != a.ndim:
+        raise ValueError(f"axes must name all {a.ndim} dimensions; got {axes}")
+    back, stays = np.argsort(order).tolist(), order == sorted(order)
+    read, write = (lambda x: transposed(x, order)), (lambda _, values: transposed(values, back))
+    return _view(a, ("transpose", *order), read, write, ordered=stays, contiguous=stays)
+
+
+@entry(method=True, views=True)
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    order = list(range(a.ndim))
+    order[axis1], order[axis2] = order[axis_of(a, axis2)], order[axis_of(a, axis1)]
+    return transpose(a, order)
+
+
+@entry(views=True)
+def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+    placed = dict(zip(axes_of(a, destination), axes_of(a, source), strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in placed.values())
+    return transpose(a, [placed[axis] if axis in placed else next(others) for axis in range(a.ndim)])
+
+
+@entry("linalg.matrix_transpose", views=True)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
+
+
+@entry(views=True)
+def expand_dims(a: Array, axis: Any) -> Array:
+    axes = axes_of(a, axis, len(axis) if isinstance(axis, tuple | list) else 1)
+    return _view(a, ("expand", *axes), lambda x: unsqueezed(x, axes), _reshaped_back, contiguous=True)
+
+
+@entry(method=True, views=True)
+def squeeze(a: Array, axis: Any = None) -> Array:
+    if axis is None and not all(isinstance(each, int) for each in a.shape):
+        raise TypeError("squeeze must be given an axis, since a size that only a run knows might be 1")
+    axes = [i for i, each in enumerate(a.shape) if each == 1] if axis is None else axes_of(a, axis)
+    return _view(
+        a,
+        ("squeeze", *axes),
+        lambda x: emit("Squeeze", x, axes) if axes else x,
+        _reshaped_back,
+        contiguous=True,
+    )
+
+
+@entry(views=True)
+def broadcast_to(array: Array, shape: Any) -> Array:
+    if len(sizes := sizes_of(shape)) < array.ndim:
+        raise ValueError(
+            f"shape must have at least the {array.ndim} dimensions of the array; got {len(sizes)}"
+        )
+    return _view(array, ("broadcast", *sizes), lambda x: broadcast(x, sizes), None)
+
+
+@entry(views=True)
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    arrays = [*map(asarray, args)]
+    return tuple(broadcast_to(x, broadcast_shape(arrays)) for x in arrays)
+
+
+@entry()
+def broadcast_shapes(*shapes: Any) -> tuple[Size, ...]:
+    return broadcast_shape([broadcast(asarray(False), sizes_of(shape)) for shape in shapes])
+
+
+@entry(views=True)
+def flip(m: Array, axis: Any = None) -> Array:
+    axes = axes_of(m, axis)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+@entry(views=True)
+def rot90(m: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    for _ in range(k % 4):
+        m = swapaxes(flip(m, axes[1]), *axes)
+    return m
+
+
+@entry(method=True, views=True)
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    def read(x: Array) -> Array:
+        block = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+        steps = count_to(smaller(*block.shape[-2:]))
+        return block[..., steps, steps]
+
+    return _view(a, ("diagonal", offset, axis1, axis2), read, None)
+
+
+@entry(name="lib.stride_tricks.sliding_window_view", views=True)
+def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
+    windows = sizes_of(window_shape)
+    axes = axes_of(x, axis) if not isinstance(axis, tuple) else [axis_of(x, each) for each in axis]
+
+    def read(x: Array) -> Array:
+        for each, window in zip(axes, windows, strict=True):
+            require(size(x, each) >= window, "a window must be no larger than the array")
+            positions = count_to(size(x, each) - window + 1)[:, None] + count_to(window)
+            x = moveaxis(emit("Gather", x, positions, axis=each), each + 1, -1)
+        return x
+
+    return _view(x, ("windows", *axes, *windows), read, None)
+
+
+@entry(views=True)
+def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    if isinstance(count := indices_or_sections, int | np.integer):
+        each, extra = size(ary, axis_of(ary, axis)) // int(count), size(ary, axis) % int(count)
+        is_even = same(extra, 0)
+        indices_or_sections = [each * i + (0 if is_even else smaller(extra, i)) for i in range(1, count)]
+    cuts = [None, *map(integer, indices_or_sections), None]
+    return [ary[along(axis_of(ary, axis), slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
+
+
+@entry(views=True)
+def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    if isinstance(count := indices_or_sections, int | np.integer):
+        length = size(ary, axis_of(ary, axis))
+        require(length % int(count) == 0, "split must divide the array into equal parts")
+        indices_or_sections = [length // int(count) * i for i in range(1, count)]
+    return array_split(ary, indices_or_sections, axis)
+
+
+@entry(views=True)
+def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    return tuple(moveaxis(x, axis, 0))
+
+
+@entry("asanyarray", name="asarray", views=True)
+def as_array(a: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+    x = asarray(a)
+    if dtype is not None and isinstance(a, Array) and (x.fact.dtype is None or x.type != as_type(dtype)):
+        return (
+            copy_of(astype(x, dtype))
+            if x.fact.dtype is not None
+            else copy_of(astype(x, dtype)).may_overlap(x)
+        )
+    if dtype is not None and not isinstance(a, Array):
+        return copy_of(astype(x, dtype))
+    return copy_of(x) if copy or x.scalar else x
+
+
+@entry(views=True)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    x = at_least_rank(1, as_array(a, dtype))
+    return x if x.contiguous else copy_of(x).may_overlap(x)
+
+
+@entry(name="astype", views=True)
+def as_dtype(x: Array, dtype: Any, *, copy: bool = True, casting: str = "unsafe") -> Array:
+    if not np.can_cast(x.type, as_type(dtype), casting) if casting != "unsafe" else False:  # type: ignore[arg-type]
+        raise TypeError(f"{x.type} cannot be cast to {as_type(dtype)} by the rule {casting!r}")
+    return Array(astype(x, dtype).content, scalar=x.scalar, ordered=x.ordered) if copy else as_array(x, dtype)
+
+
+def at_least_rank(count: int, x: Any) -> Array:
+    x = as_array(x)
+    axes = {(0, 3): (0, 1, 2), (1, 3): (0, 2), (2, 3): (2,)}.get((x.ndim, count), range(count - x.ndim))
+    return expand_dims(x, tuple(axes)) if axes else x
+
+
+def _at_least(count: int, *arys: Any) -> Any:
+    arrays = tuple(at_least_rank(count, x) for x in arys)
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+def _item(x: Array) -> Any:
+    if x.fact.dtype is None:
+        return reshaped(x, [])
+    return weak(
+        astype(reshaped(x, []), {"b": bool, "i": np.int64, "u": np.int64}.get(x.type.kind, np.float64))
+    )
+
+
+def _tolist(x: Array) -> Any:
+    return [_tolist(row) for row in x] if x.ndim else _item(x)
+
+
+def _packed(arguments: tuple[Any, ...]) -> Any:
+    """`x.reshape(2, 3)` means `x.reshape((2, 3))`."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+for _count in (1, 2, 3):
+    entry(name=f"atleast_{_count}d", views=True)(lambda *arys, _count=_count: _at_least(_count, *arys))
+entry(name="flipud", views=True)(lambda m: flip(asarray(m), 0))
+entry(name="fliplr", views=True)(lambda m: flip(asarray(m), 1))
+entry(name="vsplit", views=True)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
+entry(name="hsplit", views=True)(
+    lambda ary, indices_or_sections: split(ary, indices_or_sections, int(ary.ndim > 1))
+)
+entry(name="dsplit", views=True)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
+entry(name="real", views=True)(lambda val: asarray(val))
+entry(name="imag")(lambda val: where(val == val, 0, astype(asarray(0), val.dtype)) if not is_weak(val) else 0)
+entry(name="shape")(lambda a: asarray(a).shape)
+entry(name="ndim")(lambda a: asarray(a).ndim)
+entry(name="size")(lambda a, axis=None: asarray(a).size if axis is None else size(asarray(a), axis))
+entry(name="isscalar")(lambda element: isinstance(element, Array) and element.scalar)
+
+member("shape")(lambda x: OpenShape(x) if x.fact.rank is None else shape_of(x))
+member("ndim")(rank)
+member("size")(element_count)
+member("dtype")(lambda x: TypeOf(x.frozen()))
+member("itemsize")(lambda x: x.type.itemsize)
+member("T")(transpose)
+member("mT")(matrix_transpose)
+member("real")(lambda x: x)
+member("imag")(TABLE[np.imag])
+member("flat")(elements)
+member("conj")(lambda x: lambda: x)
+member("copy")(lambda x: lambda order="C": Array(x.content, scalar=x.scalar, ordered=order == "C"))
+member("flatten")(lambda x: lambda: copy_of(flat(x)))
+member("item")(
+    lambda x: lambda *index: _item(x if not index else x[index] if len(index) > 1 else flat(x)[index])
+)
+member("tolist")(lambda x: functools.partial(_tolist, x))
+member("fill")(lambda x: functools.partial(operator.setitem, x, ...))
+member("astype")(lambda x: functools.partial(as_dtype, asarray(x)))
+member("reshape")(lambda x: lambda *shape, **options: TABLE[np.reshape](x, _packed(shape), **options))
+member("transpose")(lambda x: lambda *axes: TABLE[np.transpose](x, _packed(axes) or None))
+
+
+class OpenShape:
+    """`x.shape` in a generic function, where single sizes can be read although their number is not known."""
+
+    def __init__(self, x: Array) -> None:
+        self.tensor = x.frozen()
+
+    def __getitem__(self, axis: Any) -> Size:
+        return shape_of(self.tensor)[axis] if isinstance(axis, slice) else size(self.tensor, axis)
+
+    def __len__(self) -> int:
+        return rank(self.tensor)
+
+    def __iter__(self) -> Any:
+        return iter(shape_of(self.tensor))
