@@ -1,35 +1,27 @@
-"""Measure the scatter functions beside their peers, check every result, and print Markdown tables.
+"""Run one benchmark, from the repository's root: python -m benchmarks SUBJECT NAME [ARGUMENT ...]"""
 
-python benchmarks [--cora cora.cites] [--chart docs/speed.svg] [PART ...]
-"""
-
-import argparse
+import ast
+import runpy
+import sys
 from pathlib import Path
 
-import network
-import rows
-import scaling
 
-PARTS = {
-    "rows": lambda: rows.run(arguments.cora, arguments.chart),
-    "network": network.run,
-    "geometric": lambda: network.geometric(arguments.cora),
-    "grid": scaling.grid,
-    "growth": scaling.growth,
-    "overheads": scaling.overheads,
-}
+def benchmarks():
+    """The first line of each runnable module's docstring, by its subject and name."""
+    sources = {
+        path: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*/*.py"))
+    }
+    return {
+        (path.parent.name, path.stem): ast.get_docstring(ast.parse(source)).partition("\n")[0]
+        for path, source in sources.items()
+        if 'if __name__ == "__main__":' in source
+    }
 
-parser = argparse.ArgumentParser(prog="python benchmarks", description=__doc__.partition("\n")[0])
-parser.add_argument("parts", metavar="PART", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all")
-parser.add_argument("--cora", type=Path, help="the Cora citation graph, for one more workload")
-parser.add_argument(
-    "--chart",
-    type=Path,
-    default=Path(__file__).parent.parent / "docs/speed.svg",
-    help="where to draw the chart",
-)
-arguments = parser.parse_args()
-if unknown := [part for part in arguments.parts if part not in PARTS]:
-    parser.error(f"PART must be one of {', '.join(PARTS)}; got {unknown[0]}")
-for part in arguments.parts or PARTS:
-    PARTS[part]()
+
+if __name__ == "__main__":
+    known, chosen = benchmarks(), tuple(sys.argv[1:3])
+    if chosen not in known:
+        print(__doc__, *(f"  {' '.join(key):24}{summary}" for key, summary in known.items()), sep="\n")
+        sys.exit(f"SUBJECT NAME must be one of these; got {' '.join(chosen)!r}" if chosen else 0)
+    del sys.argv[1:3]
+    runpy.run_module(".".join(["benchmarks", *chosen]), run_name="__main__", alter_sys=True)

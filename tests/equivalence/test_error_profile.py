@@ -9,9 +9,9 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from benchmarks.mutations import disguised
 from scatterfuncs.equivalence import compare
 from tests.equivalence.models import branch, constant, model
+from tests.equivalence.mutations import disguised
 
 X = {"x": np.random.default_rng(9).normal(size=(8, 16)).astype(np.float32)}
 LOOSE = {"rtol": 1e-2, "atol": 1e-2}

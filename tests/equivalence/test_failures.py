@@ -5,8 +5,8 @@ import concurrent.futures
 import numpy as np
 import pytest
 
-from benchmarks.compare_scaling import branches, chain, pairs
 from scatterfuncs.equivalence import compare
+from tests.equivalence.large_graphs import branches, chain, pairs
 from tests.equivalence.models import constant, function, model
 
 OPEN = "(float[N] x) => (y)"

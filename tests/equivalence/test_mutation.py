@@ -1,9 +1,9 @@
-"""A seeded sample of the sweep in benchmarks/compare_mutants.py."""
+"""A seeded sample of the sweep in benchmarks/compare/mutants.py."""
 
 import numpy as np
 
 import scatterfuncs as sf
-from benchmarks.compare_mutants import node_tests, sweep
+from tests.equivalence.mutation_sweep import node_tests, sweep
 
 
 def caught(cases, rounds):

@@ -5,10 +5,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from benchmarks.mutations import disguised
 from scatterfuncs.equivalence import compare
 from scatterfuncs.equivalence.run import execution
 from tests.equivalence.models import BINARY, UNARY, branch, constant, function, model
+from tests.equivalence.mutations import disguised
 
 FLAG = "(float[N] x, float[N] z, bool c) => (float[N] y)"
 DOUBLE = "(double[N] x) => (double[N] y)"

@@ -2,8 +2,8 @@
 
 import warnings
 
-from benchmarks import cast_like_node_tests as sweep
 from examples import nine_forms
+from tests.passes import node_tests as sweep
 from tests.support import OLD_RELEASES
 
 

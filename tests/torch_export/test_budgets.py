@@ -6,8 +6,8 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("torch_geometric")
 
-from benchmarks import torch_zoo  # noqa: E402
 from scatterfuncs.torch import translation_table  # noqa: E402
+from tests.torch_export import zoo  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -69,21 +69,19 @@ def test_single_calls_with_fixed_shapes():
         return [function(None, *(next(remaining) for _ in some)) for function, *some in CALLS.values()]
 
     tensors = [tensor.clone() for _, *some in CALLS.values() for tensor in some]
-    exports = list(graphs(torch_zoo.Wrapper(None, together), tensors))
+    exports = list(graphs(zoo.Wrapper(None, together), tensors))
     for position in range(len(CALLS)):
         parts = (ir.convenience.extract(g, list(g.inputs), [g.outputs[position]]) for g in exports)
         assert_within_fixed_budget(*map(operators, parts), count=1)
 
 
 def test_experts_whose_sizes_depend_on_values():
-    assert_within_fixed_budget(
-        *map(operators, graphs(torch_zoo.Wrapper(None, experts), (X, torch.zeros(6, 2))))
-    )
+    assert_within_fixed_budget(*map(operators, graphs(zoo.Wrapper(None, experts), (X, torch.zeros(6, 2)))))
 
 
 @pytest.mark.parametrize("name", ["GCN", "PNA"])
 def test_a_graph_network(name):
-    model = torch_zoo.MODELS[name]()
+    model = zoo.MODELS[name]()
     tensors = model.draw(*model.sizes["small"])
     assert_within_fixed_budget(*map(operators, graphs(model.module, tensors)))
     own, default, plain = map(operators, graphs(model.module, tensors, model.dynamic))

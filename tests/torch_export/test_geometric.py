@@ -12,8 +12,8 @@ from tests.support import runner
 torch = pytest.importorskip("torch")
 nn = pytest.importorskip("torch_geometric.nn")
 
-from benchmarks.torch_zoo import Wrapper  # noqa: E402
 from tests.torch_export.exporting import export  # noqa: E402
+from tests.torch_export.zoo import Wrapper  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

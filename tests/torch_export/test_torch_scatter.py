@@ -1,4 +1,4 @@
-"""torch_scatter's compiled operators, by a stand-in. benchmarks/torch_scatter_calls.py checks the real package."""
+"""torch_scatter's compiled operators, by a stand-in. benchmarks/pytorch/torch_scatter.py checks the real package."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,6 @@
 """Every function of the real torch_scatter, exported with the table and dynamic shapes, and run on other sizes.
 
-    python benchmarks/torch_scatter_calls.py [--target plain] [--only scatter_max]
+    python -m benchmarks pytorch torch_scatter [--target plain] [--only scatter_max]
 
 The exit status is 1 unless every call gives torch_scatter's own result.
 """
@@ -14,12 +14,12 @@ import warnings
 import onnx_ir as ir
 import torch
 import torch_scatter
-from timing import print_table
 from torch.utils import _pytree as pytree
-from torch_zoo import Wrapper
 
+from benchmarks.timing import print_table
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.torch import translation_table
+from tests.torch_export.zoo import Wrapper
 
 NAMES = [name for name in torch_scatter.__all__ if "_" in name.strip("_") and name != "torch_scatter"]
 NAMES = [name for name in NAMES if "_add" not in name]  # the same as sum

@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import onnxruntime
 from onnxscript import FLOAT, INT64, opset18 as op
-from timing import best_times, print_table
 
 import scatterfuncs as sf
+from benchmarks.timing import best_times, print_table
 from scatterfuncs.export.runtime import Session
 
 NODES, EDGES, WIDTH = 10_000, 200_000, 64

@@ -1,18 +1,9 @@
-"""Run insert_cast_like and fold_cast_like over the models of the onnx package's node tests.
-
-Each model that a runtime ran before must give the same bits after.
-
-    python benchmarks/cast_like_node_tests.py
-"""
-
-import collections
-import warnings
+"""Run the CastLike passes over one of the onnx package's node tests, and compare the results before and after."""
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 import onnxruntime
-from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
 from scatterfuncs.passes import InsertCastLikePass, fold_cast_like
@@ -91,21 +82,3 @@ def outcomes(model, feeds):
             except Exception:
                 agrees = False
             yield f"{runtime}: same after {step}" if agrees else f"FAILED: {runtime} after {step}"
-
-
-def main():
-    warnings.simplefilter("ignore")
-    counts = {"as generated": collections.Counter(), "with constant inputs": collections.Counter()}
-    for case in collect_testcases(None):
-        for (title, counter), variant in zip(counts.items(), variants(case), strict=True):
-            for label in outcomes(*variant):
-                counter[label] += 1
-                if label.startswith("FAILED"):
-                    print(f"{case.name}, {title}: {label}", flush=True)
-    for title, counter in counts.items():
-        print(title, *(f"{count:7,}  {label}" for label, count in sorted(counter.items())), sep="\n")
-    return any(label.startswith("FAILED") for counter in counts.values() for label in counter)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

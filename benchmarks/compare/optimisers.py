@@ -1,4 +1,6 @@
-"""The verdicts on what optimisers make of real models: python -m benchmarks.compare_optimisers FOLDER
+"""The verdicts on what optimisers make of real models.
+
+python -m benchmarks compare optimisers FOLDER
 
 all-MiniLM-L6-v2 and ResNet-18 come from Hugging Face. Their optimised copies are kept in FOLDER.
 """

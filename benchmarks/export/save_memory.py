@@ -1,4 +1,7 @@
-"""The peak memory of `sf.save`, as a multiple of the weights' size: `python benchmarks/save_memory.py [GB]`."""
+"""The peak memory of `sf.save`, as a multiple of the weights' size.
+
+python -m benchmarks export save_memory [GB]
+"""
 
 import resource
 import sys
@@ -24,10 +27,9 @@ def layers(x: FLOAT["N", WIDTH]):
     return x
 
 
-with tempfile.TemporaryDirectory() as folder:
-    sf.save(layers, Path(folder, "layers.onnx"))
-    assert Path(folder, "layers.onnx.data").stat().st_size == size
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-print(
-    f"{size / 1e9:.2f} GB in {time.perf_counter() - start:.0f} s; peak, with the arrays: {peak / size:.2f} times that"
-)
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sf.save(layers, Path(folder, "layers.onnx"))
+        assert Path(folder, "layers.onnx.data").stat().st_size == size
+    peak, seconds = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, time.perf_counter() - start
+    print(f"{size / 1e9:.2f} GB in {seconds:.0f} s; peak, with the arrays: {peak / size:.2f} times that")

@@ -1,6 +1,6 @@
 """Check every variant family at every opset and target, inlined or not. The tests run a sample of this.
 
-Run from the repository's root: python -m benchmarks.export_matrix [--sample N]
+Run from the repository's root: python -m benchmarks export matrix [--sample N]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Operators and load time of one exported call. It uses only the first release's interface, so it runs with any.
 
-python benchmarks/graph_sizes.py [TARGET ...]
+python -m benchmarks export graph_sizes [TARGET ...]
 """
 
 import functools
@@ -9,9 +9,9 @@ import sys
 import onnx_ir as ir
 import onnxruntime
 from onnxscript import FLOAT, INT64
-from timing import best_times, print_table
 
 import scatterfuncs as sf
+from benchmarks.timing import best_times, print_table
 
 
 def calls(n, e, f):

@@ -1,4 +1,4 @@
-"""The models of torch_models.py, with random weights, and their inputs."""
+"""Networks that scatter, with random weights, and their inputs."""
 
 import dataclasses
 import types

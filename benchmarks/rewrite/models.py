@@ -1,6 +1,6 @@
 """torch's own exports of five kinds of network, before and after `rewrite`.
 
-python benchmarks/rewrite_models.py [--values]
+python -m benchmarks rewrite models [--values]
 
 Exits with 1 if a model that was already right misses the floor. `--values` checks the results and times nothing.
 """
@@ -11,10 +11,10 @@ import warnings
 
 import numpy as np
 import torch
-from rewrite_zoo import MODELS, export
-from timing import best_times, print_table
 
 import scatterfuncs as sf
+from benchmarks.rewrite.zoo import MODELS, export
+from benchmarks.timing import best_times, print_table
 from scatterfuncs.export.runtime import Session
 
 FACTOR, SECONDS_A_SCATTER = 1.1, 2e-5

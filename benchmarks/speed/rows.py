@@ -3,8 +3,9 @@
 import dataclasses
 
 import numpy as np
-from contenders import OURS, PEERS, Work, kernels, one_read
-from timing import best_times, first_run, print_table
+
+from benchmarks.speed.contenders import OURS, PEERS, Work, kernels, one_read
+from benchmarks.timing import best_times, first_run, print_table
 
 
 def uniform(count, size):

@@ -1,6 +1,6 @@
 """Check `xla_scatter` on random dimension numbers, against a plain loop.
 
-python -m benchmarks.xla_sweep [COUNT]
+python -m benchmarks export xla_sweep [COUNT]
 """
 
 import argparse

@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 import numpy as np
-from contenders import OURS, Work, exported
 from onnxscript import FLOAT, INT64, opset18 as op
-from rows import measure, uniform
-from timing import best_times, print_table
 
 import scatterfuncs as sf
+from benchmarks.speed.contenders import OURS, Work, exported
+from benchmarks.speed.rows import measure, uniform
+from benchmarks.timing import best_times, print_table
 from scatterfuncs.export.runtime import Session
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)

@@ -1,4 +1,6 @@
-"""Time `compare` beside polygraphy on the same inputs: python -m benchmarks.compare_polygraphy FOLDER
+"""Time `compare` beside polygraphy on the same inputs.
+
+python -m benchmarks compare polygraphy FOLDER
 
 Each loads all-MiniLM-L6-v2 and its int8 copy, runs both on 8 sentences of 128 tokens, and compares the
 results. FOLDER keeps the models.
@@ -16,7 +18,7 @@ from polygraphy.comparator import Comparator, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
 import scatterfuncs as sf
-from benchmarks.compare_optimisers import prepared
+from benchmarks.compare.optimisers import prepared
 
 TOLERANCE = {"rtol": 1.0, "atol": 1.0}  # wide enough for int8 to pass
 

@@ -1,15 +1,15 @@
 """Time `xla_scatter` on whole-row windows against `scatter_nd` on the same work.
 
-python benchmarks/xla_rows.py
+python -m benchmarks speed xla_rows
 """
 
 import functools
 
 import numpy as np
 from onnxscript import FLOAT, INT64
-from timing import best_times, print_table
 
 import scatterfuncs as sf
+from benchmarks.timing import best_times, print_table
 from scatterfuncs.export.runtime import Session
 
 WORKLOADS = [

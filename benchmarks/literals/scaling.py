@@ -1,6 +1,6 @@
 """Time insert_cast_like and fold_cast_like, proto to proto, as the graph grows tenfold.
 
-python benchmarks/cast_like_scaling.py
+python -m benchmarks literals scaling
 """
 
 import time

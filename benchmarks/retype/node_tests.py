@@ -1,6 +1,6 @@
 """Convert each float model of the onnx package's node tests, and count those that still load and stay close.
 
-python benchmarks/retype_node_tests.py
+python -m benchmarks retype node_tests
 """
 
 import collections
@@ -9,11 +9,11 @@ import warnings
 
 import numpy as np
 import onnx
-from cast_like_node_tests import as_feed
 from onnx.backend.test.case.node import collect_testcases
-from timing import print_table
 
 import scatterfuncs as sf
+from benchmarks.literals.node_tests import as_feed
+from benchmarks.timing import print_table
 from scatterfuncs.export.runtime import Session
 
 ROUNDING = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-4}

@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 from onnxscript import FLOAT, INT64, opset18 as op
-from timing import best_times
 
 import scatterfuncs as sf
+from benchmarks.timing import best_times
 from scatterfuncs.export.runtime import Session
 
 ROWS = FLOAT["N", "F"], INT64["E", 1], FLOAT["E", "F"]

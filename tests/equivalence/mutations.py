@@ -1,4 +1,4 @@
-"""Copies of a model that mean the same, and mutants that differ in one place. Used by compare_mutants.py."""
+"""Copies of a model that mean the same, and mutants that differ in one place."""
 
 import copy
 import itertools

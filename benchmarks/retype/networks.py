@@ -1,4 +1,6 @@
-"""Measure float16 copies of five networks on the WebGPU provider: python -m benchmarks.retype FOLDER
+"""Measure float16 copies of five networks on the WebGPU provider.
+
+python -m benchmarks retype networks FOLDER
 
 Needs the extras `benchmarks` and `webgpu`. Downloads four models from Hugging Face; FOLDER keeps their exports.
 """

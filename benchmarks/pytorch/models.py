@@ -1,6 +1,6 @@
 """Real models through torch's exporter, with and without our table: the table in docs/pytorch.md.
 
-    python benchmarks/torch_models.py [--only GCN PNA] [--no-times]
+    python -m benchmarks pytorch models [--only GCN PNA] [--no-times]
 
 It needs the extra `benchmarks`, and torch_scatter for PointPillars. Every export is checked against torch.
 The exit status is 1 if one of ours is wrong, or misses a limit on operators or time.
@@ -19,12 +19,12 @@ import warnings
 import numpy as np
 import onnx_ir as ir
 import torch
-from timing import best_times, print_table
 from torch.utils import _pytree as pytree
-from torch_zoo import MODELS
 
+from benchmarks.timing import best_times, print_table
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.torch import translation_table
+from tests.torch_export.zoo import MODELS
 
 TARGETS = (None, "plain", "onnxruntime")
 SLOWEST = {("fixed", "plain"): 1.2, ("fixed", "onnxruntime"): 1.2}
