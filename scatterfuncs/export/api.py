@@ -23,7 +23,7 @@ from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.graph.protos import from_proto, outline, to_proto
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.graph.tensors import graphs_of
-from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.numpy.script import Script
 from scatterfuncs.numpy.table import leaves
 
@@ -83,7 +83,7 @@ def export(
         raise TypeError(
             f"function must be a script function, such as scatter_nd.function(reduction='add'); got {function!r}"
         )
-    check_target(target)
+    chosen = target_named(target)
     examples = [x for x in leaves(inputs) if x is not None]
     if isinstance(function, Script):
         function, inputs = function.specialised(inputs), ()
@@ -101,7 +101,7 @@ def export(
         check([shapes[value] for value in model.graph.inputs])
     # An open rank is kept only where the caller asked for one, by a type such as FLOAT[...].
     asked = is_variant or any(v.type and v.shape is None for v in (*model.graph.inputs, *model.graph.outputs))
-    finish(model, target=target, opset=opset, inline=inline, examples=examples, unwrap=is_variant)
+    finish(model, target=chosen, opset=opset, inline=inline, examples=examples, unwrap=is_variant)
     if not asked and any(value.shape is None for value in model.graph.outputs):
         require_ranks(proto := outline(model))
         for value, ranked in zip(model.graph.outputs, from_proto(proto).graph.outputs, strict=True):
@@ -112,7 +112,7 @@ def export(
 def finish(
     model: ir.Model,
     *,
-    target: str,
+    target: Target,
     opset: int,
     inline: bool,
     examples: Sequence[Any] = (),

@@ -20,6 +20,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import open_shape
 from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_call
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.targets import ONNXRUNTIME, PLAIN
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
@@ -77,7 +78,7 @@ def _session(
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
     # Without an arena, the memory of a large call is returned instead of staying with its cached session.
-    return Session(lower(model, target="onnxruntime", opset=opset, inline=True), arena=False)
+    return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True), arena=False)
 
 
 @functools.lru_cache(_CACHED_SESSIONS)
@@ -119,7 +120,7 @@ def complete_proto(function: AnyFunction, model: onnx.ModelProto) -> onnx.ModelP
     opset = guarded.opset_imports[""]
     if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
         # An operator or a subscript must not tie a script to the opset of the library.
-        lower(guarded, target="plain", opset=opset)
+        lower(guarded, target=PLAIN, opset=opset)
     for callee in guarded.functions.values():
         if callee.domain == marks.DOMAIN:
             shield_captures(callee.graph)

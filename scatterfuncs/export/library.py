@@ -12,7 +12,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.lowering import portable
 from scatterfuncs.lowering.builder import FoldingBuilder
-from scatterfuncs.lowering.targets import check_target, has_reduction
+from scatterfuncs.lowering.targets import PORTABLE, target_named
 from scatterfuncs.opsets.convert import ConvertOpsetPass
 
 
@@ -23,7 +23,7 @@ def function_library(
 
     They stay generic in type and shape. Only a step that the target or the opset cannot run gets another body.
     """
-    check_target(target)
+    chosen = target_named(target)
     convert = ConvertOpsetPass(opset)
     model = ir.Model(
         ir.Graph([], [], nodes=[], name="functions"), ir_version=10, producer_name="scatterfuncs"
@@ -34,9 +34,7 @@ def function_library(
         model.graph.append(ir.node(function.name, [], domain=function.domain))
     for key, function in list(model.functions.items()):
         reduction = (marks.options_of(function) or {}).get("reduction", "add")
-        if marks.template_of(function) in portable.REDUCING and (
-            target == "portable" or not has_reduction(opset, reduction)
-        ):
+        if marks.template_of(function) in portable.REDUCING and not chosen.reduces(reduction, opset):
             model.functions[key] = _portable_step(model, function)
     complete_imports(model)
     RemoveUnusedFunctionsPass()(model)
@@ -50,5 +48,5 @@ def _portable_step(model: ir.Model, step: ir.Function) -> ir.Function:
     )
     function = build.finish({str(step.outputs[0].name): build.call(step, build.inputs)[0]})
     function.name, function.doc_string = step.name, step.doc_string
-    function.metadata_props.update({**step.metadata_props, marks.BODY: "portable"})
+    function.metadata_props.update({**step.metadata_props, marks.BODY: PORTABLE.name})
     return function

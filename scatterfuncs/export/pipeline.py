@@ -19,6 +19,7 @@ from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.shared_sorts import share_sorts
 from scatterfuncs.lowering.specialise_types import SpecialisePass
+from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import fitting_ir_version
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
 from scatterfuncs.passes.check import EXPECTED, PROMOTED
@@ -27,7 +28,7 @@ from scatterfuncs.passes.check import EXPECTED, PROMOTED
 def lower(
     model: ir.Model,
     *,
-    target: str,
+    target: Target,
     opset: int,
     inline: bool = False,
     declare_outputs: bool = False,
@@ -51,7 +52,7 @@ def lower(
     if share_sorts(model, lowering, always=separate_sorts):
         complete_imports(model)
         legalize(model)
-    if target == "portable":
+    if not target.has_cast_like:
         FoldCastLikePass()(model)
     inline_functions(model, None if inline else is_syntax)
     complete_imports(model)

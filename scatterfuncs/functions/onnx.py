@@ -12,8 +12,11 @@ from scatterfuncs.functions.checks import check_axis, check_bounds, check_shape,
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.functions.guards import as_index, refuse_negative, require, same_shape
 from scatterfuncs.functions.optional import variant_with_optional
-from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.reductions import (
+    REDUCTIONS,
+)
 from scatterfuncs.functions.shapes import (
     element_count,
     numbering,

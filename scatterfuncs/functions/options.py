@@ -9,15 +9,12 @@ from typing import Any
 
 import numpy as np
 
-_ALIASES = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}
-
-COMBINING = ("add", "mul", "max", "min")
-REDUCTIONS = ("none", *COMBINING, "mean")
+from scatterfuncs.functions.reductions import ALIASES
 
 
 def one_of(*words: str) -> Callable[[str, Any], str]:
     """A parser for an option that is one of `words`, or an alias of a reduction among them."""
-    aliases = {alias: word for alias, word in _ALIASES.items() if word in words}
+    aliases = {alias: word for alias, word in ALIASES.items() if word in words}
     accepted = ", ".join(words) + (f" (or the aliases {', '.join(aliases)})" if aliases else "")
 
     def parse(name: str, value: Any) -> str:

@@ -12,6 +12,9 @@ from onnxscript import opset18 as op
 
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.promotion import identity_like
+from scatterfuncs.functions.reductions import (
+    SELECTING,
+)
 from scatterfuncs.functions.shapes import align_index, shape_with, size_along
 from scatterfuncs.functions.steps import average_at, count_at, gather_at, merge_at, reduce_at
 from scatterfuncs.scripting import Tensor, template
@@ -74,7 +77,7 @@ def segment_rows(
     ids, rows = clip_ids(index, values, size, axis=axis), widened(values)
     identity = widened(identity_like(values, reduction="add" if reduction == "none" else reduction))
     start = op.Expand(identity, shape_with(values, size + 1, axis=axis))
-    zero_empty = reduction in ("max", "min") and empty == "zero"
+    zero_empty = reduction in SELECTING and empty == "zero"
     if reduction == "mean" or zero_empty:
         counts = count_at(ids, shape_with(ids, size + 1, axis=axis), axis=axis)
     if reduction == "mean":

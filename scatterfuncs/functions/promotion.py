@@ -12,7 +12,11 @@ from onnxscript import opset18 as op
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_float
 from scatterfuncs.functions.element_types import FLOAT_EPSILONS, float_kind, integer_limit, is_float
-from scatterfuncs.functions.options import COMBINING, number, one_of
+from scatterfuncs.functions.options import number, one_of
+from scatterfuncs.functions.reductions import (
+    COMBINERS,
+    REDUCTIONS,
+)
 from scatterfuncs.scripting import Tensor, template, variant
 
 _FLOAT_HIGHEST = [
@@ -79,19 +83,20 @@ def epsilon_like(x: Tensor) -> Tensor:
     return op.CastLike(op.Gather([0, *FLOAT_EPSILONS], float_kind(x)), x)
 
 
-@variant(options={"reduction": one_of(*COMBINING, "mean", "logsumexp")})
+@variant(options={"reduction": one_of(*COMBINERS, "mean", "logsumexp")})
 def identity_like(x: Tensor, *, reduction: str) -> Tensor:
     """The scalar of the element type of `x` from which `reduction` starts.
 
     That is 0 for `add` and `mean`, 1 for `mul`, -inf for `max` and `logsumexp`, and inf for `min`. Integer
     types give their limits in place of the infinities.
     """
-    if reduction in ("add", "mean", "mul"):
-        return op.CastLike(int(reduction == "mul"), x)
+    start = REDUCTIONS["max" if reduction == "logsumexp" else reduction].identity
+    if math.isfinite(start):
+        return op.CastLike(int(start), x)
     if is_float(x):
-        identity = op.CastLike(math.inf if reduction == "min" else -math.inf, x)
+        identity = op.CastLike(start, x)
     else:
-        identity = integer_limit(x, highest=reduction == "min")
+        identity = integer_limit(x, highest=start > 0)
     return identity
 
 

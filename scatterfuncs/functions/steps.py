@@ -11,6 +11,9 @@ from onnxscript import FLOAT, INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_float, widened
 from scatterfuncs.functions.promotion import identity_like
+from scatterfuncs.functions.reductions import (
+    SELECTING,
+)
 from scatterfuncs.functions.shapes import shape_with, size_along
 from scatterfuncs.scripting import Tensor, template
 
@@ -58,7 +61,7 @@ def reduce_at(
     """`scatter_at`, in which max and min keep NaN. The promises about the index are for lowerings to use."""
     place = {"axis": axis, "broadcast": broadcast}
     result = scatter_at(data, index, updates, reduction=reduction, **place)
-    if reduction in ("max", "min") and keep_nan and is_float(data):
+    if reduction in SELECTING and keep_nan and is_float(data):
         # Runtimes lose NaN in these. A sum of magnitudes is NaN just where an operand is.
         sums = scatter_at(op.Abs(data), index, op.Abs(updates), reduction="add", **place)
         result = op.Where(op.IsNaN(op.Cast(sums, to=FLOAT.dtype)), sums, result)

@@ -22,7 +22,7 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
-from scatterfuncs.lowering.targets import KERNELS, has_reduction, rules_for
+from scatterfuncs.lowering.targets import Target
 
 PRIMITIVES = {"scatter_rows": 2, "segment_rows": 0, "softmax_rows": 0}
 """The position of each one's rows among its inputs. The index is always the second."""
@@ -48,16 +48,16 @@ class Lowering:
 
     Args:
         model: Edited in place.
-        target: One of `TARGETS`.
+        target: Supplies the rules.
         opset: The opset to which the model will be converted.
         inline: Whether the functions will be inlined, so that primitives need not stay calls.
     """
 
-    def __init__(self, model: ir.Model, *, target: str, opset: int, inline: bool) -> None:
+    def __init__(self, model: ir.Model, *, target: Target, opset: int, inline: bool) -> None:
         self._model, self.target, self._opset, self._inline = model, target, opset, inline
         self._functions = dict(model.functions)  # which keeps the definitions after the model has lost them
         self._made: dict[Hashable, ir.Function] = {}
-        self._rules = rules_for(target, opset)
+        self._rules = target.rules_at(opset)
         self._calling = functools.cache(self._calls_library)
 
     def lower_calls(self) -> None:
@@ -115,17 +115,17 @@ class Lowering:
         return on_rows and (not self._inline or self._may_sort(function, facts))
 
     def _may_fuse(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
-        return self.target == KERNELS or self._may_sort(definition, facts)
+        return self.target.runs_kernels or self._may_sort(definition, facts)
 
     def _may_sort(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
         rows, index = facts[0] or Fact(), facts[1] or Fact()
         options = marks.options_of(definition) or {}
-        reduction = options.get("reduction", "max").replace("mean", "add")
+        reduction = options.get("reduction", "max")
         width = sorted_rows.row_width(rows, options["axis"])
         return (
-            self.target == "onnxruntime"
+            self.target.sorts
             and reduction != "none"
-            and has_reduction(self._opset, reduction)
+            and self.target.reduces(reduction, self._opset)
             and sorted_rows.may_pay(index.size, width, sorted_rows.GROUPING_A_ROW)
         )
 
@@ -173,7 +173,7 @@ class Lowering:
             "The order that sorts an index, or nothing if sorting does not pay.",
         )
         function[-1].meta[ORDER] = True
-        function.metadata_props.update({marks.TEMPLATE: SORT, marks.BODY: self.target})
+        function.metadata_props.update({marks.TEMPLATE: SORT, marks.BODY: self.target.name})
         return self._keep(function)
 
     def _finish(
@@ -182,7 +182,7 @@ class Lowering:
         function = build.finish(_named(definition.outputs, results))
         function.doc_string = definition.doc_string
         function.metadata_props.update(definition.metadata_props)
-        function.metadata_props[marks.BODY] = self.target
+        function.metadata_props[marks.BODY] = self.target.name
         mark_settled(function, {value: dtype for value in build.inputs if (dtype := build[value].dtype)})
         return function
 

@@ -6,6 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.functions.reductions import (
+    SELECTING,
+)
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import row_index
@@ -45,7 +48,7 @@ def _whole_variant(build: FoldingBuilder, call: Call) -> ir.Value | None:
     data, indices, updates = call.inputs
     depth = (build[indices].shape or (0,))[-1]
     fits = isinstance(depth, int) and depth > 0 and build[indices].dtype not in (None, ir.DataType.UINT64)
-    if not fits or call.options["reduction"] not in ("none", "add", "mul"):
+    if not fits or call.options["reduction"] in (*SELECTING, "mean"):
         return None
     indices = build.Cast(indices, to=int(ir.DataType.INT64))
     return _scatter_nd(build, data, indices, updates, reduction=call.options["reduction"])

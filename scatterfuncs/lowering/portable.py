@@ -13,9 +13,13 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.functions.reductions import (
+    COMBINERS,
+    REDUCTIONS,
+    SELECTING,
+)
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import (
-    COMBINERS,
     count_to,
     failures,
     gather_rows,
@@ -140,9 +144,9 @@ def _reduce_densely(build: FoldingBuilder, rows: _Rows, reduction: str) -> ir.Va
     spread = build.Where(
         misses, identity(build, reduction, dtype), build.Unsqueeze(rows.updates, [rows.axis + 1])
     )
-    if dtype.is_floating_point() and reduction in ("add", "mul"):
-        reduce = build.ReduceSum if reduction == "add" else build.ReduceProd
-        return _combine(build, rows.data, reduce(spread, [rows.axis], keepdims=0), reduction)
+    if dtype.is_floating_point() and (reducer := REDUCTIONS[reduction].float_reducer):
+        (reduced,) = build.node(reducer, [spread, [rows.axis]], {"keepdims": 0})
+        return _combine(build, rows.data, reduced, reduction)
     # The Reduce operators round integers and lose NaN, so halves are combined until one row is left.
     count = build[rows.ids].size
     while isinstance(count, int) and count > 1:
@@ -241,11 +245,11 @@ def _with_trailing(build: FoldingBuilder, mask: ir.Value, count: int) -> ir.Valu
 def _combine(build: FoldingBuilder, a: ir.Value, b: ir.Value, reduction: str) -> ir.Value:
     combine: Callable[..., ir.Value] = getattr(build, COMBINERS[reduction])
     dtype = build[a].dtype
-    if reduction in ("add", "mul") or dtype is None:
+    if reduction not in SELECTING or dtype is None:
         return combine(a, b)
     if not dtype.is_floating_point():
         # MNN takes the Max and Min of integers by way of floats.
-        return build.Where(build.Less(a, b), *((b, a) if reduction == "max" else (a, b)))
+        return build.Where(build.Less(a, b), *((b, a) if REDUCTIONS[reduction].identity < 0 else (a, b)))
     # Some back ends' Max, Min and Abs lose NaN, and some have no IsNaN.
     magnitude = build.Add(build.Mul(a, a), build.Mul(b, b))
     zero, infinity = (build.constant(x, dtype) for x in (0, math.inf))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.functions.reductions import (
+    REDUCTIONS,
+)
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
-
-COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
 def row_index(build: FoldingBuilder, call: Call) -> tuple[ir.Value, int] | None:
@@ -46,13 +45,11 @@ def failures(build: FoldingBuilder, conditions: ir.Value) -> ir.Value:
 
 def identity(build: FoldingBuilder, reduction: str, dtype: ir.DataType) -> ir.Value:
     """The scalar that leaves every value as it is, -0.0 included."""
-    floats = dtype.is_floating_point()
-    lowest, highest = (
-        (-math.inf, math.inf) if floats else (0, 1) if dtype == ir.DataType.BOOL else (dtype.min, dtype.max)
-    )
-    return build.constant(
-        {"add": -0.0 if floats else 0, "mul": 1, "max": lowest, "min": highest}[reduction], dtype
-    )
+    start = REDUCTIONS[reduction].identity
+    if not dtype.is_floating_point():
+        lowest, highest = (0, 1) if dtype == ir.DataType.BOOL else (dtype.min, dtype.max)
+        start = int(min(max(start, lowest), highest))
+    return build.constant(start, dtype)
 
 
 def gather_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:

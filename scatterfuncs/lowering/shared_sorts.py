@@ -99,7 +99,7 @@ class _Sharing:
         return any(plan.extra for plan in self._plans.values())
 
     def apply(self, lowering: Lowering) -> None:
-        for index, place, group in list(self._groups()) if lowering.target == "onnxruntime" else ():
+        for index, place, group in list(self._groups()) if lowering.target.sorts else ():
             order = self._order(lowering, index, place, group)
             for plan in group:
                 plan.extra["order"] = order
@@ -132,10 +132,8 @@ class _Sharing:
     def _fuse(self, plan: _Plan) -> None:
         messages, weights = plan.rows, None
         axis = plan.node.attributes.get_int("axis", 0)
-        if plan.node.op_type.startswith("softmax_rows") or axis not in (
-            0,
-            -(self.shapes[messages].rank or 0),
-        ):
+        is_softmax = marks.template_of(plan.node.meta[FUSIBLE]) == "softmax_rows"
+        if is_softmax or axis not in (0, -(self.shapes[messages].rank or 0)):
             return
         if not self._only_read_by(messages, {(p.node, p.rows_at) for p in self._plans.values()}):
             return

@@ -1,64 +1,75 @@
-"""The targets, and the rules by which each builds the library's steps."""
+"""The targets: the rules by which each builds the library's steps, and what its back ends can do."""
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Mapping
+
 import onnx_ir as ir
 
+from scatterfuncs.functions.reductions import has_reduction, scattered_as
 from scatterfuncs.lowering import native, portable
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
-from scatterfuncs.lowering.onnxruntime.sorted_rows import reduce_rows
-from scatterfuncs.lowering.rows import SHARED_RULES, row_numbers_by_strides
-
-_FIRST_OPSET = {"none": 0, "add": 16, "mul": 16, "max": 18, "min": 18}
-_MOST_TABLED_ROWS = 2**12
+from scatterfuncs.lowering.onnxruntime import sorted_rows
+from scatterfuncs.lowering.rows import SHARED_RULES
 
 
-def _row_numbers(build: FoldingBuilder, call: Call) -> ir.Value | None:
-    sizes = build[call.inputs[1]].array
-    return (
-        None
-        if sizes is not None and sizes.prod() <= _MOST_TABLED_ROWS
-        else row_numbers_by_strides(build, call)
-    )
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target:
+    """A kind of back end. Code asks for these fields, and never compares names.
+
+    Attributes:
+        name: What users pass as `target`.
+        rules: By the name of the step that each builds, in addition to the rules that all targets share.
+        sorts: Many wide rows are reduced by the sorted strategy, and calls with one index share the sort.
+        runs_kernels: Kernels replace the primitives, so every Gather that can be fused into one is.
+        is_onnxruntime: The model is fitted to the installed onnxruntime's kernels and faults.
+        exact_scatter_nd: ScatterND loses no update when an index repeats.
+        has_reductions: The scatter operators honour `reduction`.
+        has_cast_like: CastLike is supported.
+        scatters_well: Scatters are cheap, and take negative and repeated indices.
+    """
+
+    name: str
+    rules: Mapping[str, Rule] = dataclasses.field(default_factory=dict)
+    sorts: bool = False
+    runs_kernels: bool = False
+    is_onnxruntime: bool = False
+    exact_scatter_nd: bool = False
+    has_reductions: bool = True
+    has_cast_like: bool = True
+    scatters_well: bool = True
+
+    def reduces(self, reduction: str, opset: int) -> bool:
+        """Whether the library may leave `reduction` to a scatter operator."""
+        return self.has_reductions and has_reduction(opset, scattered_as(reduction))
+
+    def rules_at(self, opset: int) -> dict[str, Rule]:
+        """All the rules. A step whose reduction `opset` lacks is built as for `portable`."""
+
+        def in_opset(name: str) -> Rule:
+            def rule(build: FoldingBuilder, call: Call) -> ir.Value | None:
+                available = has_reduction(opset, scattered_as(call.options.get("reduction", "add")))
+                chosen = (self.rules if available else portable.REDUCING).get(name)
+                return chosen and chosen(build, call)
+
+            return rule
+
+        reducing = {name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")}
+        return {**SHARED_RULES, **self.rules, **reducing}
 
 
-_RULES: dict[str, dict[str, Rule]] = {
-    "onnxruntime": {"reduce_at": reduce_rows, "row_numbers": _row_numbers},
-    "plain": {},
-    "native": native.RULES,
-    "portable": portable.RULES,
-}
-TARGETS = tuple(_RULES)
+ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)
+PLAIN = Target("plain")
+NATIVE = Target("native", native.RULES, exact_scatter_nd=True)
+PORTABLE = Target("portable", portable.RULES, has_reductions=False, has_cast_like=False, scatters_well=False)
+KERNELS = Target("kernels", runs_kernels=True, is_onnxruntime=True)
 
-KERNELS = "kernels"
-"""For a session in which kernels run the primitives: `plain`, with every Gather fused that can be."""
+TARGETS = {target.name: target for target in (ONNXRUNTIME, PLAIN, NATIVE, PORTABLE)}
+"""The targets that users can name."""
 
 
-def check_target(target: str) -> None:
-    if target not in TARGETS:
-        raise ValueError(f"target must be one of {', '.join(TARGETS)}; got {target!r}")
-
-
-def has_reduction(opset: int, reduction: str) -> bool:
-    return _FIRST_OPSET[reduction] <= opset
-
-
-def rules_for(target: str, opset: int) -> dict[str, Rule]:
-    """By the name of the step. A step whose reduction `opset` lacks is built as for `portable`."""
-    own = _RULES["plain" if target == KERNELS else target]
-
-    def in_opset(name: str) -> Rule:
-        def rule(build: FoldingBuilder, call: Call) -> ir.Value | None:
-            reduction = call.options.get("reduction", "add")
-            chosen = (
-                own if has_reduction(opset, reduction.replace("mean", "add")) else portable.REDUCING
-            ).get(name)
-            return chosen and chosen(build, call)
-
-        return rule
-
-    return {
-        **SHARED_RULES,
-        **own,
-        **{name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")},
-    }
+def target_named(name: str) -> Target:
+    if not isinstance(name, str) or name not in TARGETS:
+        raise ValueError(f"target must be one of {', '.join(TARGETS)}; got {name!r}")
+    return TARGETS[name]

@@ -11,13 +11,15 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.call_sites import CallSites
 from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.functions.reductions import (
+    has_reduction,
+)
 from scatterfuncs.graph.editing import Builder, Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28
 """The opset from which Mod with fmod=0 is valid on floats."""
 
 _INT64_MAX = 2**63 - 1
-_REDUCTION_OPSETS = {"none": 11, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 _SCATTER_FUNCTIONS = {"ScatterND": "scatter_nd", "ScatterElements": "scatter_elements"}
 
 
@@ -156,7 +158,7 @@ def _pad_every_axis(build: Adaptation) -> Outputs:
 
 def _check_reduction(build: Adaptation) -> Outputs:
     reduction = build.attribute("reduction", "none")
-    if _REDUCTION_OPSETS.get(reduction, _INT64_MAX) > build.opset:
+    if not has_reduction(build.opset, reduction):
         function = _SCATTER_FUNCTIONS[build.node.op_type]
         raise NoEquivalentError(
             f"that opset has no reduction {reduction!r}; scatterfuncs.{function} works in every opset"

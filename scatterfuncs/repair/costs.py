@@ -6,7 +6,11 @@ import math
 
 from scatterfuncs.analysis.facts import Array, Fact
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.functions.reductions import (
+    SELECTING,
+)
 from scatterfuncs.lowering.portable import MOST_GATHERED_ROWS
+from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair.replacing import Scatter
 
 NOTHING = "the fix adds no operator"
@@ -21,14 +25,14 @@ def _is_gathered(positions: Array, data: Fact) -> bool:
     return isinstance(rows, int) and rows <= MOST_GATHERED_ROWS
 
 
-def of_replacing(scatter: Scatter, facts: Shapes, *, target: str, sorts: bool, has_reduction: bool) -> str:
+def of_replacing(scatter: Scatter, facts: Shapes, *, target: Target, sorts: bool, has_reduction: bool) -> str:
     """`sorts` says whether the sorted strategy may be built, and `has_reduction` whether the opset has it."""
     node = scatter.node
     fixed = all(isinstance(facts[value].size, int) for value in node.inputs)
     if scatter.block is not None:
         count = 2 + max(len(scatter.block.spans), 1) * (3 if fixed else 25)
         return f"the fix takes about {count} operators, such as Slice, Concat and Gather, and no scatter"
-    if target == "portable" or not has_reduction:
+    if not target.has_reductions or not has_reduction:
         if scatter.positions is not None and _is_gathered(scatter.positions, facts[node.inputs[0]]):
             return "the fix takes about 10 operators, such as Gather and Concat, and no scatter"
         rows = facts[scatter.rows.index if scatter.rows else node.inputs[1]].size
@@ -44,8 +48,8 @@ def of_replacing(scatter: Scatter, facts: Shapes, *, target: str, sorts: bool, h
             (10, "ScatterElements") if fixed else (30, "If and ScatterElements" if sorts else "Expand")
         )
     price = ""
-    if node.op_type == "ScatterND" and target != "native":
+    if node.op_type == "ScatterND" and not target.exact_scatter_nd:
         price = ", and exactness may take several times as long as the ScatterND"
-    elif scatter.reduction in ("max", "min") and not fixed:
+    elif scatter.reduction in SELECTING and not fixed:
         price = ", and keeping NaN takes longer for small inputs"
     return f"the fix takes about {count} operators, such as {kinds}{price}"

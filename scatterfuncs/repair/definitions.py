@@ -13,10 +13,11 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import Builder, Names, remove_unused
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.lowering.calls import PRIMITIVES
+from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair import format_1
 
 
-def restore_definitions(model: ir.Model, target: str) -> None:
+def restore_definitions(model: ir.Model, target: Target) -> None:
     """Calls of lowered or older functions, and inlined scatters that `target` cannot run, call definitions again."""
     stored = dict(model.functions)
     calls: list[tuple[ir.Node, AnyFunction]] = []
@@ -42,12 +43,12 @@ def restore_definitions(model: ir.Model, target: str) -> None:
     complete_imports(model)
 
 
-def _raised(node: ir.Node, target: str, names: Names) -> AnyFunction | None:
+def _raised(node: ir.Node, target: Target, names: Names) -> AnyFunction | None:
     kind = marks.scatter_kind(node) if is_operator(node, "ScatterND", "ScatterElements") else None
     if marks.IGNORED in node.meta:
         return None
-    races = kind == marks.NATIVE_SCATTER and target != "native"
-    if not races and not (kind and target == "portable" and "reduction" in node.attributes):
+    races = kind == marks.NATIVE_SCATTER and not target.exact_scatter_nd
+    if not races and not (kind and not target.has_reductions and "reduction" in node.attributes):
         return None
     reduction = node.attributes.get_string("reduction", "none")
     if node.op_type == "ScatterND":

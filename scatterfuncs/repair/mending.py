@@ -15,7 +15,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
-from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.repair.branches import fold_branches_around
@@ -58,9 +58,8 @@ def examine(
     assume_unique: Iterable[str] = (),
 ) -> tuple[Finding, ...]:
     """`lint` for a model of any size. It is not modified, nor are its weights copied."""
-    check_target(target)
-    waivers = Waivers.checked(model, ignore, assume_unique)
-    return _with_load_finding(model, target, waivers, _Draft(model, target, waivers).findings)
+    chosen, waivers = target_named(target), Waivers.checked(model, ignore, assume_unique)
+    return _with_load_finding(model, chosen, waivers, _Draft(model, chosen, waivers).findings)
 
 
 def repair(
@@ -72,23 +71,23 @@ def repair(
     assume_unique: Iterable[str] = (),
 ) -> Repair:
     """`lint` and `rewrite` in one, for a model of any size. It is not modified, nor are its weights copied."""
-    check_target(target)
+    chosen = target_named(target)
     if inline not in (None, True, False):
         raise TypeError(f"inline must be True, False or None; got {inline!r}")
     inline = not model.functions if inline is None else inline
     waivers = Waivers.checked(model, ignore, assume_unique)
-    result = _repair(model, target, waivers, inline=inline)
+    result = _repair(model, chosen, waivers, inline=inline)
     if inline and result.model.functions:
         result = dataclasses.replace(result, model=result.model.clone())
         inline_functions(result.model)
     if inline and result.model is not model:
         RemoveUnusedOpsetsPass()(result.model)
-    left = _with_load_finding(result.model, target, waivers, result.left)
+    left = _with_load_finding(result.model, chosen, waivers, result.left)
     return Repair(result.model, left if result.model is model else result.findings, left)
 
 
 def _with_load_finding(
-    model: ir.Model, target: str, waivers: Waivers, findings: tuple[Finding, ...]
+    model: ir.Model, target: Target, waivers: Waivers, findings: tuple[Finding, ...]
 ) -> tuple[Finding, ...]:
     """Add why onnxruntime does not load the model, unless a rule explains that, even an ignored one."""
     if any(each.rule in EXPLAINING for each in findings) or not (
@@ -100,7 +99,7 @@ def _with_load_finding(
     return (*findings, *unexplained)
 
 
-def _repair(model: ir.Model, target: str, waivers: Waivers, *, inline: bool) -> Repair:
+def _repair(model: ir.Model, target: Target, waivers: Waivers, *, inline: bool) -> Repair:
     draft = _Draft(model, target, waivers)
     findings = draft.findings
     if not any(finding.mendable for finding in findings):
@@ -132,7 +131,9 @@ class _Draft:
     Missing functions and mismatched types are mended on the way, since other faults hide behind them.
     """
 
-    def __init__(self, model: ir.Model, target: str, waivers: Waivers, *, has_places: bool = False) -> None:
+    def __init__(
+        self, model: ir.Model, target: Target, waivers: Waivers, *, has_places: bool = False
+    ) -> None:
         self.model, self._target, self._waivers = model.clone(), target, waivers
         TopologicalSortPass()(self.model)
         if not has_places:

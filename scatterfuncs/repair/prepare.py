@@ -7,7 +7,7 @@ import onnx
 from scatterfuncs.export import interface
 from scatterfuncs.export.api import finish
 from scatterfuncs.graph.files import read_model, to_proto
-from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.lowering.targets import target_named
 from scatterfuncs.repair.definitions import restore_definitions
 
 
@@ -24,8 +24,8 @@ def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool
     """
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto; got {type(model).__name__}")
-    check_target(target)
+    chosen = target_named(target)
     copy = read_model(model)
     interface.require_typed_inputs(copy.graph)
-    restore_definitions(copy, target)
-    return to_proto(finish(copy, target=target, opset=copy.opset_imports.get("", 18), inline=inline))
+    restore_definitions(copy, chosen)
+    return to_proto(finish(copy, target=chosen, opset=copy.opset_imports.get("", 18), inline=inline))

@@ -8,13 +8,14 @@ from scatterfuncs.analysis.index_patterns import match_rows
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.functions.reductions import (
+    COMBINERS,
+)
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.repair.calls import inline_scatters
 from scatterfuncs.repair.declarations import forget_false_shapes
 from scatterfuncs.repair.replacing import Scatter, replace_scatters
-
-_REDUCTIONS = ("none", "add", "mul", "max", "min")
 
 
 def raise_row_scatters(model: ir.Model) -> None:
@@ -32,7 +33,7 @@ def _match(node: ir.Node, shapes: Shapes) -> Scatter | None:
     if not is_operator(node, "ScatterND", "ScatterElements"):
         return None
     reduction, dtype = node.attributes.get_string("reduction", "none"), shapes[node.outputs[0]].dtype
-    if reduction not in _REDUCTIONS or dtype is None or dtype not in NUMBERS:
+    if reduction not in ("none", *COMBINERS) or dtype is None or dtype not in NUMBERS:
         return None
     if node.op_type == "ScatterND":
         return Scatter(node, reduction)

@@ -17,10 +17,13 @@ from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.reductions import (
+    COMBINERS,
+    SELECTING,
+)
 from scatterfuncs.functions.torch.views import write_slice
 from scatterfuncs.graph.editing import Names, Replacement, remove_unused
 from scatterfuncs.graph.linking import Linker
-from scatterfuncs.lowering.rows import COMBINERS
 from scatterfuncs.scripting.template import Template
 
 _TO_THE_END = 2**63 - 1
@@ -145,7 +148,7 @@ class _Writer(Replacement):
             data = self.op("Slice", data, self.constant([0]), size, axes)
         index = self._index(rows)
         is_bool = self._facts[rows.data].dtype == ir.DataType.BOOL
-        if rows.fill and self._scatter.reduction in ("none", "max", "min") and not is_bool:
+        if rows.fill and self._scatter.reduction in ("none", *SELECTING) and not is_bool:
             result = self._fill(data, index, rows, rows.fill)
         else:
             result = self._call(scatter_rows, data, index, rows.updates, axis=rows.axis, **self._options)

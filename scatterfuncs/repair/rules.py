@@ -13,6 +13,7 @@ from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.onnxruntime.missing_kernels import choose_carriers
+from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.repair import costs
@@ -26,7 +27,7 @@ _OLDEST_KERNELS = 7
 _ROUNDING = ("Floor", "Ceil", "Round")
 
 
-def node_faults(model: ir.Model, facts: Shapes, target: str, waivers: Waivers) -> list[Fault]:
+def node_faults(model: ir.Model, facts: Shapes, target: Target, waivers: Waivers) -> list[Fault]:
     """The faults of every node that runs. The user's functions that scatter must have been inlined."""
     faults = []
     live = set(_live_nodes(model.graph, facts))
@@ -78,17 +79,17 @@ def _kernel_faults(node: ir.Node, types: Types, opset: int) -> Iterator[Finding]
     )
 
 
-def _target_faults(node: ir.Node, target: str) -> Iterator[Finding]:
+def _target_faults(node: ir.Node, target: Target) -> Iterator[Finding]:
     """The library's own scatters are mended by lowering their functions anew."""
-    cost = f"the fix takes the operators of an export for {target}, up to about 100"
+    cost = f"the fix takes the operators of an export for {target.name}, up to about 100"
     if (
-        target != "native"
+        not target.exact_scatter_nd
         and marks.scatter_kind(node) == marks.NATIVE_SCATTER
         and is_operator(node, "ScatterND")
     ):
         reason = "it was exported for the native target, and can lose updates on onnxruntime's threads"
         yield finding("lost-updates", node, reason, f"{cost}, and exactness may take several times as long")
-    if target == "portable" and is_operator(node, "CastLike"):
+    if not target.has_cast_like and is_operator(node, "CastLike"):
         yield finding("not-portable", node, "some back ends lack CastLike", costs.NOTHING)
-    if target == "portable" and is_operator(node, *SCATTERS) and "reduction" in node.attributes:
+    if not target.has_reductions and is_operator(node, *SCATTERS) and "reduction" in node.attributes:
         yield finding("not-portable", node, "some back ends lack or ignore the attribute reduction", cost)

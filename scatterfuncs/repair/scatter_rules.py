@@ -19,14 +19,19 @@ from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
+from scatterfuncs.functions.reductions import (
+    ALIASES,
+    REDUCTIONS,
+    SELECTING,
+    has_reduction,
+)
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
+from scatterfuncs.lowering.targets import Target
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding, given_up
 from scatterfuncs.repair.replacing import Scatter
 
-_FIRST_OPSET = {"none": 16, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
-_LIKELY_MEANT = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}
 _SCATTER_REMOVED = 11
 _TORCH_CALL = "pkg.torch.onnx.fx_node"  # the metadata in which torch's exporter records a node's source
 _TORCH_MEAN = re.compile(r"\.aten\.scatter_reduce\.two\].*, mean\)")
@@ -62,21 +67,16 @@ def _at_most(count: Size, index: ir.Value, facts: Shapes) -> Size:
 
 
 class ScatterRules:
-    def __init__(self, node: ir.Node, facts: Shapes, opset: int, target: str, waivers: Waivers) -> None:
-        self._node, self._facts, self._opset, self._target, self._waivers = (
-            node,
-            facts,
-            opset,
-            target,
-            waivers,
-        )
+    def __init__(self, node: ir.Node, facts: Shapes, opset: int, target: Target, waivers: Waivers) -> None:
+        self._node, self._facts, self._opset = node, facts, opset
+        self._target, self._waivers = target, waivers
         self._reduction, self._dtype = reduction_of(node), facts[node.outputs[0]].dtype
 
     def faults(self, found: list[Finding], *, is_live: bool) -> list[Fault]:
         """`found` holds what any operator may have against it. A node that is never run may have any shapes."""
         node, reduction = self._node, self._reduction
-        if reduction not in _FIRST_OPSET or (reduction == "mean" and not self._has_reduction):
-            advice = f"; ONNX's word is {_LIKELY_MEANT[reduction]!r}" if reduction in _LIKELY_MEANT else ""
+        if reduction not in REDUCTIONS or (reduction == "mean" and not self._has_reduction):
+            advice = f"; ONNX's word is {ALIASES[reduction]!r}" if reduction in ALIASES else ""
             reason = f"opset {self._opset} has no reduction {reduction!r}, so onnxruntime overwrites instead"
             return [Fault(finding("unknown-reduction", node, reason + advice, None))]
         if (misfit := self._misfit()) is not None:
@@ -86,7 +86,7 @@ class ScatterRules:
             return [Fault(lost), *(Fault(given_up(each)) for each in found)]
         faults = [*map(Fault, found), *self._spelling_faults(), *self._index_faults()]
         is_replaced = any(f.scatter and not self._waivers.ignores(f.finding.rule) for f in faults)
-        if reduction in ("max", "min") and self._dtype in FLOATS and not is_replaced:
+        if reduction in SELECTING and self._dtype in FLOATS and not is_replaced:
             faults.append(
                 self._replace("lost-nan", f"back ends lose a NaN in its {reduction}, each in its own way")
             )
@@ -94,7 +94,7 @@ class ScatterRules:
 
     @property
     def _has_reduction(self) -> bool:
-        return self._opset >= _FIRST_OPSET[self._reduction]
+        return self._opset >= REDUCTIONS[self._reduction].first_opset
 
     @functools.cached_property
     def _unique(self) -> bool:
@@ -151,11 +151,11 @@ class ScatterRules:
         node, reduction, opset = self._node, self._reduction, self._opset
         fix = self._respell if reduction == "none" and self._scatter.block is None else self._replace
         if "reduction" in node.attributes and not self._has_reduction:
-            reason = (
-                f"reduction {reduction!r} needs opset {_FIRST_OPSET[reduction]}, and the model has {opset}"
+            first = REDUCTIONS[reduction].first_opset
+            yield fix(
+                "unknown-reduction", f"reduction {reduction!r} needs opset {first}, and the model has {opset}"
             )
-            yield fix("unknown-reduction", reason)
-        if "reduction" in node.attributes and self._target == "portable":
+        if "reduction" in node.attributes and not self._target.has_reductions:
             yield fix("not-portable", "some back ends lack or ignore the attribute reduction")
         if reduction == "mean":
             yield self._replace("no-kernel", "onnxruntime cannot run the reduction 'mean'")
@@ -166,7 +166,7 @@ class ScatterRules:
 
     def _index_faults(self) -> Iterator[Fault]:
         node, scatter = self._node, self._scatter
-        if self._target == "portable" and self._reduction == "none":
+        if not self._target.scatters_well and self._reduction == "none":
             array = self._facts[node.inputs[1]].array
             if scatter.block is not None and "reduction" not in node.attributes:
                 yield self._replace("not-portable", "it only writes slices, and many NPUs have no scatter")
@@ -174,7 +174,7 @@ class ScatterRules:
                 yield self._replace("not-portable", "some back ends misplace a negative or repeated index")
         if self._unique:
             return
-        if node.op_type == "ScatterND" and self._target != "native":
+        if node.op_type == "ScatterND" and not self._target.exact_scatter_nd:
             loss = "the last update may not win" if self._reduction == "none" else "updates can be lost"
             reason = f"onnxruntime splits the indices over threads, so where one repeats {loss}"
             yield self._replace("lost-updates", reason)
@@ -184,15 +184,13 @@ class ScatterRules:
 
     def _is_sped_up(self) -> bool:
         rows = self._scatter.rows
-        return self._target == "onnxruntime" or (
-            self._target == "native" and rows is not None and rows.axis == 0
-        )
+        return self._target.sorts or (self._target.exact_scatter_nd and rows is not None and rows.axis == 0)
 
     @functools.cached_property
     def _may_be_faster(self) -> bool:
         """Whether the sizes allow a strategy for many wide rows."""
         data, indices, updates = (self._facts[value].shape for value in self._node.inputs)
-        if self._reduction != "none" and not self._has_reduction:
+        if not has_reduction(self._opset, self._reduction):
             return False
         if (rows := self._scatter.rows) is not None:
             spread = indices or updates or ()
@@ -209,7 +207,7 @@ class ScatterRules:
     def _scatter(self) -> Scatter:
         node, facts, reduction = self._node, self._facts, self._reduction
         block = positions = None
-        if self._target == "portable" and self._dtype in NUMBERS:
+        if not self._target.scatters_well and self._dtype in NUMBERS:
             if reduction == "none" or (reduction != "mean" and self._dtype != ir.DataType.BOOL):
                 block = match_block(node, facts)
             if isinstance(size := facts[node.inputs[0]].size, int) and size:
@@ -230,7 +228,7 @@ class ScatterRules:
             self._scatter,
             self._facts,
             target=self._target,
-            sorts=self._target == "onnxruntime" and self._may_be_faster,
-            has_reduction=self._reduction == "none" or self._has_reduction,
+            sorts=self._target.sorts and self._may_be_faster,
+            has_reduction=has_reduction(self._opset, self._reduction),
         )
         return Fault(finding(rule, self._node, reason, cost), self._scatter)

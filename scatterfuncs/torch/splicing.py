@@ -24,6 +24,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import remove_unused
 from scatterfuncs.graph.linking import AnyFunction, link, link_call
 from scatterfuncs.lowering.calls import ORDER
+from scatterfuncs.lowering.targets import PLAIN, Target
 from scatterfuncs.passes.constants import constant_node
 from scatterfuncs.scripting.template import Template
 from scatterfuncs.torch.optimizer import hide_from_optimizer
@@ -42,7 +43,7 @@ _Type = tuple[ir.DataType, tuple[int | str | None, ...] | None, int | None]
 class Splicer:
     """Calls library functions on the exporter's values."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
         self._calls = itertools.count()
 
@@ -67,7 +68,7 @@ class Splicer:
             (name, tuple(v) if isinstance(v, list) else v) for name, v in (attributes or {}).items()
         )
         shared = index is not None and may_share(_unviewed(index))
-        target = "plain" if small and self._target == "onnxruntime" else self._target
+        target = PLAIN if small and self._target.sorts else self._target
         graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
@@ -125,7 +126,7 @@ def _lowered(
     function: AnyFunction,
     types: tuple[_Type, ...],
     attributes: tuple[tuple[str, Hashable], ...],
-    target: str,
+    target: Target,
     separate_sorts: bool,
 ) -> ir.Graph:
     """The function as one graph without calls."""

@@ -9,15 +9,18 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.functions import torch as family
-from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.reductions import (
+    REDUCTIONS,
+)
 from scatterfuncs.functions.torch.counting import count_bins
 from scatterfuncs.functions.torch.elements import scatter_all
 from scatterfuncs.functions.torch.flat import put_flat, write_strided
 from scatterfuncs.functions.torch.runs import reduce_bags, reduce_runs, repeat_positions
 from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
 from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
-from scatterfuncs.lowering.targets import check_target
+from scatterfuncs.lowering.targets import target_named
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.torch.entries import with_splicing
 from scatterfuncs.torch.rows import gathered, is_positions, row_index, scatter_gathered
@@ -63,13 +66,12 @@ def translation_table(
         target: "onnxruntime", "plain", "native" or "portable", as for `to_model`.
         entries: Your own translations, by operator, which may call variants and scripts. They replace ours.
     """
-    check_target(target)
+    splice = Splicer(target_named(target))
     import torch
 
     from scatterfuncs.torch.decompositions import register_decompositions
 
     register_decompositions()
-    splice = Splicer(target)
     translations = _Translations(splice)
     table = {}
     for method, overloads in _OVERLOADS.items():

@@ -11,7 +11,10 @@ from onnxscript import opset18 as op
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
 from scatterfuncs.functions.guards import as_index, refuse_negative
-from scatterfuncs.functions.options import REDUCTIONS, one_of
+from scatterfuncs.functions.options import one_of
+from scatterfuncs.functions.reductions import (
+    REDUCTIONS,
+)
 from scatterfuncs.functions.shapes import (
     count_to,
     size_along,

@@ -12,9 +12,12 @@ from scatterfuncs.errors import LiteralError
 from scatterfuncs.functions.checks import check_bounds, check_shape, shape_text
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import as_index, refuse_negative
-from scatterfuncs.functions.options import REDUCTIONS, number, one_of
+from scatterfuncs.functions.options import number, one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.promotion import scalar_like
+from scatterfuncs.functions.reductions import (
+    REDUCTIONS,
+)
 from scatterfuncs.functions.shapes import (
     shape_with,
     size_along,

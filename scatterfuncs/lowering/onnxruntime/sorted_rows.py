@@ -17,12 +17,24 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.sizes import Size, at_least
-from scatterfuncs.lowering.builder import Call, FoldingBuilder
-from scatterfuncs.lowering.rows import COMBINERS, count_to, failures, identity, product, row_index, shape_with
+from scatterfuncs.functions.reductions import (
+    COMBINERS,
+)
+from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
+from scatterfuncs.lowering.rows import (
+    count_to,
+    failures,
+    identity,
+    product,
+    row_index,
+    row_numbers_by_strides,
+    shape_with,
+)
 
 # In the time that ScatterElements takes for one element.
 SORTING_A_ROW, GROUPING_A_ROW, _WRITING_A_ROW, _FIXED_COST = 24, 8, 2, 2**15
 _LONGEST_BLOCK = 128
+_MOST_TABLED_ROWS = 2**12
 _MOST_ROWS_PER_UPDATE = 4  # beyond that, passing over the data costs more than is saved
 
 
@@ -211,3 +223,13 @@ def _is_fused(build: FoldingBuilder, rows: ir.Value | None) -> bool:
     if node is not None and is_operator(node, "Cast", "Mul"):
         return _is_fused(build, node.inputs[0])
     return node is not None and is_operator(node, "Gather") and node.inputs[0] in build.inputs
+
+
+def _row_numbers(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """The definition's lookup table is faster only while it is small."""
+    sizes = build[call.inputs[1]].array
+    is_small = sizes is not None and sizes.prod() <= _MOST_TABLED_ROWS
+    return None if is_small else row_numbers_by_strides(build, call)
+
+
+RULES: dict[str, Rule] = {"reduce_at": reduce_rows, "row_numbers": _row_numbers}
