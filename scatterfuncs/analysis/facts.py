@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -78,7 +78,8 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
     if node is not None and any(a.is_ref() or a.name == "sparse_value" for a in node.attributes.values()):
         return None
     if node is not None and is_operator(node, "Constant") and "value" in node.attributes:
-        return node.attributes["value"].as_tensor()  # get_const_tensor would rename it
+        # get_const_tensor would rename it, and as_tensor checks a protocol, which is slow.
+        return cast("ir.TensorProtocol", node.attributes["value"].value)
     return ir.convenience.get_const_tensor(value)
 
 

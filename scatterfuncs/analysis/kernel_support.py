@@ -52,7 +52,7 @@ def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     return onnx.defs.get_schema(op_type, opset) if onnx.defs.has(op_type, opset) else None
 
 
-def parameters(values: Sequence[ir.Value | None], formals: Sequence[Any]) -> Iterator[str | None]:
+def parameters(values: Sequence[object], formals: Sequence[Any]) -> Iterator[str | None]:
     """The type parameter of each input or output. Operands that need not share a type have none."""
     for position in range(len(values)):
         formal = formals[min(position, len(formals) - 1)] if formals else None

@@ -13,17 +13,17 @@ import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import output_types
 from scatterfuncs.analysis.evaluation import VIEWS, result_contents
-from scatterfuncs.analysis.facts import SMALL, Fact, constant_tensor
-from scatterfuncs.analysis.kernel_support import admitted, parameters, schema_of
+from scatterfuncs.analysis.facts import Fact, constant_tensor
+from scatterfuncs.analysis.kernel_support import schema_of
+from scatterfuncs.analysis.like_calls import CallResults
 from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.analysis.onnx_inference import onnx_shapes
 from scatterfuncs.analysis.operator_types import (
     Attributes,
-    bindings_key,
     bound_attributes,
     call_bindings,
     check_call,
@@ -56,7 +56,7 @@ class Shapes:
         inputs: Sequence[Fact],
         bindings: Attributes | None = None,
         callers: Sequence[ir.Function] = (),
-        results: dict[Hashable, list[Fact]] | None = None,
+        results: CallResults | None = None,
     ) -> Shapes:
         """Analyse a function's body for one call."""
         check_call(function, callers)
@@ -76,7 +76,7 @@ class Shapes:
     ) -> None:
         self._functions, self._opsets, self._bindings, self._callers = functions, opsets, bindings, callers
         self._facts: dict[ir.Value | None, Fact] = {}
-        self._results: dict[Hashable, list[Fact]] = {}  # of calls, shared with the callees' analyses
+        self._results = CallResults()  # shared with the callees' analyses
         self._origins: dict[ir.Value, ir.Value] = {}
         self._seen: collections.ChainMap[Hashable, ir.Value] = collections.ChainMap()
 
@@ -114,10 +114,11 @@ class Shapes:
         for each in keys:
             self._seen.setdefault(each, origin)
 
-    def add(self, node: ir.Node) -> None:
-        """Analyse a node that comes after all those analysed so far."""
+    def add(self, node: ir.Node, *, branches_added: bool = False) -> None:
+        """Analyse a node that comes after all those analysed so far, and its subgraphs unless they have been."""
         attributes = bound_attributes(node, self._bindings)
-        facts, key = self._infer(node, attributes), self._key(node, attributes)
+        facts = self._branch(node, added=True) if branches_added else self._infer(node, attributes)
+        key = self._key(node, attributes)
         for position, (value, fact) in enumerate(zip(node.outputs, facts, strict=False)):
             if (same := self._unchanged(node, position, fact)) is not None:
                 self._origins[value], self._facts[value] = self.origin(same), self[same]
@@ -139,20 +140,13 @@ class Shapes:
             return self._visit(graph, inputs)
 
     def _call(self, callee: ir.Function, inputs: Sequence[Fact], bindings: Attributes) -> list[Fact]:
-        """Like calls are analysed once, unless the results have symbols of their own, which no two calls share."""
-        is_plain = all(fact.contents is None for fact in inputs)
-        key = (callee, *((fact.dtype, fact.shape) for fact in inputs), bindings_key(bindings))
-        if is_plain and key in self._results:
-            return self._results[key]
-        body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers, self._results)
-        results = [body[value] for value in callee.outputs]
-        given = {size for fact in inputs for size in fact.shape or ()}
-        if is_plain and all(
-            fact.contents is None and all(isinstance(size, int) or size in given for size in fact.shape or ())
-            for fact in results
-        ):
-            self._results[key] = results
-        return results
+        """Like calls are analysed once."""
+
+        def analyse() -> list[Fact]:
+            body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers, self._results)
+            return [body[value] for value in callee.outputs]
+
+        return self._results.get((callee, _settings(bindings)), inputs, analyse)
 
     def _infer(self, node: ir.Node, attributes: Attributes) -> Sequence[Fact]:
         inputs = [self[value] for value in node.inputs]
@@ -175,22 +169,24 @@ class Shapes:
         shape = None
         with contextlib.suppress(IndexError, TypeError, ValueError):  # the node is invalid
             shape = result_shape(node.op_type, given, values)
-        shapes = self._ask_onnx(node, schema, attributes) if shape is None else [shape] * len(node.outputs)
+        shapes: Sequence[Sizes | None] = [shape] * len(node.outputs)
+        if shape is None:
+            shapes = onnx_shapes(schema, self._opsets[""], given, attributes, len(node.outputs))
         first, *others = (
             Fact(dtype or value.dtype, shape)
             for value, dtype, shape in zip(node.outputs, dtypes, shapes, strict=True)
         )
         return [Fact(first.dtype, first.shape, result_contents(node.op_type, given, values, first)), *others]
 
-    def _branch(self, node: ir.Node) -> list[Fact]:
+    def _branch(self, node: ir.Node, *, added: bool = False) -> list[Fact]:
         branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
-        then, otherwise = map(self._subgraph, branches)
+        then, otherwise = ([self[v] for v in b.outputs] if added else self._subgraph(b) for b in branches)
         if condition := self[node.inputs[0]].numbers:
             return then if condition[0] else otherwise
         return [_either(a, b) for a, b in zip(then, otherwise, strict=False)]
 
     def _loop(self, node: ir.Node, inputs: Sequence[Fact]) -> list[Fact]:
-        """What is carried keeps the sizes that one turn leaves as they are."""
+        """A loop-carried value keeps each dimension that the body does not change."""
         body = node.attributes["body"].as_graph()
         counters = [Fact(ir.DataType.INT64, ()), Fact(ir.DataType.BOOL, ())]
         carried, varying = [Fact(fact.dtype, fact.shape) for fact in inputs[2:]], set[tuple[int, int]]()
@@ -209,71 +205,14 @@ class Shapes:
         stacked = [Fact(r.dtype, None if r.shape is None else (unknown(), *r.shape)) for r in results]
         return [*after, *stacked[len(after) :]]
 
-    def _ask_onnx(
-        self, node: ir.Node, schema: onnx.defs.OpSchema, attributes: Attributes
-    ) -> list[Sizes | None]:
-        inputs = ["" if value is None else f"in{i}" for i, value in enumerate(node.inputs)]
-        outputs = [f"out{i}" for i in range(len(node.outputs))]
-        proto = onnx.NodeProto(op_type=node.op_type, input=inputs, output=outputs)
-        for name, attribute in attributes.items():
-            proto.attribute.append(ir.serde.serialize_attribute(attribute))
-            proto.attribute[-1].name = name
-        types, data, inferred, symbols = {}, {}, {}, dict[Size, str]()
-        for name, value, parameter in zip(
-            inputs, node.inputs, parameters(node.inputs, schema.inputs), strict=True
-        ):
-            if value is None:
-                continue
-            # Export casts a type that the operator does not admit, which changes no shape.
-            fact, allowed = self[value], admitted(schema, parameter or "")
-            dtype = fact.dtype if fact.dtype in allowed or not allowed else min(allowed)
-            sizes = (
-                None
-                if fact.shape is None
-                else [
-                    s if isinstance(s, int) else symbols.setdefault(s, str(len(symbols))) for s in fact.shape
-                ]
-            )
-            types[name] = onnx.helper.make_tensor_type_proto(dtype or ir.DataType.FLOAT, sizes)
-            if fact.array is not None and fact.array.size <= SMALL and dtype == fact.dtype:
-                data[name] = onnx.numpy_helper.from_array(fact.array)
-        # Nothing is known of the result of a node that ONNX refuses.
-        with contextlib.suppress(
-            onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError
-        ):
-            imports = [onnx.helper.make_opsetid("", self._opsets[""])]
-            inferred = onnx.shape_inference.infer_node_outputs(
-                schema, proto, types, data, opset_imports=imports
-            )
-        by_name = {name: size for size, name in symbols.items()}
-        results = [inferred.get(name, onnx.TypeProto()).tensor_type for name in outputs]
-        return [
-            tuple(
-                d.dim_value if d.HasField("dim_value") else by_name.get(d.dim_param) or unknown()
-                for d in t.shape.dim
-            )
-            if t.HasField("shape")
-            else None
-            for t in results
-        ]
-
     def _key(self, node: ir.Node, attributes: Attributes) -> Hashable:
         """Equal for nodes that give equal results."""
         if node.domain or node.op_type.startswith(RANDOM) or node.op_type == "Constant":
             return None
-        values = [(name, a.value) for name, a in sorted(attributes.items())]
-        settings = (
-            (name, Fact.of_tensor(v).key or id(v)) if isinstance(v, ir.TensorProtocol) else (name, repr(v))
-            for name, v in values
-        )
         if any(True for _ in subgraphs(node)) or any(a.is_ref() for a in attributes.values()):
             return None
-        return (
-            node.op_type,
-            len(node.outputs),
-            *(value and self.origin(value) for value in node.inputs),
-            *settings,
-        )
+        operands = (value and self.origin(value) for value in node.inputs)
+        return node.op_type, len(node.outputs), *operands, _settings(attributes)
 
     def _unchanged(self, node: ir.Node, position: int, result: Fact) -> ir.Value | None:
         """The value that the node passes on as its output at `position`."""
@@ -299,6 +238,17 @@ class Shapes:
         else:
             idle = node.op_type in (*VIEWS, "Expand")
         return source if idle else None
+
+
+def _settings(attributes: Attributes) -> Hashable:
+    """Equal for equal attributes."""
+
+    def key(attribute: ir.Attr) -> Hashable:
+        if attribute.type == ir.AttributeType.TENSOR and attribute.value is not None:
+            return Fact.of_tensor(attribute.value).key or id(attribute.value)
+        return repr(attribute.value)
+
+    return tuple((name, key(attributes[name])) for name in sorted(attributes))
 
 
 def _with_symbols(fact: Fact) -> Fact:

@@ -6,14 +6,16 @@ import collections
 import dataclasses
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 
-_Symbol = tuple[str, bool]
+Symbol = tuple[str, bool]
 """A name, and whether it may stand for a negative number."""
-_Monomial = tuple[_Symbol, ...]
+_Monomial = tuple[Symbol, ...]
 
 _MOST_TERMS = 16
-_numbers = itertools.count()
+_numbers = itertools.count(1)
+_NUMBER = re.compile(r"#(\d+)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,12 +62,40 @@ def name_of(size: Size) -> str | None:
 
 def unknown(*, signed: bool = False) -> Symbolic:
     """A symbol that equals no other."""
-    return named(f"#{next(_numbers)}", signed=signed)
+    return named(new_symbol()[0], signed=signed)
+
+
+def new_symbol(*, signed: bool = False) -> Symbol:
+    return f"#{next(_numbers)}", signed
 
 
 def result_of(operation: str, *operands: object, signed: bool = False) -> Symbolic:
     """A symbol for what a polynomial cannot express. A digest, since nested names would double in length."""
-    return named("#" + hashlib.sha256(repr((operation, operands)).encode()).hexdigest()[:24], signed=signed)
+    text = repr((operation, operands))
+    return named(f"#{_newest(text)}~{hashlib.sha256(text.encode()).hexdigest()[:24]}", signed=signed)
+
+
+def _newest(text: str) -> int:
+    return max(map(int, _NUMBER.findall(text)), default=0)
+
+
+def is_derived(symbol: Symbol) -> bool:
+    return "~" in symbol[0]
+
+
+def is_newer(symbol: Symbol, other: Symbol) -> bool:
+    """Whether `symbol`, or one that it is derived from, was made by `new_symbol` after `other`."""
+    return _newest(symbol[0]) > _newest(other[0])
+
+
+def symbols_in(size: Size) -> list[Symbol]:
+    return [symbol for monomial, _ in _terms(size) for symbol in monomial]
+
+
+def renamed(size: Size, names: Mapping[Symbol, Symbol]) -> Size:
+    if not isinstance(size, Symbolic):
+        return size
+    return _polynomial((tuple(sorted(names.get(s, s) for s in monomial)), f) for monomial, f in size.terms)
 
 
 def at_least(a: Size, b: Size) -> bool:

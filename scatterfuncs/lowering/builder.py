@@ -76,7 +76,7 @@ class FoldingBuilder:
         """An array as it is, or Python numbers in `dtype`."""
         if not isinstance(array, np.ndarray):
             array = np.array(array, dtype.numpy())
-        return self.Constant(value=ir.Tensor(array))
+        return self.Constant(value=ir.Attr("value", ir.AttributeType.TENSOR, ir.Tensor(array)))
 
     def best(self, value: ir.Value | None) -> ir.Value | None:
         """The simplest value that equals `value`; None while that is being sought."""
@@ -107,7 +107,7 @@ class FoldingBuilder:
         for value in node.outputs:
             value.name = op_type.lower()
         self._graph.append(node)
-        self.shapes.add(node)
+        self.shapes.add(node, branches_added=op_type == "If")
         return [self._simplest(node, value) for value in node.outputs]
 
     def _simplest(self, node: ir.Node, value: ir.Value) -> ir.Value:
@@ -172,7 +172,7 @@ class FoldingBuilder:
         return self.node("If", [condition], graphs, outputs=len(graphs["then_branch"].outputs))
 
     def loop(self, *inputs: ir.Value | None, body: Callable[..., Sequence[ir.Value]]) -> list[ir.Value]:
-        """A Loop. `body` takes the counter, the condition and what is carried, and gives the last two anew."""
+        """A Loop. `body` maps the counter, the condition and the carried values to the last two."""
         facts = [
             Fact(ir.DataType.INT64, ()),
             Fact(ir.DataType.BOOL, ()),
@@ -205,6 +205,7 @@ class FoldingBuilder:
                 self._graph.append(
                     ir.node("Identity", [value], outputs=[ir.Value(name=value.name)], name="Identity")
                 )
+                self.shapes.add(self._graph[-1])
                 value = self._graph[-1].outputs[0]
             self._graph.outputs.append(value)
 

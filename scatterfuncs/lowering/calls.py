@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.like_calls import signature
 from scatterfuncs.analysis.model_types import mark_settled, scopes
 from scatterfuncs.analysis.operator_types import Attributes, call_bindings
 from scatterfuncs.analysis.shapes import Shapes
@@ -41,6 +42,7 @@ FUSIBLE = "scatterfuncs.fusible"
 
 _COPY = "#"  # starts the overload by which a copy is known until its original has gone
 _T = TypeVar("_T")
+_Facts = Sequence[Fact | None]
 
 
 class Lowering:
@@ -57,6 +59,7 @@ class Lowering:
         self._model, self.target, self._opset, self._inline = model, target, opset, inline
         self._functions = dict(model.functions)  # which keeps the definitions after the model has lost them
         self._made: dict[Hashable, ir.Function] = {}
+        self._lowered: dict[Hashable, ir.Function] = {}  # by definition and signature
         self._rules = target.rules_at(opset)
         self._calling = functools.cache(self._calls_library)
 
@@ -79,28 +82,45 @@ class Lowering:
             if self._stays_a_call(callee, facts):
                 self.lower_primitive(node, callee, facts)
                 continue
-            given = call_bindings(node, callee, bindings)
-            copy = self._lower_variant(node, callee, facts) if marks.is_definition(callee) else callee.clone()
-            if any(self._calling(self._functions[key]) for key in _callees(copy) if key in self._functions):
-                self._visit(copy.graph, Shapes.of_call(self._functions, copy, facts, given), given)
-            copy.name, copy.overload = callee.name, callee.overload
-            node.overload = self._keep(copy).overload
+            if marks.is_definition(callee):
+                _check_arguments(node, callee, facts)
+                function = self._once(self._variant, callee, facts)
+            else:
+                function = self._kept_copy(
+                    callee.clone(), callee, facts, call_bindings(node, callee, bindings)
+                )
+            node.overload = function.overload
 
-    def _lower_variant(self, call: ir.Node, definition: ir.Function, facts: Sequence[Fact]) -> ir.Function:
-        if (check := definition.meta.get(marks.CHECK)) is not None:
-            try:
-                check(facts)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"in the call of {call.op_type}: {error}") from None
+    def _once(
+        self, lower: Callable[[ir.Function, _Facts], ir.Function], definition: ir.Function, facts: _Facts
+    ) -> ir.Function:
+        """Like calls of a definition are lowered once."""
+        key = (lower, definition, signature(facts))
+        if key not in self._lowered:
+            self._lowered[key] = lower(definition, facts)
+        return self._lowered[key]
+
+    def _kept_copy(
+        self, copy: ir.Function, original: ir.Function, facts: Sequence[Fact], bindings: Attributes
+    ) -> ir.Function:
+        """Lower the calls in `copy`, and add it to the model under the name of `original`."""
+        if any(self._calling(self._functions[key]) for key in _callees(copy) if key in self._functions):
+            self._visit(copy.graph, Shapes.of_call(self._functions, copy, facts, bindings), bindings)
+        copy.name, copy.overload = original.name, original.overload
+        return self._keep(copy)
+
+    def _variant(self, definition: ir.Function, given: _Facts) -> ir.Function:
+        facts = [fact or Fact() for fact in given]
         rules = self._rules | dict.fromkeys(PRIMITIVES, self._call_primitive)
         build = FoldingBuilder(self._functions, _named(definition.inputs, facts), rules)
-        return self._finish(build, definition, build.call(definition, build.inputs))
+        body = self._finish(build, definition, build.call(definition, build.inputs))
+        return self._kept_copy(body, definition, facts, {})
 
     def _call_primitive(self, build: FoldingBuilder, call: Call) -> ir.Value | None:
         facts = [build[value] for value in call.inputs]
         if not self._stays_a_call(call.definition, facts):
             return None
-        function = self._primitive(call.definition, facts)
+        function = self._once(self._primitive, call.definition, facts)
         (result,) = build.node(
             function.name, call.inputs, {a.name: a for a in _attributes(call.definition)}, callee=function
         )
@@ -114,10 +134,10 @@ class Lowering:
         on_rows = facts[1].rank == 1 and all(fact.rank and fact.dtype for fact in facts)
         return on_rows and (not self._inline or self._may_sort(function, facts))
 
-    def _may_fuse(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
+    def _may_fuse(self, definition: ir.Function, facts: _Facts) -> bool:
         return self.target.runs_kernels or self._may_sort(definition, facts)
 
-    def _may_sort(self, definition: ir.Function, facts: Sequence[Fact | None]) -> bool:
+    def _may_sort(self, definition: ir.Function, facts: _Facts) -> bool:
         rows, index = facts[0] or Fact(), facts[1] or Fact()
         options = marks.options_of(definition) or {}
         reduction = options.get("reduction", "max")
@@ -129,16 +149,16 @@ class Lowering:
             and sorted_rows.may_pay(index.size, width, sorted_rows.GROUPING_A_ROW)
         )
 
-    def lower_primitive(self, node: ir.Node, definition: ir.Function, facts: Sequence[Fact | None]) -> None:
+    def lower_primitive(self, node: ir.Node, definition: ir.Function, facts: _Facts) -> None:
         """Make `node` call a body for the `facts` of its inputs, which are None for one that is omitted."""
-        function = self._primitive(definition, facts)
+        function = self._once(self._primitive, definition, facts)
         node.op_type, node.overload = function.name, function.overload
         node.attributes.clear()
         node.attributes.update({a.name: a for a in _attributes(definition)})
         if self._may_fuse(definition, facts):
             node.meta[FUSIBLE] = definition
 
-    def _primitive(self, definition: ir.Function, facts: Sequence[Fact | None]) -> ir.Function:
+    def _primitive(self, definition: ir.Function, facts: _Facts) -> ir.Function:
         name, options = marks.template_of(definition) or "", marks.options_of(definition) or {}
         names = [*(str(value.name) for value in definition.inputs), *OPTIONAL_INPUTS]
         inputs = {name: fact or Fact() for name, fact in zip(names, facts, strict=False)}
@@ -195,6 +215,14 @@ class Lowering:
             self._functions[function.identifier()] = function
         function = self._made[key]
         return self._model.functions.setdefault(function.identifier(), function)
+
+
+def _check_arguments(call: ir.Node, definition: ir.Function, facts: Sequence[Fact]) -> None:
+    if (check := definition.meta.get(marks.CHECK)) is not None:
+        try:
+            check(facts)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in the call of {call.op_type}: {error}") from None
 
 
 def _named(formals: Sequence[ir.Value], actuals: Sequence[_T]) -> dict[str, _T]:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -89,6 +90,8 @@ class _Sharing:
             if FUSIBLE in node.meta:
                 rows_at = PRIMITIVES[marks.template_of(node.meta[FUSIBLE]) or ""]
                 self._plans[node] = _Plan(node, rows_at, self.shapes.origin(node.inputs[rows_at]))
+        readers = {(plan.node, plan.rows_at) for plan in self._plans.values()}
+        self._fusible = functools.cache(lambda rows: self._only_read_by(rows, readers))
         for plan in self._plans.values():
             self._fuse(plan)
 
@@ -117,8 +120,11 @@ class _Sharing:
             lowering.lower_primitive(node, node.meta[FUSIBLE], facts)
             replaced += (before, messages)
         remove_unused(replaced)  # only now, since a later call may be given what an earlier one has let go
+        gathers = collections.defaultdict(list)
+        for node in filter(self._gathers_rows, self.graph.all_nodes()):
+            gathers[*map(self.shapes.origin, node.inputs)].append(node)
         for plan in (plan for plan in self._plans.values() if "source" in plan.extra):
-            self._measure_without_messages(plan)
+            self._measure_without_messages(plan, gathers[plan.rows, plan.extra["source"]])
 
     def _as_int64(self, value: ir.Value, place: ir.Node) -> ir.Value:
         if self.shapes[value].dtype == ir.DataType.INT64:
@@ -135,7 +141,7 @@ class _Sharing:
         is_softmax = marks.template_of(plan.node.meta[FUSIBLE]) == "softmax_rows"
         if is_softmax or axis not in (0, -(self.shapes[messages].rank or 0)):
             return
-        if not self._only_read_by(messages, {(p.node, p.rows_at) for p in self._plans.values()}):
+        if not self._fusible(messages):
             return
         if (product := messages.producer()) is not None and is_operator(product, "Mul"):
             position = 0 if self._weighs_rows(product.inputs[1], product.inputs[0]) else 1
@@ -171,14 +177,10 @@ class _Sharing:
             for node, position in value.uses()
         )
 
-    def _measure_without_messages(self, plan: _Plan) -> None:
+    def _measure_without_messages(self, plan: _Plan, gathers: Sequence[ir.Node]) -> None:
         """Where only the shape of the fused rows is still read, take it from the table and the source."""
         source = plan.extra["source"]
-        pending = [
-            node.outputs[0]
-            for node in self.graph.all_nodes()
-            if self._gathers_rows(node) and [*map(self.shapes.origin, node.inputs)] == [plan.rows, source]
-        ]
+        pending = [node.outputs[0] for node in gathers if node.graph is not None]
         for messages in pending:
             for reader in messages.consumers():
                 if is_operator(reader, "Mul") and plan.extra.get("weights") in reader.inputs:
