@@ -26,10 +26,11 @@ def onnx_shapes(
     """The shape of each output. Nothing is known of the results of a node that ONNX refuses."""
     names: dict[Size, str] = {}
 
+    def dim(size: Size) -> int | str:
+        return size if isinstance(size, int) else names.setdefault(size, str(len(names)))
+
     def operand(fact: Fact, parameter: str | None) -> _Operand:
-        dims = fact.shape and tuple(
-            size if isinstance(size, int) else names.setdefault(size, str(len(names))) for size in fact.shape
-        )
+        dims = None if fact.shape is None else tuple(map(dim, fact.shape))
         # Export casts a type that the operator does not admit, which changes no shape.
         allowed, array, data = admitted(schema, parameter or ""), fact.array, None
         dtype = fact.dtype if fact.dtype in allowed or not allowed else min(allowed)

@@ -50,7 +50,7 @@ def named(name: str, *, signed: bool = False) -> Symbolic:
     return Symbolic(((((name, signed),), 1),))
 
 
-def symbols_of(size: Size | None) -> set[_Symbol]:
+def symbols_of(size: Size | None) -> set[Symbol]:
     return {symbol for monomial, _ in _terms(size or 0) for symbol in monomial}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -38,34 +39,41 @@ def lower(
 
     The model is edited in place, and returned. With `separate_sorts`, no sort is hidden inside the call that needs it.
     """
-    legalize = LegalizeTypesPass(opset)
-    check_size(model)
-    complete_imports(model)
-    _pass_defaults(model)
-    SpecialisePass()(model)
-    lowering = Lowering(model, target=target, opset=opset, inline=inline)
-    lowering.lower_calls()
-    complete_imports(model)
-    if declare_outputs:
-        interface.declare_outputs(model)  # now, since an older opset's Reshape hides shapes
-    legalize(model)
-    if share_sorts(model, lowering, always=separate_sorts):
-        complete_imports(model)
-        legalize(model)
-    if not target.has_cast_like:
-        FoldCastLikePass()(model)
-    inline_functions(model, None if inline else is_syntax)
-    complete_imports(model)
-    lift_captured_arrays(model)
-    SeparateLevelsPass()(model)
-    complete_imports(model)
-    for scope in scopes(model):
-        for node in scope.all_nodes():
-            # Literals have been checked, so where they were written no longer matters.
-            for mark in (marks.LITERAL, marks.CAPTURED, PROMOTED, EXPECTED):
-                node.metadata_props.pop(mark, None)
+    lowering, legalize = Lowering(target, opset, inline=inline), LegalizeTypesPass(opset)
+
+    def share(model: ir.Model) -> None:
+        if share_sorts(model, lowering, always=separate_sorts):
+            legalize(model)  # the bodies that it built
+
+    # Not `ir.passes.Sequential`, which would hide a user's error inside a PassError.
+    passes: list[Callable[[ir.Model], object] | None] = [
+        check_size,
+        _pass_defaults,
+        SpecialisePass(),
+        lowering.lower_calls,
+        interface.declare_outputs
+        if declare_outputs
+        else None,  # before an older opset's Reshape hides shapes
+        legalize,
+        share,
+        None if target.has_cast_like else FoldCastLikePass(),
+        functools.partial(inline_functions, chosen=None if inline else is_syntax),
+        lift_captured_arrays,
+        SeparateLevelsPass(),
+        _remove_marks,
+        complete_imports,
+    ]
+    for run in filter(None, passes):
+        run(model)
     model.ir_version = fitting_ir_version(model)
     return model
+
+
+def _remove_marks(model: ir.Model) -> None:
+    """Literals have been checked and weights named by now, so the marks for that are no longer needed."""
+    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+        for mark in (marks.LITERAL, marks.CAPTURED, PROMOTED, EXPECTED):
+            node.metadata_props.pop(mark, None)
 
 
 def is_syntax(function: ir.Function) -> bool:

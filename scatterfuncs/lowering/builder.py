@@ -104,6 +104,7 @@ class FoldingBuilder:
         node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=name or op_type)
         if callee is not None:
             node.domain, node.overload = callee.domain, callee.overload
+            self._function.opset_imports[callee.domain] = 1
         for value in node.outputs:
             value.name = op_type.lower()
         self._graph.append(node)

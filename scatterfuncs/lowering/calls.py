@@ -49,22 +49,22 @@ class Lowering:
     """Lowers the calls in one model, whose functions must each have one set of element types.
 
     Args:
-        model: Edited in place.
         target: Supplies the rules.
         opset: The opset to which the model will be converted.
         inline: Whether the functions will be inlined, so that primitives need not stay calls.
     """
 
-    def __init__(self, model: ir.Model, *, target: Target, opset: int, inline: bool) -> None:
-        self._model, self.target, self._opset, self._inline = model, target, opset, inline
-        self._functions = dict(model.functions)  # which keeps the definitions after the model has lost them
+    def __init__(self, target: Target, opset: int, *, inline: bool) -> None:
+        self.target, self._opset, self._inline = target, opset, inline
         self._made: dict[Hashable, ir.Function] = {}
         self._lowered: dict[Hashable, ir.Function] = {}  # by definition and signature
         self._rules = target.rules_at(opset)
         self._calling = functools.cache(self._calls_library)
 
-    def lower_calls(self) -> None:
+    def lower_calls(self, model: ir.Model) -> None:
         """Check the variants' arguments, and lower every call that the main graph reaches."""
+        self._model = model
+        self._functions = dict(model.functions)  # keeps the definitions after the model has dropped them
         if any(map(marks.is_definition, self._functions.values())):
             self._visit(self._model.graph, Shapes(self._model), None)
             name_copies(self._model)

@@ -24,6 +24,7 @@ from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, unknown
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import holders_of
 from scatterfuncs.graph.editing import Builder, Names, Replacement, remove_unused
 from scatterfuncs.lowering.calls import FUSIBLE, OPTIONAL_INPUTS, PRIMITIVES, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
@@ -42,14 +43,11 @@ class _Plan:
 
 
 def share_sorts(model: ir.Model, lowering: Lowering, *, always: bool = False) -> bool:
-    """Returns whether the model changed. Its functions must have one opset, and come after their callees.
+    """Returns whether the model changed. Its functions must have one opset.
 
     With `always`, even a single call takes its order from outside, for calls in other models to share.
     """
-    holders: set[ir.OperatorIdentifier] = set()
-    for key, function in model.functions.items():
-        if any(FUSIBLE in node.meta or node.op_identifier() in holders for node in function.all_nodes()):
-            holders.add(key)
+    holders = holders_of(model, lambda node: FUSIBLE in node.meta)
     if not holders and not any(FUSIBLE in node.meta for node in model.graph.all_nodes()):
         return False
     trial = _Sharing.of_model(_inlined(model.clone(), holders), always)

@@ -11,7 +11,8 @@ Nodes that repeat another or change nothing never get here: the analysis gives t
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import onnx_ir as ir
@@ -19,13 +20,21 @@ import onnx_ir as ir
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes
 
-if TYPE_CHECKING:
-    from scatterfuncs.lowering.builder import FoldingBuilder
+
+class Builder(Protocol):
+    """What is needed of `FoldingBuilder`, which calls `simplify` for each node that it adds."""
+
+    inputs: list[ir.Value]
+    shapes: Shapes
+
+    def __getattr__(self, name: str) -> Callable[..., ir.Value]: ...
+    def __getitem__(self, value: ir.Value | None) -> Fact: ...
 
 
-def simplify(build: FoldingBuilder, node: ir.Node, value: ir.Value) -> ir.Value | None:
+def simplify(build: Builder, node: ir.Node, value: ir.Value) -> ir.Value | None:
     """A value that equals the node's output `value`, or None if there is no simpler one."""
     fact = build[value]
     if node.op_type == "Constant" and "value" in node.attributes:  # TVM reads no other form
@@ -50,7 +59,7 @@ def simplify(build: FoldingBuilder, node: ir.Node, value: ir.Value) -> ir.Value 
     return None
 
 
-def _size_vector(build: FoldingBuilder, sizes: Sizes) -> ir.Value | None:
+def _size_vector(build: Builder, sizes: Sizes) -> ir.Value | None:
     parts: list[ir.Value | None] = []
     while sizes:
         numbers = list(itertools.takewhile(lambda size: isinstance(size, int), sizes))
@@ -81,17 +90,17 @@ def _common_length(a: Sizes, b: Sizes) -> int:
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))
 
 
-def _computed_size(build: FoldingBuilder, size: Size) -> ir.Value | None:
+def _computed_size(build: Builder, size: Size) -> ir.Value | None:
     return build.best(build.shapes.holding(Fact(ir.DataType.INT64, (1,), np.array([size], object))))
 
 
-def _moves_only_ones(build: FoldingBuilder, transpose: ir.Node) -> bool:
+def _moves_only_ones(build: Builder, transpose: ir.Node) -> bool:
     shape = build[transpose.inputs[0]].shape or ()
     moved = [axis for axis in transpose.attributes.get_ints("perm", ()) if shape and shape[axis] != 1]
     return bool(shape) and "perm" in transpose.attributes and moved == sorted(moved)
 
 
-def _reshape(build: FoldingBuilder, node: ir.Node, shape: Sizes) -> ir.Value | None:
+def _reshape(build: Builder, node: ir.Node, shape: Sizes) -> ir.Value | None:
     # A Reshape that may not fit is a check, and stays as it is.
     count, source = build[node.outputs[0]].size, node.inputs[0]
     if source is None or build[source].size != count:
@@ -120,7 +129,7 @@ def _reshape(build: FoldingBuilder, node: ir.Node, shape: Sizes) -> ir.Value | N
         build[node.inputs[-1]].sizes,
     ) and not node.attributes:
         return None
-    return build.node(op_type, [source, list(operand)], {})[0]
+    return build.__getattr__(op_type)(source, list(operand))
 
 
 def _added_ones(short: Sizes, long: Sizes) -> tuple[int, ...] | None:
@@ -136,7 +145,7 @@ def _added_ones(short: Sizes, long: Sizes) -> tuple[int, ...] | None:
     return None if rest else tuple(axes)
 
 
-def _expand(build: FoldingBuilder, node: ir.Node, result: Fact) -> ir.Value | None:
+def _expand(build: Builder, node: ir.Node, result: Fact) -> ir.Value | None:
     own, request, shape = build[node.inputs[0]].shape, build[node.inputs[1]].sizes, result.shape
     if own is None or request is None or shape is None or result.dtype is None:
         return None
