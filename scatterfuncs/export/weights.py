@@ -13,6 +13,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import callees_first
 from scatterfuncs.graph.editing import Names
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 
@@ -22,7 +23,6 @@ def lift_captured_arrays(model: ir.Model) -> None:
 
     A function can hold none, so it takes its weights as further inputs.
     Scalars and small integer arrays stay Constant nodes, since they are often axes and shapes.
-    Each function must come after those that it calls.
     """
     nodes = [node for scope in scopes(model) for node in scope.all_nodes() if _weight(node) is not None]
     if not nodes:
@@ -41,7 +41,7 @@ def lift_captured_arrays(model: ir.Model) -> None:
         weights.setdefault(key, (node.metadata_props[marks.CAPTURED], node.attributes["value"].as_tensor()))
         stored[node] = key
     needs: dict[ir.OperatorIdentifier, list[Hashable]] = {}
-    for function in (*model.functions.values(), None):
+    for function in (*callees_first(model.functions.values(), model.functions), None):
         graph = model.graph if function is None else function.graph
         names, values = Names(graph), dict[Hashable, ir.Value]()
         for node in list(graph.all_nodes()):
