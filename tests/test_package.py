@@ -1,6 +1,7 @@
 """The public surface, which every later release must keep, and the order of the package's imports."""
 
 import ast
+import graphlib
 import inspect
 import subprocess
 import sys
@@ -10,24 +11,16 @@ import scatterfuncs as sf
 
 PACKAGE = Path(sf.__file__).parent
 LAYERS = [
-    {"errors", "limits"},
+    {"errors", "limits", "graph"},
     {"analysis"},
-    {"graph"},
     {"passes"},
     {"scripting"},
     {"functions"},
-    {"numpy"},
-    {"opsets"},
-    {"lowering"},
-    {"export"},
-    {"equivalence"},
+    {"numpy", "opsets", "lowering"},
+    {"export", "equivalence"},
     {"repair"},
-    {"retyping"},
-    {"torch", "kernels"},
-    {"public"},
-    {"__init__"},
-    {"cli"},
-    {"__main__"},
+    {"retyping", "torch", "kernels"},
+    {"public", "__init__", "cli", "__main__"},
 ]
 
 SURFACE = """
@@ -138,6 +131,23 @@ def test_imports_run_one_way():
             if imported.startswith("onnxscript._") and own != "scripting":
                 upward.append((path.name, imported))
     assert upward == []
+
+
+def test_no_import_cycle_joins_modules_or_packages():
+    paths = {".".join(p.relative_to(PACKAGE.parent).with_suffix("").parts): p for p in PACKAGE.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    modules, packages = {}, {}
+    for name, path in paths.items():
+        modules[name] = {each if each in paths else each.rpartition(".")[0] for each in imports_of(path)}
+        own, *others = (".".join(each.split(".")[:2]) for each in (name, *modules[name]))
+        packages.setdefault(own, set()).update(set(others) - {own})
+    for imports in (modules, packages):
+        assert set(graphlib.TopologicalSorter(imports).static_order()) >= imports.keys()
+
+
+def test_the_tests_import_nothing_from_the_benchmarks():
+    imported = {name for path in Path(__file__).parent.rglob("*.py") for name in imports_of(path)}
+    assert [name for name in imported if name.startswith("benchmarks")] == []
 
 
 def test_neither_torch_nor_jax_is_imported():

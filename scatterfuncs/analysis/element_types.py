@@ -6,16 +6,10 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import (
-    Attributes,
-    bindings_key,
-    call_bindings,
-    check_call,
-    is_operator,
-    operator_types,
-    subgraphs,
-    type_from_attributes,
-)
+from scatterfuncs.analysis.schemas import bindings_key, operator_types, type_from_attributes
+from scatterfuncs.graph.call_graph import Functions, check_call
+from scatterfuncs.graph.nodes import Attributes, call_bindings, is_operator, subgraphs
+from scatterfuncs.graph.wiring import links
 
 Types = dict[ir.Value, ir.DataType]
 _Row = Sequence[ir.DataType | None]
@@ -25,7 +19,7 @@ def infer_element_types(
     graph: ir.Graph | ir.Function,
     *,
     opset_imports: Mapping[str, int],
-    functions: Mapping[ir.OperatorIdentifier, ir.Function],
+    functions: Functions,
     input_types: Sequence[ir.DataType | None] | None = None,
 ) -> dict[ir.Value, ir.DataType]:
     """The element type of each value of `graph` and its subgraphs; values of unknown type are absent.
@@ -63,7 +57,7 @@ def output_types(
 class TypeInference:
     """Infers types through calls, once for each callee, input types and attributes."""
 
-    def __init__(self, functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> None:
+    def __init__(self, functions: Functions) -> None:
         self.functions = functions
         self.calls: dict[ir.Function, dict[Hashable, Types]] = {}
         """The types inside each callee, for each distinct way in which it is called."""
@@ -117,22 +111,20 @@ class _Body:
         inputs = [None if value is None else self.types.get(value) for value in node.inputs]
         if bodies := list(subgraphs(node)):
             if is_operator(node, "If", "Loop", "Scan", "SequenceMap"):
-                return self._control_flow(node, bodies, inputs)
+                return self._control_flow(node, bodies)
             for body in bodies:
                 self.visit(body, ())
         if (callee := self._inference.functions.get(node.op_identifier())) is not None:
             return self._inference.call(callee, inputs, call_bindings(node, callee, self._bindings))
         return output_types(node, inputs, self._opset_imports, self._bindings)
 
-    def _control_flow(self, node: ir.Node, bodies: Sequence[ir.Graph], inputs: _Row) -> _Row:
-        if node.op_type == "If":
-            branches = [self.visit(body, ()) for body in bodies]
-            return [next(filter(None, dtypes), None) for dtypes in zip(*branches, strict=False)]
-        if node.op_type == "Loop":
-            carried = inputs[2:]
-            results = self.visit(bodies[0], [ir.DataType.INT64, ir.DataType.BOOL, *carried])[1:]
-            return [start or end for start, end in zip(carried, results, strict=False)] + list(
-                results[len(carried) :]
-            )
-        # Scan at opset 8 has one leading input that its body does not see.
-        return self.visit(bodies[0], inputs[len(inputs) - len(bodies[0].inputs) :])
+    def _control_flow(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> _Row:
+        link_of = {value: link for link in links(node) for value in link.results}
+
+        def received(value: ir.Value) -> ir.DataType | None:
+            uses, _, dtype = link_of.get(value, ([], [], None))
+            return dtype or next((self.types[use.value] for use in uses if use.value in self.types), None)
+
+        for body in bodies:
+            self.visit(body, list(map(received, body.inputs)))
+        return list(map(received, node.outputs))

@@ -11,8 +11,8 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.sizes import Size, Sizes
+from scatterfuncs.graph.nodes import is_operator
 
 Array = npt.NDArray[Any]
 

@@ -10,9 +10,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import Array
 from scatterfuncs.analysis.index_patterns import widens
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes, at_least, unknown
+from scatterfuncs.graph.nodes import is_operator
 
 _PAST_THE_END = 2**62
 

@@ -7,9 +7,9 @@ import dataclasses
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size
+from scatterfuncs.graph.nodes import is_operator
 
 _VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 

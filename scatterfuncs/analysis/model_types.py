@@ -7,7 +7,6 @@ import abc
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import TypeInference, Types
-from scatterfuncs.analysis.operator_types import Attributes, bound_attributes
 
 SETTLED = "scatterfuncs.settled"
 """On a function whose body is no longer generic: the only input types for which it is right."""
@@ -35,11 +34,6 @@ class TypedPass(ir.passes.InPlacePass):
         """Returns whether the model changed."""
 
 
-def scopes(model: ir.Model) -> list[ir.Graph | ir.Function]:
-    """The parts of a model that each have their own opsets and names."""
-    return [model.graph, *model.functions.values()]
-
-
 def standard_opset(scope: ir.Graph | ir.Function, model: ir.Model) -> int:
     """The version of the standard domain in `scope`; 0 if neither it nor the model imports one."""
     imports = (scope.opset_imports, model.opset_imports)
@@ -54,12 +48,3 @@ def mark_settled(scope: ir.Graph | ir.Function, types: Types) -> None:
     """Record that `scope`, if it is a function, has been edited to suit these types."""
     if isinstance(scope, ir.Function):
         scope.metadata_props[SETTLED] = input_signature(scope, types)
-
-
-def bind_attributes(function: ir.Function, bindings: Attributes) -> None:
-    """Replace the references to attributes in a function's body by their values."""
-    for node in function.all_nodes():
-        bound = bound_attributes(node, bindings)
-        node.attributes.clear()
-        for name, attribute in bound.items():
-            node.attributes[name] = ir.Attr(name, attribute.type, attribute.value)

@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import SMALL, Fact
-from scatterfuncs.analysis.kernel_support import admitted, parameters
+from scatterfuncs.analysis.schemas import admitted, parameters
 from scatterfuncs.analysis.sizes import Size, Sizes, unknown
 
 _Dims = tuple[int | str, ...] | None

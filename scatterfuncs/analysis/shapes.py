@@ -18,20 +18,14 @@ import onnx_ir as ir
 from scatterfuncs.analysis.element_types import output_types
 from scatterfuncs.analysis.evaluation import VIEWS, result_contents
 from scatterfuncs.analysis.facts import Fact, constant_tensor
-from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.like_calls import CallResults
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.onnx_inference import onnx_shapes
-from scatterfuncs.analysis.operator_types import (
-    Attributes,
-    bound_attributes,
-    call_bindings,
-    check_call,
-    is_operator,
-    subgraphs,
-)
+from scatterfuncs.analysis.schemas import schema_of
 from scatterfuncs.analysis.shape_rules import pad_widths, result_shape, slice_bounds
 from scatterfuncs.analysis.sizes import Size, Sizes, named, unknown
+from scatterfuncs.graph.call_graph import Functions, check_call
+from scatterfuncs.graph.nodes import Attributes, bound_attributes, call_bindings, is_operator, subgraphs
 
 RANDOM = ("Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomUniform")
 _MOST_SIZES = 16  # a longer int64 vector is not taken for a shape
@@ -51,7 +45,7 @@ class Shapes:
     @classmethod
     def of_call(
         cls,
-        functions: Mapping[ir.OperatorIdentifier, ir.Function],
+        functions: Functions,
         function: ir.Function,
         inputs: Sequence[Fact],
         bindings: Attributes | None = None,
@@ -69,7 +63,7 @@ class Shapes:
 
     def _start(
         self,
-        functions: Mapping[ir.OperatorIdentifier, ir.Function],
+        functions: Functions,
         opsets: Mapping[str, int],
         bindings: Attributes | None = None,
         callers: Sequence[ir.Function] = (),
@@ -91,6 +85,12 @@ class Shapes:
     def operands(self, node: ir.Node) -> list[Fact | None]:
         """The facts of a node's inputs, with None for one that is omitted."""
         return [None if value is None else self[value] for value in node.inputs]
+
+    def taken_branch(self, node: ir.Node) -> ir.Graph | None:
+        """The branch that runs, if `node` is an If whose condition is known."""
+        if is_operator(node, "If") and (condition := self[node.inputs[0]].numbers):
+            return node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()
+        return None
 
     def holding(self, fact: Fact) -> ir.Value | None:
         """A value in the current scope that has the contents of `fact`."""
@@ -216,8 +216,7 @@ class Shapes:
 
     def _unchanged(self, node: ir.Node, position: int, result: Fact) -> ir.Value | None:
         """The value that the node passes on as its output at `position`."""
-        if is_operator(node, "If") and (condition := self[node.inputs[0]].numbers):
-            taken = node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()
+        if (taken := self.taken_branch(node)) is not None:
             origin = self.origin(taken.outputs[position])
             return None if origin.graph is taken else origin
         if node.domain or not node.inputs or position:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import model_types, scopes
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import model_types
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import all_nodes, scopes
 from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.graph.nodes import is_operator
 
 
 def with_nans_kept(model: ir.Model) -> ir.Model:
@@ -16,7 +17,7 @@ def with_nans_kept(model: ir.Model) -> ir.Model:
 
     onnxruntime's own keep or lose a NaN by the order of the updates, so there is nothing to agree with.
     """
-    if not any(_loses_nans(node) for scope in scopes(model) for node in scope.all_nodes()):
+    if not any(_loses_nans(node) for node in all_nodes(model)):
         return model
     model = model.clone()
     types = model_types(model)

@@ -11,7 +11,6 @@ import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export import interface
 from scatterfuncs.export.pipeline import lower
@@ -20,6 +19,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.graph.files import save_model
 from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.protos import from_proto, outline, to_proto
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.graph.tensors import graphs_of

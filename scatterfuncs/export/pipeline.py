@@ -8,11 +8,12 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export import interface
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.editing import name_uniquely, remove_unused
+from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
@@ -71,7 +72,7 @@ def lower(
 
 def _remove_marks(model: ir.Model) -> None:
     """Literals have been checked and weights named by now, so the marks for that are no longer needed."""
-    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+    for node in all_nodes(model):
         for mark in (marks.LITERAL, marks.CAPTURED, PROMOTED, EXPECTED):
             node.metadata_props.pop(mark, None)
 
@@ -84,7 +85,7 @@ def is_syntax(function: ir.Function) -> bool:
 def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
     """Replace every call, or those of the `chosen` functions, by its body, and drop what no body reads."""
     keys = {key for key, function in model.functions.items() if chosen is None or chosen(function)}
-    calls = [node for scope in scopes(model) for node in scope.all_nodes() if node.op_identifier() in keys]
+    calls = [node for node in all_nodes(model) if node.op_identifier() in keys]
     if calls or chosen is None:
         arguments = [value for node in calls for value in node.inputs]
         InlinePass(criteria=chosen)(model)
@@ -96,7 +97,7 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
 
 def _pass_defaults(model: ir.Model) -> None:
     """Move each function's attribute defaults to its calls, since ONNX's evaluator and inliner miss them."""
-    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+    for node in all_nodes(model):
         if (callee := model.functions.get(node.op_identifier())) is not None:
             for name, default in callee.attributes.items():
                 if default.value is not None and name not in node.attributes:

@@ -10,11 +10,10 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import scopes
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import callees_first
+from scatterfuncs.graph.call_graph import all_nodes, callees_first
 from scatterfuncs.graph.editing import Names
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 
 
@@ -24,7 +23,7 @@ def lift_captured_arrays(model: ir.Model) -> None:
     A function can hold none, so it takes its weights as further inputs.
     Scalars and small integer arrays stay Constant nodes, since they are often axes and shapes.
     """
-    nodes = [node for scope in scopes(model) for node in scope.all_nodes() if _weight(node) is not None]
+    nodes = [node for node in all_nodes(model) if _weight(node) is not None]
     if not nodes:
         return
     weights: dict[Hashable, tuple[str, ir.TensorProtocol]] = {}

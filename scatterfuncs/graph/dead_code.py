@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import collections
+from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 
 
 def remove_dead_code(graph: ir.Graph) -> None:
@@ -91,3 +92,23 @@ def _keep_live_results(node: ir.Node, live: set[ir.Value]) -> ir.Node:
     node.resize_inputs(0)
     node.graph.remove(node)
     return new
+
+
+def remove_unused(values: Iterable[ir.Value | None]) -> None:
+    """Remove the nodes that served only to make `values`, if nothing reads those any more."""
+    pending, dead = list(values), collections.defaultdict[ir.Graph, set[ir.Node]](set)
+    while pending:
+        value = pending.pop()
+        if value is None or value.uses() or value.is_graph_output() or value.is_graph_input():
+            continue
+        node = value.producer()
+        if node is None and value.graph is not None and value.name:
+            value.graph.initializers.pop(value.name, None)
+        if node is None or node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
+            continue
+        for inner in (node, *(n for graph in subgraphs(node) for n in graph.all_nodes())):
+            pending += inner.inputs
+            inner.resize_inputs(0)
+        dead[node.graph].add(node)
+    for graph, nodes in dead.items():
+        graph.remove(nodes)

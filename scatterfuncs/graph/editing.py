@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.operator_types import subgraphs
+from scatterfuncs.graph.nodes import subgraphs
 
 QUANTIZATION = "quant_parameter_tensor_names"
 """In a value's `meta`: its quantisation annotation, as onnx-ir keeps it."""
@@ -83,7 +82,7 @@ class Builder:
 class Replacement(Builder):
     """The nodes that will stand in for `node`. The graph is untouched until `commit`."""
 
-    def __init__(self, node: ir.Node, names: Names, types: Types) -> None:
+    def __init__(self, node: ir.Node, names: Names, types: dict[ir.Value, ir.DataType]) -> None:
         super().__init__(names, node.outputs[0].name)
         self.types = types
         self.node = node
@@ -124,24 +123,6 @@ class Replacement(Builder):
             if QUANTIZATION in old.meta:
                 new.meta[QUANTIZATION] = old.meta[QUANTIZATION]
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, outputs)
-
-
-def remove_unused(values: Iterable[ir.Value | None]) -> None:
-    """Remove the nodes that served only to make `values`, if nothing reads those any more."""
-    pending = list(values)
-    while pending:
-        value = pending.pop()
-        if value is None or value.uses() or value.is_graph_output() or value.is_graph_input():
-            continue
-        node = value.producer()
-        if node is None and value.graph is not None and value.name:
-            value.graph.initializers.pop(value.name, None)
-        if node is None or node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
-            continue
-        for inner in (node, *(n for graph in subgraphs(node) for n in graph.all_nodes())):
-            pending += inner.inputs
-            inner.resize_inputs(0)
-        node.graph.remove(node, safe=True)
 
 
 def name_uniquely(graph: ir.Graph) -> None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import onnx_ir as ir
 import onnxscript
+
+from scatterfuncs.graph.call_graph import (
+    callees_first,
+    numbered,
+    set_functions,
+)
 
 AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 
@@ -61,12 +66,11 @@ class Linker:
             node.meta.pop("callee")
 
     def _insert(self, function: ir.Function) -> ir.Function:
-        stem = function.name
-        for number in itertools.count(2):
+        for name in numbered(function.name):
+            function.name = name
             present = self._model.functions.setdefault(function.identifier(), function)
             if present is function or ir.to_proto(present) == ir.to_proto(function):
                 break
-            function.name = f"{stem}_{number}"
         return present
 
 
@@ -104,27 +108,13 @@ def complete_imports(model: ir.Model) -> None:
     versions: dict[str, int] = {}
     for scope in scopes:
         versions = {**scope.opset_imports, **versions}
-    nodes = {scope: list(scope.all_nodes()) for scope in scopes}
     for scope in scopes:
-        for node in nodes[scope]:
+        for node in scope.all_nodes():
             versions.setdefault(node.domain, node.version or 1)
             scope.opset_imports.setdefault(node.domain, versions[node.domain])
     for domain, version in versions.items():
         model.opset_imports.setdefault(domain, version)
-
-    ordered: dict[ir.OperatorIdentifier, ir.Function] = {}
-    waiting = dict(model.functions)
-
-    def visit(identifier: ir.OperatorIdentifier) -> None:
-        if (function := waiting.pop(identifier, None)) is not None:
-            for node in nodes[function.graph]:
-                visit(node.op_identifier())
-            ordered[identifier] = function
-
-    for identifier in model.functions:
-        visit(identifier)
-    model.functions.clear()
-    model.functions.update(ordered)
+    set_functions(model, callees_first(model.functions.values(), model.functions))
 
 
 def start_loops(graph: ir.Graph) -> None:

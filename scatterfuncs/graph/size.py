@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import check_call, subgraphs
+from scatterfuncs.graph.call_graph import check_call
+from scatterfuncs.graph.nodes import subgraphs
 from scatterfuncs.limits import MAX_NESTING, MAX_NODES, MAX_SUBGRAPH_NESTING
 
 TOO_DEEP = (

@@ -11,18 +11,16 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import SMALL, Fact
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import Functions
 from scatterfuncs.graph.dead_code import remove_dead_code
 from scatterfuncs.graph.editing import name_uniquely
-from scatterfuncs.lowering.cleanup import sink_into_branches
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.lowering.simplify import simplify
 
 IN_RANGE = "require__indices_are_in_range"
 """The name of a node that refuses a bad index, which a runtime's error quotes."""
-
-Functions = Mapping[ir.OperatorIdentifier, ir.Function]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -216,6 +214,19 @@ class FoldingBuilder:
         for name, value in zip(outputs, self._graph.outputs, strict=True):
             value.name = name
         remove_dead_code(self._graph)
-        sink_into_branches(self._graph)
+        _sink_into_branches(self._graph)
         name_uniquely(self._graph)
         return self._function
+
+
+def _sink_into_branches(graph: ir.Graph) -> None:
+    """Move each node that only one branch of an If needs into that branch, so that the other does not pay for it."""
+    branches = [branch for node in graph if is_operator(node, "If") for branch in subgraphs(node)]
+    home = {node: branch for branch in branches for node in branch.all_nodes()}
+    for node in reversed(list(graph)):
+        places = {home.get(user) for user in node.successors()}
+        branch = places.pop() if len(places) == 1 else None
+        if branch is not None and not any(value.is_graph_output() for value in node.outputs):
+            graph.remove(node)
+            branch.insert_before(branch[0], node)
+            home[node] = branch

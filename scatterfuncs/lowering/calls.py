@@ -8,7 +8,6 @@ does not find an overload that a function calls, and ONNX's evaluator runs the w
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
@@ -17,10 +16,17 @@ from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.like_calls import signature
-from scatterfuncs.analysis.model_types import mark_settled, scopes
-from scatterfuncs.analysis.operator_types import Attributes, call_bindings
+from scatterfuncs.analysis.model_types import mark_settled
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import (
+    all_nodes,
+    callees,
+    numbered,
+    rename,
+    set_functions,
+)
+from scatterfuncs.graph.nodes import Attributes, call_bindings
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
 from scatterfuncs.lowering.targets import Target
@@ -70,8 +76,7 @@ class Lowering:
             name_copies(self._model)
 
     def _calls_library(self, function: ir.Function) -> bool:
-        callees = (self._functions.get(node.op_identifier()) for node in function.all_nodes())
-        return marks.is_definition(function) or any(callee and self._calling(callee) for callee in callees)
+        return marks.is_definition(function) or any(map(self._calling, callees(function, self._functions)))
 
     def _visit(self, graph: ir.Graph, shapes: Shapes, bindings: Attributes | None) -> None:
         for node in list(graph.all_nodes()):
@@ -104,7 +109,7 @@ class Lowering:
         self, copy: ir.Function, original: ir.Function, facts: Sequence[Fact], bindings: Attributes
     ) -> ir.Function:
         """Lower the calls in `copy`, and add it to the model under the name of `original`."""
-        if any(self._calling(self._functions[key]) for key in _callees(copy) if key in self._functions):
+        if any(map(self._calling, callees(copy, self._functions))):
             self._visit(copy.graph, Shapes.of_call(self._functions, copy, facts, bindings), bindings)
         copy.name, copy.overload = original.name, original.overload
         return self._keep(copy)
@@ -229,10 +234,6 @@ def _named(formals: Sequence[ir.Value], actuals: Sequence[_T]) -> dict[str, _T]:
     return {str(formal.name): actual for formal, actual in zip(formals, actuals, strict=True)}
 
 
-def _callees(function: ir.Function) -> list[ir.OperatorIdentifier]:
-    return [node.op_identifier() for node in function.all_nodes()]
-
-
 def _attributes(definition: ir.Function) -> list[ir.Attr]:
     """A primitive's options, for a kernel to read. A search for `reduction` should find only scatter operators."""
     tensors = {value.name for value in definition.inputs}
@@ -251,14 +252,10 @@ def name_copies(model: ir.Model) -> None:
     copies = [function for function in before.values() if function.overload.startswith(_COPY)]
     taken = {function.identifier() for function in before.values()}
     for function in copies:
-        stem, function.overload = function.name, function.overload[len(_COPY) :].rpartition(_COPY)[0]
-        for number in itertools.count(2):
-            if function.identifier() not in taken:
-                break
-            function.name = f"{stem}_{number}"
+        function.overload = function.overload[len(_COPY) :].rpartition(_COPY)[0]
+        rename(function, numbered(function.name), taken)
         taken.add(function.identifier())
-    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+    for node in all_nodes(model):
         if (callee := before.get(node.op_identifier())) is not None:
             node.op_type, node.overload = callee.name, callee.overload
-    model.functions.clear()
-    model.functions.update({function.identifier(): function for function in before.values()})
+    set_functions(model, before.values())

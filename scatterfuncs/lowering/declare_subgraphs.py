@@ -5,7 +5,8 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import TypedPass, scopes
+from scatterfuncs.analysis.model_types import TypedPass
+from scatterfuncs.graph.call_graph import all_nodes, scopes
 
 
 class DeclareSubgraphsPass(TypedPass):
@@ -17,7 +18,7 @@ class DeclareSubgraphsPass(TypedPass):
     """
 
     def edit(self, model: ir.Model, types: Types) -> bool:
-        nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
+        nodes = list(all_nodes(model))
         if any("Sequence" in node.op_type or "Optional" in node.op_type for node in nodes) or any(
             not isinstance(value.type, ir.TensorType) for value in model.graph.inputs
         ):

@@ -19,13 +19,13 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.analysis.model_types import scopes
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, unknown
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import holders_of
-from scatterfuncs.graph.editing import Builder, Names, Replacement, remove_unused
+from scatterfuncs.graph.call_graph import all_nodes, holders_of
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import Builder, Names, Replacement
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.lowering.calls import FUSIBLE, OPTIONAL_INPUTS, PRIMITIVES, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
 
@@ -54,7 +54,7 @@ def share_sorts(model: ir.Model, lowering: Lowering, *, always: bool = False) ->
     if not trial.shares() and not trial.fuses():
         return False
     # A Gather can be fused inside a user's function, if one call settles its shapes.
-    uses = collections.Counter(node.op_identifier() for scope in scopes(model) for node in scope.all_nodes())
+    uses = collections.Counter(node.op_identifier() for node in all_nodes(model))
     kept = set() if trial.shares() else {key for key in holders if key[0] != marks.DOMAIN and uses[key] == 1}
     pending = [_Sharing.of_model(_inlined(model, holders - kept), always)]
     for sharing in pending:

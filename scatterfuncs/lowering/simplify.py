@@ -19,9 +19,9 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import SMALL, Fact
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes
+from scatterfuncs.graph.nodes import is_operator
 
 
 class Builder(Protocol):

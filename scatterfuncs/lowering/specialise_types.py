@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Hashable, Sequence
 
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import TypeInference, Types
-from scatterfuncs.analysis.model_types import SETTLED, bind_attributes, input_signature
-from scatterfuncs.analysis.operator_types import Attributes, call_bindings
+from scatterfuncs.analysis.model_types import SETTLED, input_signature
+from scatterfuncs.graph.call_graph import (
+    numbered,
+    rename,
+    set_functions,
+)
 from scatterfuncs.graph.editing import values_of
+from scatterfuncs.graph.nodes import Attributes, bind_attributes, call_bindings
 from scatterfuncs.passes.check import check_literals
 from scatterfuncs.passes.widen import is_widened, widen, widened_type
 
@@ -35,7 +39,7 @@ class SpecialisePass(ir.passes.InPlacePass):
         planner = _Planner(model)
         types = planner.infer(model.graph, model.opset_imports)
         check_literals(model.graph, types)
-        main_callees = planner.callees(model.graph, types, None)
+        main_uses = planner.callees(model.graph, types, None)
 
         # Every copy is made before any original is edited.
         functions: dict[ir.OperatorIdentifier, ir.Function] = {}
@@ -45,10 +49,12 @@ class SpecialisePass(ir.passes.InPlacePass):
             if function.identifier() in functions:
                 function = function.clone()
                 function.metadata_props.update(use.function.metadata_props)
-                function.name = _free_name(use, {name for _, name, _ in (*model.functions, *functions)})
+                dtypes = dict.fromkeys(filter(None, use.types[: len(function.inputs)]))
+                stem = "_".join([function.name, *(dtype.name.lower() for dtype in dtypes)])
+                rename(function, numbered(stem), {*model.functions, *functions})
             made[use] = functions[function.identifier()] = function
 
-        _retarget(model.graph, main_callees, made)
+        _retarget(model.graph, main_uses, made)
         modified = False
         for use, function in made.items():
             _retarget(function, use.callees, made)
@@ -56,9 +62,7 @@ class SpecialisePass(ir.passes.InPlacePass):
             if is_widened(use.function) and use.types[0] is not None:
                 modified |= widen(function, use.types[0])
         if functions.keys() - model.functions.keys():
-            functions |= {key: function for key, function in model.functions.items() if key not in functions}
-            model.functions.clear()
-            model.functions.update(functions)
+            set_functions(model, [*functions.values(), *model.functions.values()])
             modified = True
         return ir.passes.PassResult(model, modified)
 
@@ -119,17 +123,10 @@ class _Planner(TypeInference):
         return self.uses.setdefault((function, row, callees), _Use(function, row, callees))
 
 
-def _free_name(use: _Use, taken: set[str]) -> str:
-    dtypes = dict.fromkeys(use.types[: len(use.function.inputs)])
-    stem = "_".join([use.function.name, *(dtype.name.lower() for dtype in dtypes if dtype)])
-    candidates = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-    return next(name for name in candidates if name not in taken)
-
-
 def _retarget(
-    scope: ir.Graph | ir.Function, callees: Sequence[_Use | None], made: dict[_Use, ir.Function]
+    scope: ir.Graph | ir.Function, uses: Sequence[_Use | None], made: dict[_Use, ir.Function]
 ) -> None:
-    for node, use in zip(scope.all_nodes(), callees, strict=True):
+    for node, use in zip(scope.all_nodes(), uses, strict=True):
         if use is not None:
             node.op_type = made[use].name
 

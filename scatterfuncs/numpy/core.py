@@ -17,7 +17,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis import sizes as symbolic
 from scatterfuncs.analysis.facts import SMALL, Fact
-from scatterfuncs.analysis.kernel_support import schema_of
+from scatterfuncs.analysis.schemas import schema_of
 from scatterfuncs.functions.operators import numpy_operator
 from scatterfuncs.graph import marks
 from scatterfuncs.numpy.array import Array, DType, NeedsSignature

@@ -14,8 +14,9 @@ import onnx_ir as ir
 import onnxscript
 from onnxscript.values import Op
 
-from scatterfuncs.analysis.operator_types import call_bindings, operator_types
+from scatterfuncs.analysis.schemas import operator_types
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.nodes import call_bindings
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import cast_like, emit
 from scatterfuncs.numpy.promotion import asarray, convert

@@ -15,8 +15,8 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.nodes import is_operator
 
 _Options = Mapping[str, Any]
 

@@ -6,18 +6,14 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.call_sites import CallSites, NotConstantError
 from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.analysis.model_types import (
-    bind_attributes,
-    mark_settled,
-    model_types,
-    scopes,
-    standard_opset,
-)
+from scatterfuncs.analysis.model_types import mark_settled, model_types, standard_opset
+from scatterfuncs.graph.call_graph import all_nodes, scopes
 from scatterfuncs.graph.dead_code import remove_dead_code
 from scatterfuncs.graph.editing import Names, describe, values_of
+from scatterfuncs.graph.nodes import bind_attributes
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
 from scatterfuncs.opsets.bodies import own_body, spell_out_head_sizes
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
@@ -105,7 +101,7 @@ class _Converter:
         if node.domain != "" or source == self.opset:
             return
         node.version = None
-        old, new = kernel_support.schema_of(node, source), kernel_support.schema_of(node, self.opset)
+        old, new = schemas.schema_of(node, source), schemas.schema_of(node, self.opset)
         if old is None:
             raise NoEquivalentError(f"opset {source} has no such operator")
         if source < self.opset:
@@ -138,7 +134,7 @@ class _Converter:
 
     def _fit(self, node: ir.Node, old: onnx.defs.OpSchema) -> None:
         """Drop what the new schema lacks, if that changes nothing."""
-        new = kernel_support.schema_of(node, self.opset)
+        new = schemas.schema_of(node, self.opset)
         assert new is not None
         for name in [name for name in node.attributes if name not in new.attributes]:
             given = self.calls.attribute(node, name)
@@ -151,16 +147,16 @@ class _Converter:
         node.resize_outputs(min(len(node.outputs), new.max_output))
         if self._mixes_types(node, new) and not self._mixes_types(node, old):
             raise NoEquivalentError("that opset's operator needs one element type where this node has two")
-        for parameter, dtype in kernel_support.bind(node, new, self.types).items():
-            admitted = kernel_support.admitted(new, parameter)
+        for parameter, dtype in schemas.bind(node, new, self.types).items():
+            admitted = schemas.admitted(new, parameter)
             mendable = {c.dtype for c in carriers(node.op_type, dtype, admitted)}
             # A type that was wrong already is for the checker to report.
-            if dtype in kernel_support.admitted(old, parameter) and not admitted & mendable:
+            if dtype in schemas.admitted(old, parameter) and not admitted & mendable:
                 raise NoEquivalentError(f"that opset's operator does not take {dtype.name.lower()}")
 
     def _mixes_types(self, node: ir.Node, schema: onnx.defs.OpSchema) -> bool:
-        binding = kernel_support.bind(node, schema, self.types)
-        operands = zip(node.inputs, kernel_support.parameters(node.inputs, schema.inputs), strict=True)
+        binding = schemas.bind(node, schema, self.types)
+        operands = zip(node.inputs, schemas.parameters(node.inputs, schema.inputs), strict=True)
         return any(binding[p or ""] != self.types[v] for v, p in operands if p in binding and v in self.types)
 
     def _expand(self, node: ir.Node, schema: onnx.defs.OpSchema, source: int) -> None:
@@ -263,7 +259,7 @@ def fitting_ir_version(model: ir.Model) -> int:
     functions = model.functions.values()
     values = [value for scope in scopes(model) for value in values_of(scope)]
     has_late_types = any(value.dtype is not None and value.dtype > ir.DataType.BFLOAT16 for value in values)
-    nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
+    nodes = list(all_nodes(model))
     needs = [
         (onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), True),
         (8, bool(functions)),

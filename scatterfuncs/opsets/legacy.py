@@ -11,7 +11,8 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
+from scatterfuncs.analysis.model_types import model_types, standard_opset
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Names, Replacement, describe
 from scatterfuncs.opsets.adapters import shapes_without_zeros
 from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError

@@ -10,15 +10,15 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from scatterfuncs.analysis.element_types import TypeInference
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import describe
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.check import PROMOTED, check_literals
 from scatterfuncs.passes.constants import (
     NUMBERS,
     Array,
     as_literal,
     converted,
-    drop_unused,
     holds,
     numbers_of,
 )
@@ -66,7 +66,7 @@ class FoldCastLikePass(ir.passes.InPlacePass):
                 else:
                     where = f" in function {body.name!r}" if isinstance(body, ir.Function) else ""
                     unresolved.append(f"{describe(node)}{where} stays: the type that it casts to is unknown")
-        drop_unused(spare)
+        remove_unused(spare)
         return FoldCastLikeResult(model, folded > 0, folded, tuple(unresolved))
 
 

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import TypeInference, infer_element_types
-from scatterfuncs.analysis.operator_types import check_call
+from scatterfuncs.graph.call_graph import (
+    callees_first,
+)
 from scatterfuncs.graph.editing import describe
 from scatterfuncs.passes.check import check_literals
 from scatterfuncs.passes.constants import loses_digits, type_name
@@ -66,7 +68,10 @@ class InsertCastLikePass(ir.passes.InPlacePass):
 
     def call(self, model: ir.Model) -> InsertCastLikeResult:
         signatures = Signatures(model.functions)
-        owners: list[ir.Function | ir.Graph] = [*_callees_first(model.functions), model.graph]
+        owners: list[ir.Function | ir.Graph] = [
+            *callees_first(model.functions.values(), model.functions),
+            model.graph,
+        ]
         edits = {}
         for owner in owners:
             sizes = mistyped_sizes(owner, model.functions)
@@ -89,22 +94,6 @@ class InsertCastLikePass(ir.passes.InPlacePass):
                         f"opset {CAST_LIKE_OPSET} and a value of that type in scope"
                     )
         return InsertCastLikeResult(model, bool(casts), tuple(casts), tuple(unresolved))
-
-
-def _callees_first(functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> list[ir.Function]:
-    done: dict[ir.Function, None] = {}
-
-    def visit(function: ir.Function, callers: list[ir.Function]) -> None:
-        if function not in done:
-            check_call(function, callers)
-            for node in function.all_nodes():
-                if (callee := functions.get(node.op_identifier())) is not None:
-                    visit(callee, [*callers, function])
-            done[function] = None
-
-    for function in functions.values():
-        visit(function, [])
-    return list(done)
 
 
 def _report(

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph.marks import LITERAL
+from scatterfuncs.graph.nodes import is_operator
 
 Array = npt.NDArray[Any]
 
@@ -104,21 +103,6 @@ def converted(array: Array, dtype: ir.DataType) -> Array:
 def constant_node(array: Array, location: str | None = None) -> ir.Node:
     metadata = {LITERAL: location} if location else None
     return ir.node("Constant", [], {"value": ir.Tensor(array)}, metadata_props=metadata)
-
-
-def drop_unused(values: Iterable[ir.Value]) -> None:
-    """Remove the nodes and initializers behind those of `values` that nothing reads any more."""
-    dead: dict[ir.Graph, list[ir.Node]] = {}
-    for value in dict.fromkeys(values):
-        if value.graph is None or value.uses() or value.is_graph_output():
-            continue
-        if (node := value.producer()) is not None:
-            dead.setdefault(value.graph, []).append(node)
-        elif value.name is not None:
-            del value.graph.initializers[value.name]
-    # Each call costs as much as the graph has outputs.
-    for graph, nodes in dead.items():
-        graph.remove(nodes, safe=True)
 
 
 def type_name(dtype: ir.DataType) -> str:

@@ -12,7 +12,8 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from scatterfuncs.passes.type_groups import Group, Partition, TypeGroups, Use
+from scatterfuncs.graph.wiring import Use
+from scatterfuncs.passes.type_groups import Group, Partition, TypeGroups
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

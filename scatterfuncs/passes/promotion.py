@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import Names
+from scatterfuncs.graph.wiring import Use
 from scatterfuncs.passes.check import check_literal, mark_promoted
 from scatterfuncs.passes.constants import (
     FLOATS,
@@ -16,12 +18,11 @@ from scatterfuncs.passes.constants import (
     Literal,
     constant_node,
     converted,
-    drop_unused,
     loses_digits,
 )
 from scatterfuncs.passes.flow import Cluster, Demand, LiteralFlow
 from scatterfuncs.passes.scalars import ScalarTypes, runs_in_double
-from scatterfuncs.passes.type_groups import Group, Signatures, TypeGroups, Use
+from scatterfuncs.passes.type_groups import Group, Signatures, TypeGroups
 
 CAST_LIKE_OPSET = 15
 _BOOL, _INT64, _UINT64 = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.UINT64
@@ -63,10 +64,7 @@ class Promotion:
         self._has_cast_like = self._opset >= CAST_LIKE_OPSET
         self._body = TypeGroups(self._graph, opset_imports, signatures, sizes=sizes, scripted=scripted)
         self._flow = LiteralFlow(self._body, follow_meetings=scripted)
-        self._names = {item.name for item in self._body.order} | {
-            use.value.name for group in self._body.groups for use in group.uses
-        }
-        self._counter = itertools.count()
+        self._names = Names(self._graph)
         self._edits: list[Edit] = []
         self._replaced: list[ir.Value] = []
 
@@ -86,7 +84,7 @@ class Promotion:
                 if self._scripted and edit.cast is not None:
                     floating = constraints.allowed <= FLOATS
                     mark_promoted(edit.cast, edit.literals, self._name, floating=floating)
-        drop_unused(self._replaced)
+        remove_unused(self._replaced)
         return self._edits
 
     def _is_free_output(self, group: Group) -> bool:
@@ -237,8 +235,8 @@ class Promotion:
     def _insert(self, use: Use, node: ir.Node, dtype: ir.DataType | None) -> None:
         """Let `use` read the output of `node`."""
         old, new = use.value, node.outputs[0]
-        new.name = self._fresh_name(f"{old.name}_cast")
-        node.name = self._fresh_name(f"{node.op_type}_{old.name}")
+        new.name = self._names.fresh(f"{old.name}_cast")
+        node.name = self._names.fresh(f"{node.op_type}_{old.name}")
         if isinstance(use.owner, ir.Node):
             assert use.owner.graph is not None
             use.owner.graph.insert_before(use.owner, node)
@@ -261,13 +259,6 @@ class Promotion:
                 value.type = value.shape = None
             elif dtype is not None:
                 value.type = ir.TensorType(dtype)
-
-    def _fresh_name(self, stem: str) -> str:
-        name = stem
-        while name in self._names:
-            name = f"{stem}_{next(self._counter)}"
-        self._names.add(name)
-        return name
 
 
 def _is_whole(literal: Literal) -> bool:

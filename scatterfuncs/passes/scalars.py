@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.analysis.operator_types import is_operator, operator_types
+from scatterfuncs.analysis.schemas import operator_types
+from scatterfuncs.graph.call_graph import Functions
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import FLOATS, Literal
 from scatterfuncs.passes.flow import Cluster
 from scatterfuncs.passes.type_groups import ANY_TYPE, Group
@@ -76,16 +78,14 @@ def runs_in_double(cluster: Cluster, opset: int) -> bool:
     """Whether onnxruntime has a float64 kernel for each operator of the cluster that takes only floats."""
     for group in cluster.groups:
         node = group.results[0].producer() if group.results and group.allowed <= FLOATS else None
-        if node is not None and (schema := kernel_support.schema_of(node, opset)) is not None:
-            binding = kernel_support.bind(node, schema, dict.fromkeys(group.results, _DOUBLE))
+        if node is not None and (schema := schemas.schema_of(node, opset)) is not None:
+            binding = schemas.bind(node, schema, dict.fromkeys(group.results, _DOUBLE))
             if not kernel_support.runs(node, schema, binding):
                 return False
     return True
 
 
-def mistyped_sizes(
-    owner: ir.Graph | ir.Function, functions: Mapping[ir.OperatorIdentifier, ir.Function]
-) -> dict[ir.Value, None]:
+def mistyped_sizes(owner: ir.Graph | ir.Function, functions: Functions) -> dict[ir.Value, None]:
     """The sizes and loop counters behind each int64 operand that must share a type with one of another type."""
     nodes = list(owner.all_nodes())
     sizes = {node.outputs[0] for node in nodes if is_operator(node, "Shape", "Size")}

@@ -8,18 +8,16 @@ from typing import Generic, NamedTuple, TypeVar
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import (
-    Attributes,
+from scatterfuncs.analysis.schemas import (
     Formal,
     OperatorTypes,
     bindings_key,
-    call_bindings,
-    check_call,
-    is_operator,
     operator_types,
-    subgraphs,
     type_from_attributes,
 )
+from scatterfuncs.graph.call_graph import Functions, check_call
+from scatterfuncs.graph.nodes import Attributes, call_bindings, is_operator, subgraphs
+from scatterfuncs.graph.wiring import Use, inputs_of, links, outputs_of
 from scatterfuncs.passes.constants import FLOATS, Literal, as_literal
 from scatterfuncs.passes.widen import is_widened
 
@@ -46,14 +44,6 @@ class Partition(Generic[_Item]):
         roots = list(dict.fromkeys(map(self.find, items)))
         for root in roots[1:]:
             self._parents[root] = roots[0]
-
-
-class Use(NamedTuple):
-    """A place where a value is read: an input of a node, or an output of a graph."""
-
-    owner: ir.Node | ir.Graph
-    slot: int
-    value: ir.Value
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -102,7 +92,7 @@ class _Signature(NamedTuple):
 class Signatures:
     """Which inputs and outputs of each function share a type, worked out once from its body."""
 
-    def __init__(self, functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> None:
+    def __init__(self, functions: Functions) -> None:
         self.functions = functions
         self._known: dict[Hashable, _Signature] = {}
         self._callers: list[ir.Function] = []
@@ -183,7 +173,7 @@ class TypeGroups:
         self._signatures = signatures
         self._bindings = bindings
         self._visit(graph)
-        for use in _outputs(graph):
+        for use in outputs_of(graph):
             self._add([use], declared=use.value.dtype)
 
     def _add(
@@ -224,12 +214,13 @@ class TypeGroups:
                 self.literals[value] = Literal(value, ir.DataType.INT64, None, False, self.sizes[value])
 
     def _group(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> None:
-        uses = [Use(node, index, value) for index, value in enumerate(node.inputs) if value is not None]
+        uses = inputs_of(node)
         if bodies and is_operator(node, "If", "Loop", "Scan"):
-            self._control_flow(node, uses, bodies)
+            for link in links(node):
+                self._add(link.uses, link.results, fixed=link.dtype)
             return
         for body in bodies:
-            for use in _outputs(body):
+            for use in outputs_of(body):
                 self._add([use], pinned=True)
         literal = as_literal(node.outputs[0]) if is_operator(node, "Constant") else None
         if literal and not (self._scripted and literal.typed):
@@ -292,29 +283,3 @@ class TypeGroups:
             groups.append(self._add([by_slot[index] for index in inputs if index in by_slot], results))
             groups[-1].constrain(constraints)
         self.meetings += [(groups[first], groups[second]) for first, second in signature.meetings]
-
-    def _control_flow(self, node: ir.Node, uses: Sequence[Use], bodies: Sequence[ir.Graph]) -> None:
-        if node.op_type == "If":
-            self._add(uses, fixed=ir.DataType.BOOL)
-            for result, *branches in zip(node.outputs, *map(_outputs, bodies), strict=False):
-                self._add(branches, [result])
-            return
-        parameters, ends = list(bodies[0].inputs), _outputs(bodies[0])
-        if node.op_type == "Loop":
-            for slot, dtype in enumerate([ir.DataType.INT64, ir.DataType.BOOL]):
-                self._add([use for use in uses if use.slot == slot], parameters[slot : slot + 1], fixed=dtype)
-            self._add(ends[:1], fixed=ir.DataType.BOOL)
-            parameters, ends = parameters[2:], ends[1:]
-            carried = len(parameters)
-        else:
-            carried = len(parameters) - (node.attributes.get_int("num_scan_inputs") or 0)
-        starts = [use for use in uses if use.slot >= len(node.inputs) - len(parameters)]
-        entries = [self._add([use], [value]) for use, value in zip(starts, parameters, strict=False)]
-        for index, use in enumerate(ends):
-            group = entries[index] if index < min(carried, len(entries)) else self._add()
-            group.uses.append(use)
-            group.results += node.outputs[index : index + 1]
-
-
-def _outputs(graph: ir.Graph) -> list[Use]:
-    return [Use(graph, index, value) for index, value in enumerate(graph.outputs)]

@@ -6,19 +6,14 @@ onnxruntime does that too when it loads a model, and crashes if two such Ifs enc
 from __future__ import annotations
 
 import collections
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.graph.editing import Names, Replacement, remove_unused, values_of
-
-
-def taken_branch(node: ir.Node, facts: Shapes) -> ir.Graph | None:
-    if is_operator(node, "If") and (condition := facts[node.inputs[0]].numbers):
-        return node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()
-    return None
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import Names, Replacement, values_of
+from scatterfuncs.graph.nodes import subgraphs
 
 
 def fold_branches_around(model: ir.Model, nodes: Set[ir.Node], facts: Shapes) -> bool:
@@ -26,10 +21,16 @@ def fold_branches_around(model: ir.Model, nodes: Set[ir.Node], facts: Shapes) ->
     folded = [
         (node, taken)
         for node in model.graph.all_nodes()
-        if (taken := taken_branch(node, facts)) is not None
+        if (taken := facts.taken_branch(node)) is not None
         and any(not nodes.isdisjoint(graph.all_nodes()) for graph in subgraphs(node))
     ]
-    names, counts = Names(model.graph), collections.Counter(value.name for value in values_of(model.graph))
+    fold_branches(model.graph, folded)
+    return bool(folded)
+
+
+def fold_branches(graph: ir.Graph, folded: Sequence[tuple[ir.Node, ir.Graph]]) -> None:
+    """Replace each If of `graph` by the given branch. Outer ones must be listed before inner ones."""
+    names, counts = Names(graph), collections.Counter(value.name for value in values_of(graph))
     for node, taken in reversed(folded):  # the inner ones first
         assert node.graph is not None
         results, moved, weights = list(taken.outputs), list(taken), list(taken.initializers.values())
@@ -44,9 +45,8 @@ def fold_branches_around(model: ir.Model, nodes: Set[ir.Node], facts: Shapes) ->
         node.prepend(moved)
         build, read = Replacement(node, names, {}), list(node.inputs)
         outputs = [build.op("Identity", value) for value in results]
-        for dead in (inner for graph in subgraphs(node) for inner in graph.all_nodes()):
-            read += (value for value in dead.inputs if value and value.graph is model.graph)
+        for dead in (inner for body in subgraphs(node) for inner in body.all_nodes()):
+            read += (value for value in dead.inputs if value and value.graph is graph)
             dead.resize_inputs(0)
         build.commit(outputs)
         remove_unused(read)
-    return bool(folded)

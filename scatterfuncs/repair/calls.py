@@ -12,32 +12,21 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from scatterfuncs.analysis.kernel_support import schema_of
 from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.analysis.operator_types import check_call, is_operator
+from scatterfuncs.analysis.schemas import schema_of
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import (
+    holders_of,
+    reached,
+)
 from scatterfuncs.graph.editing import describe
 from scatterfuncs.graph.linking import AnyFunction, Linker, called_functions, complete_imports
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 
 SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
-
-
-def reached(model: ir.Model) -> list[ir.Function]:
-    """The functions that the main graph calls, directly or not, each after its callees."""
-    found: dict[ir.Function, None] = {}
-
-    def visit(graph: ir.Graph, callers: list[ir.Function]) -> None:
-        for node in graph.all_nodes():
-            if (callee := model.functions.get(node.op_identifier())) is not None and callee not in found:
-                check_call(callee, callers)
-                visit(callee.graph, [*callers, callee])
-                found[callee] = None
-
-    visit(model.graph, [])
-    return list(found)
 
 
 def restore_functions(model: ir.Model, waivers: Waivers) -> list[Finding]:
@@ -117,13 +106,11 @@ def _candidates(model: ir.Model, call: ir.Node) -> Iterator[AnyFunction]:
 
 def inline_scatters(model: ir.Model) -> None:
     """Inline the user's functions that scatter: only at a call are types, shapes and attributes known."""
-    holders: set[ir.OperatorIdentifier] = set()
-    for function in reached(model):
-        if marks.TEMPLATE not in function.metadata_props and any(
-            is_operator(node, *SCATTERS) or node.op_identifier() in holders for node in function.all_nodes()
-        ):
-            holders.add(function.identifier())
-            _adopt_opsets(function, model)
+    holders = holders_of(
+        model, lambda node: is_operator(node, *SCATTERS), lambda f: marks.TEMPLATE not in f.metadata_props
+    )
+    for key in holders:
+        _adopt_opsets(model.functions[key], model)
     if holders:
         InlinePass(criteria=lambda function: function.identifier() in holders)(model)
 

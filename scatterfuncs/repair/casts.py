@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.facts import constant_tensor
-from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import model_types, standard_opset
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
@@ -21,10 +22,10 @@ def reconcile_casts(model: ir.Model, waivers: Waivers) -> list[Finding]:
     for scope in scopes(model):
         opset, names = standard_opset(scope, model), Names(scope)
         for node in list(scope.all_nodes()):
-            schema = kernel_support.schema_of(node, opset)
+            schema = schemas.schema_of(node, opset)
             if schema is None or waivers.ignores("mixed-types", node):
                 continue
-            inputs = list(kernel_support.parameters(node.inputs, schema.inputs))
+            inputs = list(schemas.parameters(node.inputs, schema.inputs))
             for parameter in filter(None, dict.fromkeys(inputs)):
                 operands = [v for v, p in zip(node.inputs, inputs, strict=True) if v and p == parameter]
                 if (conflict := _conflict(operands, types)) is None:
@@ -37,7 +38,7 @@ def reconcile_casts(model: ir.Model, waivers: Waivers) -> list[Finding]:
                 results = build.again(
                     *(build.cast(v, wide) if v in operands and types[v] != wide else v for v in node.inputs)
                 )
-                outputs = kernel_support.parameters(node.outputs, schema.outputs)
+                outputs = schemas.parameters(node.outputs, schema.outputs)
                 results = [
                     build.cast(value, needed) if p == parameter and wide != needed else value
                     for value, p in zip(results, outputs, strict=True)

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.element_types import TypeInference, Types
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.model_types import model_types, scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import model_types, standard_opset
+from scatterfuncs.graph.call_graph import all_nodes, scopes
 from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes import InsertCastLikePass
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, as_literal, converted, type_name
 from scatterfuncs.repair import costs
@@ -36,14 +37,14 @@ def cast_constants(model: ir.Model, waivers: Waivers) -> list[Finding]:
 
 def _cast_literals(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
     """Promote every literal, then take back the casts that do nothing and those that would be a guess."""
-    before = {node for scope in scopes(model) for node in scope.all_nodes()}
+    before = set(all_nodes(model))
     result = InsertCastLikePass().call(model)
     if not result.casts:
         return
     unheld = {
         (c.value, dtype) for c in result.casts if c.loses_digits for dtype in {*c.target_types} - FLOATS
     }
-    casts = [n for s in scopes(model) for n in s.all_nodes() if n not in before and n.op_type != "Constant"]
+    casts = [n for n in all_nodes(model) if n not in before and n.op_type != "Constant"]
     idle, all_types = [], typings(model)
     for cast in casts:
         (constant, *_), (output,) = cast.inputs, cast.outputs
@@ -104,9 +105,9 @@ def _cast_tensors(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
 
 
 def _misfits(node: ir.Node, opset: int, types: Types) -> Iterator[tuple[int, ir.TensorProtocol, ir.DataType]]:
-    if (schema := kernel_support.schema_of(node, opset)) is None:
+    if (schema := schemas.schema_of(node, opset)) is None:
         return
-    operands = list(zip(node.inputs, kernel_support.parameters(node.inputs, schema.inputs), strict=True))
+    operands = list(zip(node.inputs, schemas.parameters(node.inputs, schema.inputs), strict=True))
     needed = {p: types[v] for v, p in operands if p and v in types and _elements(v) is None}
     for position, (value, parameter) in enumerate(operands):
         if value is not None and parameter in needed and as_literal(value) is None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import model_types, scopes
+from scatterfuncs.analysis.model_types import model_types
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import values_of
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.repair import costs

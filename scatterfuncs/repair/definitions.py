@@ -5,13 +5,14 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.editing import Builder, Names, remove_unused
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.calls import PRIMITIVES
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair import format_1

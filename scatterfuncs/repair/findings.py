@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import scopes
+from scatterfuncs.graph.call_graph import all_nodes
 from scatterfuncs.graph.editing import describe
 
 _PLACE = "scatterfuncs.place"
@@ -116,7 +116,7 @@ class Waivers:
 
     @classmethod
     def checked(cls, model: ir.Model, ignore: Iterable[str], assume_unique: Iterable[str]) -> Waivers:
-        nodes = [node for scope in scopes(model) for node in scope.all_nodes()]
+        nodes = list(all_nodes(model))
         known = {
             *(value.name for node in nodes for value in node.outputs),
             *((node.name or "").partition(SUCCESSOR)[0] for node in nodes),

@@ -6,8 +6,8 @@ import re
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.export.validation import loading_fault
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Names
 from scatterfuncs.graph.files import external_tensors
 from scatterfuncs.repair.findings import Finding, Waivers, finding, name_of, record_places

@@ -12,6 +12,7 @@ from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.pipeline import inline_functions, lower
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import reached
 from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
@@ -19,7 +20,7 @@ from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
 from scatterfuncs.repair.branches import fold_branches_around
-from scatterfuncs.repair.calls import inline_scatters, reached, restore_functions
+from scatterfuncs.repair.calls import inline_scatters, restore_functions
 from scatterfuncs.repair.casts import reconcile_casts
 from scatterfuncs.repair.constants import cast_constants
 from scatterfuncs.repair.declarations import correct_types, forget_false_shapes

@@ -6,11 +6,11 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.index_patterns import match_rows
 from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.reductions import (
     COMBINERS,
 )
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.repair.calls import inline_scatters

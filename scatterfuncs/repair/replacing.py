@@ -22,7 +22,8 @@ from scatterfuncs.functions.reductions import (
     SELECTING,
 )
 from scatterfuncs.functions.torch.views import write_slice
-from scatterfuncs.graph.editing import Names, Replacement, remove_unused
+from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import Names, Replacement
 from scatterfuncs.graph.linking import Linker
 from scatterfuncs.scripting.template import Template
 

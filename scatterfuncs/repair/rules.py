@@ -6,18 +6,17 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.lowering.onnxruntime.missing_kernels import choose_carriers
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.repair import costs
-from scatterfuncs.repair.branches import taken_branch
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.constants import typings
 from scatterfuncs.repair.findings import Finding, Waivers, finding
@@ -51,17 +50,17 @@ def _live_nodes(graph: ir.Graph, facts: Shapes) -> Iterator[ir.Node]:
     """All but those in a branch that is known not to be taken."""
     for node in graph:
         yield node
-        taken = taken_branch(node, facts)
+        taken = facts.taken_branch(node)
         for inner in subgraphs(node) if taken is None else [taken]:
             yield from _live_nodes(inner, facts)
 
 
 def _kernel_faults(node: ir.Node, types: Types, opset: int) -> Iterator[Finding]:
     opset = min(opset, NEWEST_OPSET)
-    schema = kernel_support.schema_of(node, opset)
+    schema = schemas.schema_of(node, opset)
     if schema is None or schema.deprecated or opset < _OLDEST_KERNELS:
         return
-    binding = kernel_support.bind(node, schema, types)
+    binding = schemas.bind(node, schema, types)
     if not binding or kernel_support.runs(node, schema, binding):
         return
     names = " and ".join(dict.fromkeys(map(type_name, binding.values())))

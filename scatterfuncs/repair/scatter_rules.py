@@ -13,7 +13,6 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.index_grids import constant_positions, has_unique_indices, match_block
 from scatterfuncs.analysis.index_patterns import is_added_to_data, match_rows
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.analysis.specs import Spec
@@ -25,6 +24,7 @@ from scatterfuncs.functions.reductions import (
     SELECTING,
     has_reduction,
 )
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, type_name

@@ -13,14 +13,16 @@ from onnx_ir import DataType
 from onnx_ir.passes.common import InlinePass, RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
+from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types, standard_opset
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph.call_graph import all_nodes, scopes
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.files import external_tensors, read_model, to_proto
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
-from scatterfuncs.passes.constants import FLOATS, drop_unused, type_name
+from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.repair.declarations import correct_types, forget_false_shapes
 from scatterfuncs.repair.findings import Waivers
 from scatterfuncs.retyping.apply import TYPE_ATTRIBUTES, apply_plan
@@ -111,9 +113,7 @@ def retype_model(
             magnitudes = measure(model, types, inputs)
         except NotRunError as error:
             not_run = str(error)
-    named = {
-        node for scope in scopes(model) for node in scope.all_nodes() if node.metadata_props.pop(_KEPT, "")
-    }
+    named = {node for node in all_nodes(model) if node.metadata_props.pop(_KEPT, "")}
     plan.choose(magnitudes, named, keep_io_types=keep_io_types)
     kept = [_describe(site, plan) for site in plan.sites if site.reason and _has_other_type(site, plan)]
     losses, clipped = apply_plan(model, plan)
@@ -130,7 +130,7 @@ def _mark_kept(model: ir.Model, keep: Iterable[str]) -> None:
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"keep must be a list of node names and operator types; got {keep!r}")
-    labels = {node: {node.op_type, _label(node)} for scope in scopes(model) for node in scope.all_nodes()}
+    labels = {node: {node.op_type, _label(node)} for node in all_nodes(model)}
     known = set().union(*labels.values())
     if unknown := [name for name in names if name not in known and not onnx.defs.has(name)]:
         raise ValueError(f"keep must name nodes of the model or operator types; got {unknown[0]!r}")
@@ -197,13 +197,13 @@ def _called_with_data_and_indices(model: ir.Model, plan: Plan) -> set[ir.Functio
 def _spell_out_cast_like(model: ir.Model, types: Types) -> None:
     """Turn each CastLike into a Cast, since its second input may get another type than its result needs."""
     witnesses: list[ir.Value] = []
-    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+    for node in all_nodes(model):
         if is_operator(node, "CastLike") and types.get(node.outputs[0]) in FLOATS:
             witnesses += filter(None, node.inputs[1:])
             node.op_type = "Cast"
             node.resize_inputs(1)
             node.attributes.add(ir.AttrInt64("to", int(types[node.outputs[0]])))
-    drop_unused(value for value in witnesses if is_operator(value.producer(), "Constant"))
+    remove_unused(value for value in witnesses if is_operator(value.producer(), "Constant"))
 
 
 def _has_other_type(site: Site, plan: Plan) -> bool:

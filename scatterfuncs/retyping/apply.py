@@ -8,11 +8,12 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs.analysis.model_types import scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import QUANTIZATION, Builder, Names
+from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.wiring import Use
 from scatterfuncs.passes.constants import as_literal, type_name
-from scatterfuncs.passes.type_groups import Use
 from scatterfuncs.retyping.constants import Loss, convert, largest, loss_of
 from scatterfuncs.retyping.plan import Plan
 from scatterfuncs.retyping.sites import Site

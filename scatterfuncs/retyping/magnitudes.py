@@ -12,7 +12,6 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.shapes import constant_tensor
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.layouts import Layouts, joint_axes
@@ -27,6 +26,7 @@ from scatterfuncs.equivalence.model.serialization import Builder
 from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.equivalence.run.executable import Executable
 from scatterfuncs.equivalence.run.maxima import with_maxima
+from scatterfuncs.graph.call_graph import all_nodes
 from scatterfuncs.passes.constants import FLOATS
 from scatterfuncs.retyping.sites import holds_sequence
 
@@ -76,7 +76,7 @@ def measure(model: ir.Model, types: Types, inputs: Any) -> Magnitudes:
 @contextlib.contextmanager
 def _numbered(model: ir.Model) -> Iterator[dict[str, ir.Node]]:
     """Gives each node a unique name for a while, by which it is found again after inlining."""
-    names = {node: node.name for scope in scopes(model) for node in scope.all_nodes()}
+    names = {node: node.name for node in all_nodes(model)}
     for number, node in enumerate(names):
         node.name = f"{node.name or ''}#{number}"
     try:

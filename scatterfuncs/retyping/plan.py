@@ -9,16 +9,17 @@ from collections.abc import Container
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import scopes
 from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import values_of
+from scatterfuncs.graph.wiring import outputs_of
 from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.retyping.constants import Extent, extent_of, largest, smallest_normal
 from scatterfuncs.retyping.hazards import find_hazards, find_long_sums
 from scatterfuncs.retyping.magnitudes import Magnitudes
-from scatterfuncs.retyping.sites import MOVING, Flow, Site, find_sites, holds_sequence, outputs_of
+from scatterfuncs.retyping.sites import MOVING, Flow, Site, find_sites, holds_sequence
 
 _BOUNDING = frozenset(["Clip", "Max", "Min", "Where"])
 _COMPARING = frozenset(["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
@@ -205,9 +206,9 @@ class Plan:
         if site.node is None or site.schema is None:
             return True
         if not site.is_operator:
-            return dtype in kernel_support.admitted(site.schema, "V")
+            return dtype in schemas.admitted(site.schema, "V")
         types = collections.ChainMap(dict.fromkeys(site.values, dtype), self.types)
-        return kernel_support.runs(site.node, site.schema, kernel_support.bind(site.node, site.schema, types))
+        return kernel_support.runs(site.node, site.schema, schemas.bind(site.node, site.schema, types))
 
     def _follows_kept(self, site: Site) -> bool:
         makers = [self._makers.get(use.value) for use in site.uses]

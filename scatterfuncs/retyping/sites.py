@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import onnx
 import onnx_ir as ir
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import scopes, standard_opset
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
-from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.analysis.facts import constant_tensor
+from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.graph.call_graph import all_nodes, scopes
+from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.wiring import Use, inputs_of, links, outputs_of
 from scatterfuncs.passes.constants import FLOATS
-from scatterfuncs.passes.type_groups import Use
 
 # The schema lets these operands have any float type, but they are coordinates, sizes or settings.
 _SETTINGS = {"Resize": (1,), "OneHot": (0, 1), "Dropout": (1,), "MelWeightMatrix": (3, 4)}
@@ -95,7 +96,7 @@ def find_sites(model: ir.Model, types: Types) -> list[Site]:
         opset = standard_opset(scope, model)
         for node in scope.all_nodes():
             if node.op_identifier() not in model.functions:
-                sites += _node_sites(node, kernel_support.schema_of(node, opset), types)
+                sites += _node_sites(node, schemas.schema_of(node, opset), types)
     sites += _call_sites(model)
     for site in sites:
         site.uses = [use for use in site.uses if types.get(use.value) in FLOATS]
@@ -109,17 +110,9 @@ def holds_sequence(value: ir.Value) -> bool:
     return is_declared or is_operator(value.producer(), *_SEQUENCE_MAKERS)
 
 
-def outputs_of(graph: ir.Graph) -> list[Use]:
-    return [Use(graph, slot, value) for slot, value in enumerate(graph.outputs)]
-
-
-def _operands(node: ir.Node) -> list[Use]:
-    return [Use(node, slot, value) for slot, value in enumerate(node.inputs) if value is not None]
-
-
 def _node_sites(node: ir.Node, schema: onnx.defs.OpSchema | None, types: Types) -> Iterable[Site]:
     if is_operator(node, "If", "Loop", "Scan"):
-        return [Site(uses, results, node, schema) for uses, results in _control_flow(node)]
+        return [Site(link.uses, link.results, node, schema) for link in links(node)]
     if is_operator(node, "Constant") and constant_tensor(node.outputs[0]) is not None:
         return []
     if schema is None:
@@ -134,24 +127,24 @@ def _node_sites(node: ir.Node, schema: onnx.defs.OpSchema | None, types: Types) 
     else:
         return _operator_sites(node, schema, types)
     ends = [use for body in subgraphs(node) for use in outputs_of(body)]
-    return [Site([*_operands(node), *ends], list(node.outputs), node, schema, True, reason=reason)]
+    return [Site([*inputs_of(node), *ends], list(node.outputs), node, schema, True, reason=reason)]
 
 
 def _operator_sites(node: ir.Node, schema: onnx.defs.OpSchema, types: Types) -> list[Site]:
     free = Site([], [], node, schema, True)
     fixed = Site([], [], node, schema, True, reason="its schema fixes the type of an operand")
-    inputs = list(kernel_support.parameters(node.inputs, schema.inputs))
-    outputs = list(kernel_support.parameters(node.outputs, schema.outputs))
+    inputs = list(schemas.parameters(node.inputs, schema.inputs))
+    outputs = list(schemas.parameters(node.outputs, schema.outputs))
     # A custom operator's result gets its type from the standard operator that reads it.
-    binding = kernel_support.bind(node, schema, types)
+    binding = schemas.bind(node, schema, types)
     for value, parameter in zip((*node.inputs, *node.outputs), (*inputs, *outputs), strict=True):
         if value is not None and parameter and parameter in binding:
             types.setdefault(value, binding[parameter])
 
     def has_choice(parameter: str | None) -> bool:
-        return parameter is not None and len(kernel_support.admitted(schema, parameter) & FLOATS) > 1
+        return parameter is not None and len(schemas.admitted(schema, parameter) & FLOATS) > 1
 
-    for use in _operands(node):
+    for use in inputs_of(node):
         is_free = has_choice(inputs[use.slot]) and use.slot not in _SETTINGS.get(node.op_type, ())
         (free if is_free else fixed).uses.append(use)
     for value, parameter in zip(node.outputs, outputs, strict=True):
@@ -160,33 +153,14 @@ def _operator_sites(node: ir.Node, schema: onnx.defs.OpSchema, types: Types) -> 
     return [free, fixed]
 
 
-def _control_flow(node: ir.Node) -> Iterator[tuple[list[Use], list[ir.Value]]]:
-    bodies = list(subgraphs(node))
-    if node.op_type == "If":
-        for result, *branches in zip(node.outputs, *map(outputs_of, bodies), strict=False):
-            yield branches, [result]
-        return
-    formals, ends = list(bodies[0].inputs), outputs_of(bodies[0])
-    if node.op_type == "Loop":
-        formals, ends = formals[2:], ends[1:]
-    carried = len(formals) - (node.attributes.get_int("num_scan_inputs") or 0)
-    starts = [use for use in _operands(node) if use.slot >= len(node.inputs) - len(formals)]
-    for at, (start, formal) in enumerate(zip(starts, formals, strict=True)):
-        yield (
-            ([start, ends[at]], [formal, *node.outputs[at : at + 1]]) if at < carried else ([start], [formal])
-        )
-    for at in range(carried, len(ends)):
-        yield [ends[at]], list(node.outputs[at : at + 1])
-
-
 def _call_sites(model: ir.Model) -> Iterator[Site]:
     calls: dict[ir.OperatorIdentifier, list[ir.Node]] = {}
-    for node in (node for scope in scopes(model) for node in scope.all_nodes()):
+    for node in all_nodes(model):
         if node.op_identifier() in model.functions:
             calls.setdefault(node.op_identifier(), []).append(node)
     for identifier, nodes in calls.items():
         function = model.functions[identifier]
-        arguments: Sequence[Use] = [use for node in nodes for use in _operands(node)]
+        arguments: Sequence[Use] = [use for node in nodes for use in inputs_of(node)]
         for slot, formal in enumerate(function.inputs):
             yield Site([use for use in arguments if use.slot == slot], [formal], nodes[0])
         for end in outputs_of(function.graph):

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import is_operator, subgraphs
 from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.nodes import is_operator, subgraphs
 
 
 def shield_captures(scope: ir.Graph) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.dead_code import remove_dead_code
 from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.linking import start_loops
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.scripting.expressions import available
 from scatterfuncs.scripting.memory import Frame

@@ -7,8 +7,8 @@ from typing import Any
 import onnx_ir as ir
 
 from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.functions.torch.slices import scatter_slices
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.torch.splicing import op
 

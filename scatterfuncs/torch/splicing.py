@@ -18,11 +18,11 @@ from onnxscript import opset18
 
 from scatterfuncs.analysis.evaluation import VIEWS
 from scatterfuncs.analysis.facts import constant_tensor
-from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.editing import remove_unused
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.linking import AnyFunction, link, link_call
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.lowering.targets import PLAIN, Target
 from scatterfuncs.passes.constants import constant_node

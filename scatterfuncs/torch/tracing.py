@@ -8,8 +8,8 @@ from typing import Any
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.operator_types import subgraphs
 from scatterfuncs.analysis.shapes import RANDOM
+from scatterfuncs.graph.nodes import subgraphs
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_pay
 
 _SCATTERS = ("aten.scatter", "aten.index_add", "aten.index_reduce")

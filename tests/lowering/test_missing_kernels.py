@@ -2,8 +2,9 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from scatterfuncs.analysis.kernel_support import has_kernel
+from scatterfuncs.analysis.kernel_support import runs
 from scatterfuncs.analysis.model_types import model_types
+from scatterfuncs.analysis.schemas import bind, schema_of
 from scatterfuncs.lowering.onnxruntime import missing_kernels
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.opsets.convert import NEWEST_OPSET
@@ -184,7 +185,8 @@ def test_floored_float_mod_stays_where_it_is_valid():
 
 def test_node_that_runs_or_would_lose_digits_is_left_alone():
     model = parse("g (double[2] a) => (double[2] y) { t = Erf(a) y = Add(t, a) }")
-    assert [has_kernel(node, model_types(model), 18) for node in model.graph] == [False, True]
+    schemas, types = {node: schema_of(node, 18) for node in model.graph}, model_types(model)
+    assert [runs(node, s, bind(node, s, types)) for node, s in schemas.items()] == [False, True]
     assert not CastForMissingKernelsPass()(model).modified
 
 

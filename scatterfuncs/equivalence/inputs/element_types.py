@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Sequence
 
 import onnx
 
+from scatterfuncs.analysis.schemas import admitted, parameters
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.roles import Use
 from scatterfuncs.equivalence.model.signatures import is_open
@@ -16,17 +16,6 @@ from scatterfuncs.passes.type_groups import Partition
 _T = onnx.TensorProto
 _TRIED = (_T.FLOAT, _T.DOUBLE, _T.INT64, _T.FLOAT16, _T.INT32, _T.UINT8, _T.BOOL)
 _ALL = frozenset(ELEMENT_TYPES.values())
-
-
-@functools.cache
-def _formals(schema: onnx.defs.OpSchema) -> list[tuple[str, frozenset[int]]]:
-    """For each input: its type variable, or "" if it shares no type with others, and the types that it accepts."""
-    return [
-        (formal.type_str, frozenset(ELEMENT_TYPES[name] for name in formal.types if name in ELEMENT_TYPES))
-        if formal.is_homogeneous
-        else ("", _ALL)
-        for formal in schema.inputs
-    ]
 
 
 class _Groups:
@@ -50,11 +39,11 @@ class _Groups:
 def _groups(side: Side) -> _Groups:
     form, groups = side.form, _Groups()
     for node in side.graph.walk():
-        formals = _formals(node.schema) if node.schema else []
+        if node.schema is None:
+            continue
         variables: dict[str, tuple[frozenset[int], list[int]]] = {}
-        for slot, name in enumerate(node.inputs if formals else ()):
-            variable, accepted = formals[min(slot, len(formals) - 1)]
-            if name and variable and accepted:
+        for name, variable in zip(node.inputs, parameters(node.inputs, node.schema.inputs), strict=True):
+            if name and variable and (accepted := frozenset(map(int, admitted(node.schema, variable)))):
                 variables.setdefault(variable, (accepted, []))[1].append(form.terms.types[form.values[name]])
         for accepted, types in variables.values():
             if unknown := [key for key in types if key < 0]:

@@ -12,9 +12,10 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from scatterfuncs.analysis.model_types import mark_settled, model_types, scopes
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import mark_settled, model_types
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.graph.nodes import is_operator
 
 
 @functools.cache

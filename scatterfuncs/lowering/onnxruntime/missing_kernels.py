@@ -10,10 +10,11 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs.analysis import kernel_support
+from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes, standard_opset
+from scatterfuncs.analysis.model_types import TypedPass, mark_settled, standard_opset
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Builder, Names, Replacement
 from scatterfuncs.lowering.onnxruntime.int64_order import order_int64_by_less, orders_int64
 from scatterfuncs.opsets.adapters import FLOORED_FLOAT_MOD_OPSET, truncate_float_mod
@@ -45,7 +46,7 @@ class CastForMissingKernelsPass(TypedPass):
         for scope in scopes(model):
             opset, names = standard_opset(scope, model), Names(scope)
             for node in list(scope.all_nodes()):
-                schema = kernel_support.schema_of(node, opset)
+                schema = schemas.schema_of(node, opset)
                 if schema is None or marks.IGNORED in node.meta:
                     continue
                 if opset < FLOORED_FLOAT_MOD_OPSET:
@@ -65,7 +66,7 @@ def _legalize(
     node = build.node
     if node.op_type in ("If", "Loop", "Scan"):
         return _carry_bfloat16(build, types) if opset < _BFLOAT16_CONTROL_FLOW_OPSET else None
-    binding = kernel_support.bind(node, schema, types)
+    binding = schemas.bind(node, schema, types)
     if kernel_support.runs(node, schema, binding):
         return None
     dtype = binding.get("T", DataType.UNDEFINED)
@@ -78,11 +79,11 @@ def _legalize(
 
 
 def choose_carriers(
-    node: ir.Node, schema: onnx.defs.OpSchema, binding: kernel_support.Binding
+    node: ir.Node, schema: onnx.defs.OpSchema, binding: schemas.Binding
 ) -> dict[str, Carrier] | None:
     """For each type parameter, a type that holds its values and in which the node runs."""
     choices = [
-        carriers(node.op_type, dtype, kernel_support.admitted(schema, parameter))
+        carriers(node.op_type, dtype, schemas.admitted(schema, parameter))
         for parameter, dtype in binding.items()
     ]
     for choice in itertools.product(*choices):
@@ -98,8 +99,8 @@ def _wrap(
     build: Replacement, schema: onnx.defs.OpSchema, chosen: Mapping[str, Carrier]
 ) -> list[ir.Value] | None:
     node = build.node
-    input_parameters = list(kernel_support.parameters(node.inputs, schema.inputs))
-    output_carriers = [chosen.get(p or "") for p in kernel_support.parameters(node.outputs, schema.outputs)]
+    input_parameters = list(schemas.parameters(node.inputs, schema.inputs))
+    output_carriers = [chosen.get(p or "") for p in schemas.parameters(node.outputs, schema.outputs)]
     changes: dict[str, object] = {}
     # Where no input decides the result's type, an attribute does.
     if (result := output_carriers[0]) is not None and schema.outputs[0].type_str not in input_parameters:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import TypedPass, mark_settled, scopes
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.analysis.model_types import TypedPass, mark_settled
+from scatterfuncs.graph.call_graph import scopes
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Names
-from scatterfuncs.passes.constants import as_literal, constant_node, converted, drop_unused, loses_digits
+from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.passes.constants import as_literal, constant_node, converted, loses_digits
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
@@ -39,5 +41,5 @@ class RoundLiteralsPass(TypedPass):
                 node.replace_input_with(0, rounded.outputs[0])
                 replaced.append(literal.value)
                 mark_settled(scope, types)
-        drop_unused(replaced)
+        remove_unused(replaced)
         return bool(replaced)

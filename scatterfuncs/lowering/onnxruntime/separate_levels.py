@@ -7,6 +7,9 @@ import itertools
 import onnx_ir as ir
 
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import (
+    rename,
+)
 from scatterfuncs.graph.editing import nodes_by_level
 
 
@@ -45,9 +48,6 @@ def _add_copy(model: ir.Model, function: ir.Function, level: int) -> ir.Function
     # A lowered function is numbered like its other copies, by which names a kernel may stand in for it.
     lowered = function.metadata_props.get(marks.BODY, marks.DEFINITION) != marks.DEFINITION
     stem = (lowered and marks.template_of(function)) or f"{function.name}__level"
-    for number in itertools.count(level + lowered):
-        copy.name = f"{stem}_{number}"
-        if copy.identifier() not in model.functions:
-            break
+    rename(copy, (f"{stem}_{number}" for number in itertools.count(level + lowered)), model.functions)
     model.functions[copy.identifier()] = copy
     return copy

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import onnx
 import onnx_ir as ir
+from onnx_ir import DataType
 
-from scatterfuncs.limits import MAX_NESTING
+from scatterfuncs.graph.nodes import Attributes, bound_attributes, is_operator
 
-Attributes = Mapping[str, ir.Attr]
+Binding = Mapping[str, DataType]
+"""The element type of each of a schema's type parameters, where it is known."""
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type")
 _CONSTANT_TYPES = {"float": ir.DataType.FLOAT, "int": ir.DataType.INT64, "string": ir.DataType.STRING}
@@ -73,36 +76,6 @@ def _look_up(domain: str, op_type: str, version: int) -> OperatorTypes | None:
     return OperatorTypes(tuple(map(formal, schema.inputs)), tuple(map(formal, schema.outputs)), schema)
 
 
-def is_operator(node: ir.Node | None, *op_types: str) -> bool:
-    """Whether `node` is one of these standard operators."""
-    return node is not None and node.op_type in op_types and not node.domain
-
-
-def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
-            yield attribute.as_graph()
-        elif attribute.type == ir.AttributeType.GRAPHS and not attribute.is_ref():
-            yield from attribute.as_graphs()
-
-
-def bound_attributes(node: ir.Node, bindings: Attributes | None) -> dict[str, ir.Attr]:
-    """The node's attributes with references resolved. With no `bindings`, references stay as they are."""
-    bound = {}
-    for name, attribute in node.attributes.items():
-        if attribute.ref_attr_name is None or bindings is None:
-            bound[name] = attribute
-        elif attribute.ref_attr_name in bindings:
-            bound[name] = bindings[attribute.ref_attr_name]
-    return bound
-
-
-def call_bindings(node: ir.Node, callee: ir.Function, bindings: Attributes | None) -> dict[str, ir.Attr]:
-    """The attributes that `callee` sees in this call."""
-    defaults = {name: given for name, given in callee.attributes.items() if given.value is not None}
-    return defaults | bound_attributes(node, bindings)
-
-
 def bindings_key(bindings: Attributes) -> Hashable:
     """All of `bindings` that can bear on an element type."""
 
@@ -112,15 +85,6 @@ def bindings_key(bindings: Attributes) -> Hashable:
         return getattr(attribute.value, "dtype", None)
 
     return frozenset((name, essence(attribute)) for name, attribute in bindings.items())
-
-
-def check_call(callee: ir.Function, callers: Sequence[ir.Function]) -> None:
-    """Refuse a call that would never end, or would exhaust the stack."""
-    if callee in callers:
-        cycle = " -> ".join(function.name for function in [*callers[callers.index(callee) :], callee])
-        raise ValueError(f"functions must not be recursive; got {cycle}")
-    if len(callers) >= MAX_NESTING:
-        raise ValueError(f"function calls must nest at most {MAX_NESTING} deep; got more at {callee.name}")
 
 
 def type_from_attributes(
@@ -150,3 +114,37 @@ def type_from_attributes(
         return ir.DataType.FLOAT
     holds_elements = not node.domain and ("Sequence" in node.op_type or "Optional" in node.op_type)
     return 0 if node.inputs and (holds_elements or "dtype" in declared) else None
+
+
+def schema_of(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
+    """The schema of a standard operator, or None if `opset` has no such operator."""
+    operator = None if node.domain else _look_up("", node.op_type, opset)
+    return None if operator is None else operator.schema
+
+
+def parameters(values: Sequence[object], formals: Sequence[Any]) -> Iterator[str | None]:
+    """The type parameter of each input or output. Operands that need not share a type have none."""
+    for position in range(len(values)):
+        formal = formals[min(position, len(formals) - 1)] if formals else None
+        yield formal.type_str if formal is not None and formal.is_homogeneous else None
+
+
+def bind(node: ir.Node, schema: onnx.defs.OpSchema, types: Mapping[ir.Value, DataType]) -> Binding:
+    """The types of the node's tensor parameters. A fixed type, `tensor(int64)`, is its own parameter."""
+    binding: dict[str, DataType] = {}
+    for values, formals in ((node.inputs, schema.inputs), (node.outputs, schema.outputs)):
+        for value, parameter in zip(values, parameters(values, formals), strict=True):
+            if value is not None and value in types and parameter is not None and admitted(schema, parameter):
+                binding.setdefault(parameter, types[value])
+    return binding
+
+
+@functools.cache
+def admitted(schema: onnx.defs.OpSchema, parameter: str) -> frozenset[DataType]:
+    """The tensor types that the schema allows for a parameter."""
+    allowed = {c.type_param_str: c.allowed_type_strs for c in schema.type_constraints}
+    return tensor_types(allowed.get(parameter, [parameter]))
+
+
+def tensor_types(names: Sequence[str]) -> frozenset[DataType]:
+    return frozenset(dtype for dtype in DataType if f"tensor({dtype.name.lower()})" in names)
