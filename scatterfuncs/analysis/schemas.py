@@ -148,3 +148,13 @@ def admitted(schema: onnx.defs.OpSchema, parameter: str) -> frozenset[DataType]:
 
 def tensor_types(names: Sequence[str]) -> frozenset[DataType]:
     return frozenset(dtype for dtype in DataType if f"tensor({dtype.name.lower()})" in names)
+
+
+def same_type_inputs(node: ir.Node, opset_imports: Mapping[str, int]) -> list[list[int]]:
+    """The positions of an operator's inputs, grouped by the type variable that they share."""
+    groups: dict[str, list[int]] = {}
+    if (operator := operator_types(node, opset_imports)) is not None:
+        for slot, value in enumerate(node.inputs):
+            if value is not None and (variable := operator.input(slot).variable) is not None:
+                groups.setdefault(variable, []).append(slot)
+    return list(groups.values())

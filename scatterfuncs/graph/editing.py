@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.nodes import subgraphs
 
 QUANTIZATION = "quant_parameter_tensor_names"
@@ -44,6 +45,14 @@ class Names:
         return {value.name for value in values_of(self._scope)} | {
             node.name for node in self._scope.all_nodes()
         }
+
+    @functools.cached_property
+    def _repeated(self) -> set[str | None]:
+        counts = collections.Counter(value.name for value in values_of(self._scope))
+        return {name for name, count in counts.items() if count > 1}
+
+    def is_repeated(self, name: str) -> bool:
+        return name in self._repeated
 
     def fresh(self, stem: str) -> str:
         name = stem
@@ -154,3 +163,30 @@ def nodes_by_level(graph: ir.Graph, level: int = 0) -> Iterator[tuple[ir.Node, i
         yield node, level
         for subgraph in subgraphs(node):
             yield from nodes_by_level(subgraph, level + 1)
+
+
+def inline_subgraph(build: Replacement, body: ir.Graph) -> list[ir.Value]:
+    """Move the nodes and weights of a subgraph without inputs into a replacement, and return its results."""
+    results, moved, weights = list(body.outputs), list(body), list(body.initializers.values())
+    for value in (*weights, *(value for node in moved for value in node.outputs)):
+        if value.name and build.names.is_repeated(value.name):  # another branch has that name too
+            value.name = build.names.fresh(value.name)
+    body.outputs.clear()
+    body.initializers.clear()
+    body.remove(moved)
+    assert build.node.graph is not None
+    for weight in weights:
+        build.node.graph.register_initializer(weight)
+    build.nodes += moved
+    return results
+
+
+def fold_branch(node: ir.Node, taken: ir.Graph, names: Names) -> None:
+    """Replace an If by the branch that it takes."""
+    build, read = Replacement(node, names, {}), list(node.inputs)
+    outputs = [build.op("Identity", value) for value in inline_subgraph(build, taken)]
+    for dead in (inner for body in subgraphs(node) for inner in body.all_nodes()):
+        read += dead.inputs
+        dead.resize_inputs(0)
+    build.commit(outputs)
+    remove_unused(read)

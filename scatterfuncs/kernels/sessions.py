@@ -18,8 +18,8 @@ from scatterfuncs.graph.files import loadable, read_model
 from scatterfuncs.graph.parsing import format_of
 from scatterfuncs.kernels.library import library_path
 from scatterfuncs.lowering.targets import KERNELS
-from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.raising import raise_row_scatters
+from scatterfuncs.repair.stored.definitions import restore_definitions
 
 _FATAL_ONLY = 4
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import infer_element_types
-from scatterfuncs.analysis.schemas import operator_types
+from scatterfuncs.analysis.schemas import same_type_inputs
 from scatterfuncs.graph.call_graph import Functions
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import FLOATS, Literal
@@ -109,13 +109,3 @@ def mistyped_sizes(owner: ir.Graph | ir.Function, functions: Functions) -> dict[
             seen |= behind
             pending += behind
     return dict.fromkeys(seen & sizes)
-
-
-def same_type_inputs(node: ir.Node, opset_imports: Mapping[str, int]) -> list[list[int]]:
-    """The positions of an operator's inputs, grouped by the type variable that they share."""
-    groups: dict[str, list[int]] = {}
-    if (operator := operator_types(node, opset_imports)) is not None:
-        for slot, value in enumerate(node.inputs):
-            if value is not None and (variable := operator.input(slot).variable) is not None:
-                groups.setdefault(variable, []).append(slot)
-    return list(groups.values())

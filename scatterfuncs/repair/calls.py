@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import re
-from collections.abc import Iterator
-from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -14,17 +10,17 @@ from onnx_ir.passes.common import InlinePass
 
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.schemas import schema_of
-from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import (
     holders_of,
     reached,
 )
 from scatterfuncs.graph.editing import describe
-from scatterfuncs.graph.linking import AnyFunction, Linker, called_functions, complete_imports
+from scatterfuncs.graph.linking import Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
+from scatterfuncs.repair.stored.missing import library_function
 
 SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
 
@@ -40,7 +36,7 @@ def restore_functions(model: ir.Model, waivers: Waivers) -> list[Finding]:
             if node.op_identifier() not in model.functions and not _is_known_operator(node):
                 if waivers.ignores("missing-function", node):
                     continue
-                function = _library_function(model, node)
+                function = library_function(model, node)
                 reason = f"{name} is neither a function of the model nor an operator of ONNX or onnxruntime"
                 cost = None if function is None else "the fix adds the function's operators"
                 findings.append(finding("missing-function", node, reason, cost))
@@ -63,45 +59,6 @@ def _runtime_operators() -> frozenset[tuple[str, str]]:
     from onnxruntime.capi import _pybind_state
 
     return frozenset((schema.domain, schema.name) for schema in _pybind_state.get_all_operator_schema())
-
-
-def _library_function(model: ir.Model, call: ir.Node) -> AnyFunction | None:
-    if call.domain != marks.DOMAIN:
-        return None
-    return next(
-        (
-            function
-            for function in _candidates(model, call)
-            if function.name == call.op_type and len(function.function_ir.inputs) == len(call.inputs)
-        ),
-        None,
-    )
-
-
-def _spelled_options(words: list[str]) -> dict[str, Any]:
-    """The options that a function's name seems to spell. The caller checks the name that they give."""
-    options: dict[str, Any] = {}
-    for word in words:
-        name, _, value = word.rpartition("_")
-        if not name:
-            options["reduction"] = word
-        elif number := re.fullmatch(r"(m?)(\d+)", value):
-            options[name] = -int(number[2]) if number[1] else int(number[2])
-        elif name in ("mode", "empty"):
-            options[name] = value
-        else:
-            options[word.removeprefix("no_")] = not word.startswith("no_")
-    return options
-
-
-def _candidates(model: ir.Model, call: ir.Node) -> Iterator[AnyFunction]:
-    template, *words = call.op_type.split("__")
-    with contextlib.suppress(KeyError, TypeError, ValueError):
-        yield TEMPLATES[template].function(**_spelled_options(words))
-    for function in list(model.functions.values()):
-        name, options = marks.template_of(function), marks.options_of(function)
-        if name in TEMPLATES and options is not None and marks.BODY in function.metadata_props:
-            yield from called_functions(TEMPLATES[name].function(**options).function_ir)
 
 
 def inline_scatters(model: ir.Model) -> None:

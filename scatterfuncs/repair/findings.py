@@ -29,6 +29,7 @@ RULES = (
     "new-opset",
     "no-kernel",
     "not-portable",
+    "open-script",
     "removed-operator",
     "slow-scatter",
     "stale-type",

@@ -22,6 +22,7 @@ EXPLAINING = frozenset(
         "mixed-types",
         "new-opset",
         "no-kernel",
+        "open-script",
         "removed-operator",
         "stale-type",
         "unknown-reduction",

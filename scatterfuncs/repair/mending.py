@@ -13,23 +13,25 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export.pipeline import inline_functions, lower
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import reached
+from scatterfuncs.graph.editing import Names, fold_branch
 from scatterfuncs.graph.linking import complete_imports
+from scatterfuncs.graph.nodes import subgraphs
 from scatterfuncs.lowering.onnxruntime.missing_kernels import CastForMissingKernelsPass
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
-from scatterfuncs.repair.branches import fold_branches_around
 from scatterfuncs.repair.calls import inline_scatters, restore_functions
 from scatterfuncs.repair.casts import reconcile_casts
 from scatterfuncs.repair.constants import cast_constants
 from scatterfuncs.repair.declarations import correct_types, forget_false_shapes
-from scatterfuncs.repair.definitions import restore_definitions
 from scatterfuncs.repair.findings import SUCCESSOR, Finding, Waivers, given_up, record_places
 from scatterfuncs.repair.loading import EXPLAINING, load_findings
 from scatterfuncs.repair.replacing import replace_scatters
 from scatterfuncs.repair.rules import node_faults
 from scatterfuncs.repair.scatter_rules import Fault, reduction_of
+from scatterfuncs.repair.stored.definitions import restore_definitions
+from scatterfuncs.repair.stored.format_2 import open_scripts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,6 +142,7 @@ class _Draft:
         if not has_places:
             record_places(self.model)
         findings = restore_functions(self.model, waivers)
+        findings += open_scripts(self.model, waivers)
         inline_scatters(self.model)
         findings += reconcile_casts(self.model, waivers)
         findings += cast_constants(self.model, waivers)
@@ -164,7 +167,7 @@ class _Draft:
     def mend(self, *, inline: bool) -> None:
         model, ir_version = self.model, self.model.ir_version
         doomed = {fault.scatter.node for fault in self.faults if fault.scatter}
-        is_stale = bool(doomed) and fold_branches_around(model, doomed, self._facts)
+        is_stale = bool(doomed) and _fold_branches_around(model, doomed, self._facts)
         if doomed and self._opset < OLDEST_OPSET:
             raise_opset(model)
             is_stale = True
@@ -193,6 +196,23 @@ class _Draft:
             CastForMissingKernelsPass()(model)
         _hand_on_names(model, replaced)
         NameFixPass()(model)
+
+
+def _fold_branches_around(model: ir.Model, nodes: set[ir.Node], facts: Shapes) -> bool:
+    """Fold the known Ifs that enclose one of `nodes`, and return whether there was any.
+
+    onnxruntime folds them too when it loads a model, and crashes if two of them enclose further control flow.
+    """
+    folded = [
+        (node, taken)
+        for node in model.graph.all_nodes()
+        if (taken := facts.taken_branch(node)) is not None
+        and any(not nodes.isdisjoint(graph.all_nodes()) for graph in subgraphs(node))
+    ]
+    names = Names(model.graph)
+    for node, taken in reversed(folded):  # the inner ones first
+        fold_branch(node, taken, names)
+    return bool(folded)
 
 
 def _hand_on_names(model: ir.Model, names: dict[str | None, str | None]) -> None:

@@ -8,7 +8,7 @@ from scatterfuncs.export import interface
 from scatterfuncs.export.api import finish
 from scatterfuncs.graph.files import read_model, to_proto
 from scatterfuncs.lowering.targets import target_named
-from scatterfuncs.repair.definitions import restore_definitions
+from scatterfuncs.repair.stored.definitions import restore_definitions
 
 
 def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool = False) -> onnx.ModelProto:

@@ -82,3 +82,21 @@ def test_a_stored_counterexample_still_tells_its_models_apart(folder, version):
     inputs = sf.Counterexample.load(folder / version / "counterexample.npz")
     arrays = inputs["data"], inputs["index"], inputs["rows"]
     assert not np.array_equal(oracles.scatter_nd(*arrays, "add"), oracles.scatter_nd(*arrays, "none"))
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "marked" in name])
+def test_a_stored_script_with_open_types_is_rewritten(folder, name):
+    rewritten = sf.rewrite(folder / f"{name}.onnx")
+    assert sf.lint(rewritten) == []
+    assert_stored_values(rewritten, np.load(folder / f"{name}.npz"))
+
+
+@pytest.mark.parametrize("name", ["masks", "branches", "nested"])
+def test_a_stored_script_that_cannot_run_as_it_is_has_a_finding(folder, name):
+    assert {finding.rule for finding in sf.lint(folder / f"format_2/marked_{name}.onnx")} == {"open-script"}
+
+
+def test_a_size_that_a_stored_script_casts_to_int8_must_still_fit(folder):
+    run = runner(sf.prepare(onnx.load(folder / "format_2/marked_sizes.onnx")))
+    with pytest.raises(Exception, match="must fit in it"):
+        run(*(np.ones((200, 4), dtype) for dtype in (np.float32, np.int64, np.int8)))

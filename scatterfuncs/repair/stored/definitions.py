@@ -15,11 +15,12 @@ from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.calls import PRIMITIVES
 from scatterfuncs.lowering.targets import Target
-from scatterfuncs.repair import format_1
+from scatterfuncs.repair.stored import format_1, format_2
 
 
 def restore_definitions(model: ir.Model, target: Target) -> None:
     """Calls of lowered or older functions, and inlined scatters that `target` cannot run, call definitions again."""
+    format_2.finish_scripts(model)
     stored = dict(model.functions)
     calls: list[tuple[ir.Node, AnyFunction]] = []
     pending, seen = [model.graph], set()
