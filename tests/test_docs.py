@@ -101,7 +101,9 @@ def test_pagerank_asks_for_utf_8(tmp_path, monkeypatch, capsys):
     assert "must be UTF-8 text" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["check_an_optimiser", "graph_attention", "nine_forms", "pagerank"])
+@pytest.mark.parametrize(
+    "name", ["check_an_optimiser", "graph_attention", "nine_forms", "pagerank", "pillars"]
+)
 def test_examples_answer_help(name, monkeypatch, capsys):
     with pytest.raises(SystemExit, match="0"):
         run_script(ROOT / "examples" / f"{name}.py", monkeypatch, "--help")
@@ -112,6 +114,7 @@ def test_examples_answer_help(name, monkeypatch, capsys):
     ("name", "package", "extra"),
     [
         ("half_transformer", "huggingface_hub", "hub"),
+        ("gpt2_decoder", "huggingface_hub", "hub"),
         ("torch_voxels", "torch", "peers"),
         ("xla_from_jax", "jax", "peers"),
     ],

@@ -239,6 +239,14 @@ def reshaped(x: Array, sizes: Sequence[Size]) -> Array:
     return emit("Reshape", x, sizes, allowzero=int(bool(unknown) or 0 in symbols) or None, shape=sizes)
 
 
+def reshaped_like(x: Array, like: Array) -> Array:
+    return (
+        emit("Reshape", x, emit("Shape", like), allowzero=1)
+        if like.fact.rank is None
+        else reshaped(x, like.shape)
+    )
+
+
 def flat(x: Array) -> Array:
     return emit("Reshape", x, [-1]) if x.fact.rank is None else reshaped(x, [element_count(x)])
 

@@ -32,6 +32,7 @@ from scatterfuncs.numpy.core import (
     rank,
     require,
     reshaped,
+    reshaped_like,
     same,
     shape_of,
     shape_text,
@@ -293,9 +294,9 @@ def _shape_if_known(x: Array) -> tuple[Size, ...] | None:
 
 def _fitted(values: Array, like: Array) -> Array:
     """`values`, broadcast to the shape of `like`."""
-    if like.fact.rank is not None:
-        return broadcast(values, shape_of(like))
-    return emit("Reshape", emit("Expand", values, emit("Shape", like)), emit("Shape", like), allowzero=1)
+    if like.fact.rank is None:
+        return reshaped_like(emit("Expand", values, emit("Shape", like)), like)
+    return broadcast(values, shape_of(like))
 
 
 def _along_mask(x: Array, key: Key, values: Array) -> Array | None:
@@ -317,48 +318,38 @@ def _chosen(mask: Array, new: Array, old: Array) -> Array:
     """`new` where `mask` holds, with the sign of each zero, which onnxruntime's Where loses in its first choice."""
     known = new.fact.array
     if new.type.kind in "biu" or (known is not None and not (np.signbit(known) & (known == 0)).any()):
-        return where(mask, new, old)
-    return call(choose, mask, new, old, new)
+        return emit("Where", mask, new, old, shape=old.shape)
+    return call(choose, mask, new, old, new, shape=old.shape)
 
 
 def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array:
     """`x` with `values`, which have its type, in the places that `key` selects."""
-    if reduction == "none" and is_known((x, key.entries, values)) and not key.apart:
+    selecting, sets = key.by_axis(), reduction == "none"
+    if sets and is_known((x, key.entries, values)) and not key.apart:
         changed = np.array(x.known)
         changed[mapped(unwrapped, key.entries)] = values.known
         return Array(changed, scalar=False)
-    if reduction == "none" and (mask := _along_mask(x, key, values)) is not None:
-        return emit("Identity", _chosen(mask, values, x), shape=shape_of(x))
-    selecting, selected = key.by_axis(), read(x, key)
-    values = _fitted(values, selected)
-    if reduction == "none" and all(
+    if sets and (mask := _along_mask(x, key, values)) is not None:
+        return _chosen(mask, values, x)
+    values = _fitted(values, read(x, key))
+    if any(entry is None for entry in key.entries):
+        key = Key(tuple(entry for entry in key.entries if entry is not None), key.apart)
+        values = reshaped_like(values, read(x, key))
+    if sets and all(
         isinstance(e, int) or (isinstance(e, slice) and e.step is None) for e in selecting.values()
     ):
-        for axis, entry in selecting.items():
-            if isinstance(entry, int):
-                require(size(x, axis) > max(entry, -1 - entry), "an index must be in range", IndexError)
-        runs = {a: slice(e or None, e + 1 or None) if isinstance(e, int) else e for a, e in selecting.items()}
-        block = sliced(x, runs)
-        values = (
-            emit("Reshape", values, emit("Shape", block), allowzero=1)
-            if x.fact.rank is None
-            else reshaped(values, shape_of(block))
-        )
-        return _write_runs(x, list(runs.items()), values)
-    if len(selecting) == 1 and not key.apart and not any(entry is None for entry in key.entries):
-        ((axis, entry),) = selecting.items()
-        index = flat(
-            sliced(count_to(size(x, axis)), {0: entry}) if isinstance(entry, slice) else asarray(entry)
-        )
-        if not (_is_array(entry) and entry.fact.rank == 1):
-            rows = emit("Gather", x, index, axis=axis)
-            values = (
-                emit("Reshape", values, emit("Shape", rows), allowzero=1)
-                if x.fact.rank is None
-                else reshaped(values, shape_of(rows))
-            )
-        return call(scatter_rows, x, index, values, axis=axis, reduction=reduction, shape=_shape_if_known(x))
-    return _write_tuples(x, key, values, reduction)
+        positions = {axis: entry for axis, entry in selecting.items() if isinstance(entry, int)}
+        for axis, position in positions.items():
+            require(size(x, axis) > max(position, -1 - position), "an index must be in range", IndexError)
+        runs = selecting | {axis: slice(at or None, at + 1 or None) for axis, at in positions.items()}
+        return _write_runs(x, list(runs.items()), unsqueezed(values, list(positions)))
+    if len(selecting) != 1 or key.apart:
+        return _write_tuples(x, key, values, reduction)
+    ((axis, entry),) = selecting.items()
+    index = flat(sliced(count_to(size(x, axis)), {0: entry}) if isinstance(entry, slice) else asarray(entry))
+    if not (_is_array(entry) and entry.fact.rank == 1):
+        values = reshaped_like(values, emit("Gather", x, index, axis=axis))
+    return call(scatter_rows, x, index, values, axis=axis, reduction=reduction, shape=_shape_if_known(x))
 
 
 def _write_tuples(x: Array, key: Key, values: Array, reduction: str) -> Array:
@@ -462,7 +453,7 @@ def update_by_mask(x: Array, subscript: Any, operate: Callable[[Array], Array], 
         return False
     mask = _along_mask(x, parse(x, subscript), asarray(values))
     if mask is not None:
-        x.write(emit("Identity", _chosen(mask, operate(x.frozen()), x), shape=shape_of(x)))
+        x.write(_chosen(mask, operate(x.frozen()), x))
     return mask is not None
 
 

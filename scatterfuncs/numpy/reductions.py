@@ -190,15 +190,19 @@ def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Arra
     return _reduced("ReduceSum", cast(cast(a, BOOL), INT64), axis, keepdims)
 
 
+def _tally(marks: Array, axis: Any, keepdims: bool, where: Any) -> Array:
+    """Positive where any of `marks` is true. Few back ends reduce bool, or take the maximum of no elements."""
+    return _reduced("ReduceSum", cast(marks if where is True else marks & where, np.float32), axis, keepdims)
+
+
 @entry(method=True)
 def any_(a: Array, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Array:
-    marks = cast(a, BOOL) if where is True else cast(a, BOOL) & where
-    return _reduced("ReduceSum", cast(marks, np.float32), axis, keepdims) > 0
+    return cast(_tally(cast(a, BOOL), axis, keepdims, where), BOOL)
 
 
 @entry(method=True)
 def all_(a: Array, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Array:
-    return ~any_(~cast(a, BOOL), axis, keepdims=keepdims, where=where)
+    return _tally(~cast(a, BOOL), axis, keepdims, where) == np.float32(0)
 
 
 def _mean_type(x: Array, dtype: Any) -> DType:

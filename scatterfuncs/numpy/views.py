@@ -25,6 +25,7 @@ from scatterfuncs.numpy.core import (
     rank,
     require,
     reshaped,
+    reshaped_like,
     same,
     shape_of,
     size,
@@ -59,11 +60,7 @@ def _view(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any
 
 
 def _reshaped_back(x: Array, values: Array) -> Array:
-    return (
-        emit("Reshape", values, emit("Shape", x), allowzero=1)
-        if x.fact.rank is None
-        else reshaped(values, x.shape)
-    )
+    return reshaped_like(values, x)
 
 
 def _with_rest(x: Array, sizes: list[Size]) -> list[Size]:

@@ -211,9 +211,7 @@ def negated(condition: Any, *, weak: bool = False) -> Any:
     """`not condition`. With `weak`, a scalar result is Python's bool and not NumPy's."""
     if not isinstance(condition, Traced):
         return not condition
-    return current().tensor_class(
-        current().op("Not", condition.value), weak=weak and condition.fact.rank == 0
-    )
+    return current().tensor_class(current().negation(condition.value), weak=weak and condition.fact.rank == 0)
 
 
 def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -232,7 +230,7 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
             if error.raised is None:
                 raise
             tracer.location, message = error.raised
-            tracer.require(test if position else tracer.op("Not", test), message)
+            tracer.require(test if position else tracer.negation(test), message)
             tracer.location = location
             return arms[1 - position]()
         journals.append(journal)
@@ -256,7 +254,7 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
     is_scalar = not tracer.analyse or condition.fact.rank == 0
     for key, slot in meeting.layout():
         if is_scalar and type(first[key]) is type(second[key]) is bool and first[key] != second[key]:
-            passed[key] = test if first[key] else tracer.op("Not", test)
+            passed[key] = test if first[key] else tracer.negation(test)
         else:
             outputs.append((key, slot))
     for graph, given in zip(graphs, (first, second), strict=True):

@@ -16,6 +16,7 @@ import onnxscript
 from onnxscript.values import Op
 
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.operator_types import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Symbolic
 from scatterfuncs.graph import marks
@@ -223,11 +224,16 @@ class Tracer:
             if isinstance(size, Symbolic) and value.graph is not None and self.holder(size) is None:
                 self._holders[size] = value, axis
 
+    def negation(self, condition: ir.Value) -> ir.Value:
+        node = condition.producer()
+        source = node.inputs[0] if node is not None and is_operator(node, "Not") else None
+        return source or self.op("Not", condition)
+
     def require(self, conditions: ir.Value, message: str) -> None:
         """Fail the run, in a node whose name is this line and `message`, unless all of the bool `conditions` hold."""
         if self._checked.get(conditions) in self._open:
             return
-        failures = self.op("Cast", self.op("Not", conditions), to=int(ir.DataType.INT64))
+        failures = self.op("Cast", self.negation(conditions), to=int(ir.DataType.INT64))
         if self.shapes[conditions].rank != 0:
             failures = self.op("ReduceSum", failures, keepdims=0)
         scalar = [Fact(ir.DataType.INT64, ())]
