@@ -150,9 +150,12 @@ def _annotated(annotation: Any) -> Any:
     if typing.get_origin(annotation) is tuple:
         slots = tuple(map(_annotated, typing.get_args(annotation)))
         return slots if all(slots) else None
-    if not hasattr(annotation, "to_type_proto"):
-        return None
-    fact = declared_fact(value := declare(ir.Value(), annotation))
+    return slot_of(declare(ir.Value(), annotation)) if hasattr(annotation, "to_type_proto") else None
+
+
+def slot_of(value: ir.Value) -> Slot:
+    """The slot for a value's declared type and shape."""
+    fact = declared_fact(value)
     if fact.shape is None or value.shape is None:
         return Slot(fact.dtype, None, weak=False, scalar=False)
     # A dimension without a name gets its symbol in each translation, so that equal signatures look equal.

@@ -16,7 +16,7 @@ import onnxscript
 from onnxscript.values import Op
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.analysis.operator_types import is_operator
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Symbolic
 from scatterfuncs.graph import marks

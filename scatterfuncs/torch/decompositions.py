@@ -1,4 +1,4 @@
-"""torch_scatter's compiled operators in terms of torch's own, which the table then translates.
+"""torch_scatter's compiled operators and the CSR constructor, in terms of operators that the table translates.
 
 A tracer enters their C++ and fails there, before any table is read. Their schemas also say `int` for `dim_size`, so
 the dispatcher would fix a symbolic size before any kernel of ours saw it. During `torch.export` they are therefore
@@ -22,10 +22,30 @@ class _DecomposedInExport(torch._ops.OpOverloadPacket):  # type: ignore[misc]
 
 
 def register_decompositions() -> None:
-    """Do nothing unless torch_scatter has been imported."""
+    """Those of torch_scatter are registered only if it has been imported."""
+    if not hasattr(torch.sparse_csr_tensor, "__wrapped__"):
+        torch.sparse_csr_tensor = _csr_as_coo(torch.sparse_csr_tensor)
     for name in _decompositions():
         if (packet := getattr(torch.ops.torch_scatter, name, None)) is not None:
             packet.__class__ = _DecomposedInExport
+
+
+def _csr_as_coo(construct: Callable[..., Any]) -> Callable[..., Any]:
+    """`torch.sparse_csr_tensor`, which a tracer cannot enter. During `torch.export` it gives the same matrix as COO."""
+
+    @functools.wraps(construct)
+    def sparse_csr_tensor(
+        crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any
+    ) -> Any:
+        if not torch.compiler.is_exporting():
+            return construct(crow_indices, col_indices, values, *[size] * (size is not None), **options)
+        if size is None:
+            raise ValueError("size must be given to export a sparse_csr_tensor; got None")
+        pointers, columns = torch.as_tensor(crow_indices).long(), torch.as_tensor(col_indices).long()
+        rows = torch.repeat_interleave(pointers.diff(), output_size=columns.shape[0])
+        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, **options)
+
+    return sparse_csr_tensor
 
 
 def _decompositions() -> dict[str, Callable[..., Any]]:

@@ -15,9 +15,11 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, named, unknown
 from scatterfuncs.export.calling import argument_types
 from scatterfuncs.graph import marks
+from scatterfuncs.numpy.script import Script
+from scatterfuncs.numpy.table import leaves
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
-from scatterfuncs.torch.splicing import Splicer, op
+from scatterfuncs.torch.splicing import Splicer, constant
 
 
 def with_splicing(entry: Callable[..., Any], splice: Splicer) -> Callable[..., Any]:
@@ -31,12 +33,12 @@ def with_splicing(entry: Callable[..., Any], splice: Splicer) -> Callable[..., A
         def eval_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             if not isinstance(function, ScriptFunction):
                 return record(function, args, kwargs)
-            arguments = function._parameters.bind(*args, **kwargs).arguments
-            inputs = {
-                str(value.name): arguments.pop(str(value.name)) for value in function.function_ir.inputs
-            }
-            _infer_types(recorder.nodes, [x for x in inputs.values() if isinstance(x, ir.Value)])
-            return splice.function(function, _as_values(function, inputs), attributes=arguments)
+            _infer_types(recorder.nodes, [x for x in leaves((args, kwargs)) if isinstance(x, ir.Value)])
+            if isinstance(function, Script):
+                return splice.script(function, *args, **kwargs)
+            return splice.function(
+                function, _as_values(function, function._parameters.bind(*args, **kwargs).arguments)
+            )
 
         recorder.eval_function = eval_function
         return entry(*args, **kwargs)
@@ -89,8 +91,6 @@ def _as_values(function: ScriptFunction, inputs: Mapping[str, Any]) -> list[ir.V
     values = []
     for (name, x), dtype, literal in zip(inputs.items(), dtypes, literals, strict=True):
         if not isinstance(x, ir.Value):
-            tensor = ir.tensor(literal_as(name, x, dtype) if literal else np.asarray(x))
-            x = op.Constant(value=tensor)
-            x.dtype, x.shape = tensor.dtype, tensor.shape
+            x = constant(literal_as(name, x, dtype) if literal else np.asarray(x))
         values.append(x)
     return values

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,10 @@ from scatterfuncs.graph.linking import AnyFunction, link, link_call
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.lowering.targets import PLAIN, Target
+from scatterfuncs.numpy.parameters import slot_of
+from scatterfuncs.numpy.script import Script
+from scatterfuncs.numpy.table import leaves, mapped
+from scatterfuncs.numpy.translation import Role
 from scatterfuncs.passes.constants import constant_node
 from scatterfuncs.scripting.template import Template
 from scatterfuncs.torch.optimizer import hide_from_optimizer
@@ -54,6 +58,15 @@ class Splicer:
         function, inputs = template.resolve_call(list(tensors), options)
         return self.function(function, inputs, index=index, small=small)
 
+    def script(self, script: Script, *args: Any, **kwargs: Any) -> Any:
+        """What a script returns, translated for the types and shapes of the values among its arguments."""
+        arguments = script.parameters.bind(args, kwargs)
+        translation = script.translated(mapped(_described, arguments), Role.MODEL)
+        results = self.function(
+            translation.function, [x for x in leaves(arguments) if isinstance(x, ir.Value)]
+        )
+        return translation.filled(results if isinstance(results, tuple) else [results])
+
     def function(
         self,
         function: AnyFunction,
@@ -61,15 +74,11 @@ class Splicer:
         *,
         index: Any = None,
         small: bool = False,
-        attributes: Mapping[str, Any] | None = None,
     ) -> Any:
         """The one result of a script function, or a tuple of several."""
-        frozen = tuple(
-            (name, tuple(v) if isinstance(v, list) else v) for name, v in (attributes or {}).items()
-        )
         shared = index is not None and may_share(_unviewed(index))
         target = PLAIN if small and self._target.sorts else self._target
-        graph = _lowered(function, tuple(map(_type_of, inputs)), frozen, target, shared).clone()
+        graph = _lowered(function, tuple(map(_type_of, inputs)), target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]
         for node in graph.all_nodes():
@@ -91,6 +100,21 @@ class Splicer:
         for result, output in zip(results, outputs, strict=True):
             result.dtype, result.shape = output.dtype, output.shape
         return results[0] if len(results) == 1 else results
+
+
+def constant(array: Any) -> Any:
+    """A Constant of the exporter's graph, with its type and shape declared."""
+    value = op.Constant(value=(tensor := ir.tensor(array)))
+    value.dtype, value.shape = tensor.dtype, tensor.shape
+    return value
+
+
+def _described(argument: Any) -> Any:
+    if not isinstance(argument, ir.Value):
+        return argument
+    if argument.dtype is None:
+        raise TypeError(f"{argument.name} must have a known element type; set its dtype")
+    return slot_of(argument)
 
 
 def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
@@ -125,19 +149,15 @@ def _type_of(value: ir.Value) -> _Type:
 def _lowered(
     function: AnyFunction,
     types: tuple[_Type, ...],
-    attributes: tuple[tuple[str, Hashable], ...],
     target: Target,
     separate_sorts: bool,
 ) -> ir.Graph:
     """The function as one graph without calls."""
-    model = (
-        link_call(function) if marks.is_definition(function.function_ir) else link(function, dict(attributes))
-    )
+    model = link_call(function) if marks.is_definition(function.function_ir) else link(function)
     for value, (dtype, shape, bound) in zip(model.graph.inputs, types, strict=True):
         if bound is not None:
-            constant = constant_node(np.array([bound], np.int64))
-            model.graph[0].prepend(constant)
-            value.replace_all_uses_with(constant.outputs[0])
+            model.graph[0].prepend(node := constant_node(np.array([bound], np.int64)))
+            value.replace_all_uses_with(node.outputs[0])
         value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
     for value in model.graph.outputs:
         value.type = value.shape = None
@@ -149,5 +169,10 @@ def _lowered(
         declare_outputs=True,
         separate_sorts=separate_sorts,
     )
+    # Only nodes are copied into the exporter's graph.
+    for weight in list(model.graph.initializers.values()):
+        model.graph[0].prepend(node := ir.node("Constant", [], {"value": weight.const_value}))
+        weight.replace_all_uses_with(node.outputs[0])
+        del model.graph.initializers[str(weight.name)]
     hide_from_optimizer(model)
     return model.graph

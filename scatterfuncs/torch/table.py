@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,9 +24,11 @@ from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
 from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
 from scatterfuncs.lowering.targets import target_named
 from scatterfuncs.scripting import Tensor, template
+from scatterfuncs.torch import grouping
 from scatterfuncs.torch.entries import with_splicing
 from scatterfuncs.torch.rows import gathered, is_positions, row_index, scatter_gathered
-from scatterfuncs.torch.splicing import Splicer, op
+from scatterfuncs.torch.sparse import SparseTranslations
+from scatterfuncs.torch.splicing import Splicer, constant, op
 from scatterfuncs.torch.tracing import stays_small, traced
 
 _OVERLOADS = {
@@ -53,6 +57,30 @@ _OVERLOADS = {
     "embedding_bag_kernel": ("_embedding_bag.default", "_embedding_bag_forward_only.default"),
     "repeat_interleave": ("repeat_interleave.Tensor",),
 }
+_SPARSE_OVERLOADS = {
+    "construct": ("_sparse_coo_tensor_with_dims_and_tensors.default",),
+    "same": (
+        "_coalesce.default",
+        "coalesce.default",
+        "_to_sparse_csr.default",
+        "to_sparse_csr.default",
+        "_to_dense.default",
+    ),
+    "t": ("t.default",),
+    "mm": ("mm.default", "mv.default", "matmul.default", "_sparse_mm.default"),
+    "addmm": ("_sparse_addmm.default",),
+}
+_SCRIPTS = {
+    "searchsorted.Tensor": grouping.searchsorted,
+    "searchsorted.Scalar": grouping.searchsorted,
+    "bucketize.Tensor": grouping.bucketize,
+    "argsort.stable": grouping.argsort,
+    "sort.stable": grouping.sort,
+    "_unique2.default": grouping.unique,
+    "unique_dim.default": grouping.unique_dim,
+    "unique_consecutive.default": grouping.unique_consecutive,
+    "histc.default": grouping.histc,
+}
 
 
 def translation_table(
@@ -72,24 +100,26 @@ def translation_table(
     from scatterfuncs.torch.decompositions import register_decompositions
 
     register_decompositions()
-    translations = _Translations(splice)
-    table = {}
-    for method, overloads in _OVERLOADS.items():
-        for overload in overloads:
-            packet, name = overload.split(".")
-            table[getattr(getattr(torch.ops.aten, packet), name)] = _as_function(
-                getattr(translations, method)
-            )
-    return table | {operator: with_splicing(entry, splice) for operator, entry in (entries or {}).items()}
+    methods = {name: functools.partial(splice.script, script) for name, script in _SCRIPTS.items()}
+    for translations, names in (
+        (_Translations(splice), _OVERLOADS),
+        (SparseTranslations(splice), _SPARSE_OVERLOADS),
+    ):
+        methods |= {name: getattr(translations, method) for method, each in names.items() for name in each}
+    table = {
+        operator.attrgetter(name)(torch.ops.aten): _as_function(name, method)
+        for name, method in methods.items()
+    }
+    return table | {key: with_splicing(entry, splice) for key, entry in (entries or {}).items()}
 
 
-def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
+def _as_function(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     """The exporter sets an attribute on each translation, which a bound method does not allow."""
 
     def translate(*args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
 
-    translate.__name__ = method.__name__
+    translate.__name__ = name.partition(".")[0]
     return translate
 
 
@@ -276,21 +306,19 @@ def _converted(number: float, dtype: ir.DataType) -> Any:
 
 def _typed(value: Any, dtype: ir.DataType) -> Any:
     """A number or a value of the graph, as a value of `dtype`."""
-    if isinstance(value, ir.Value) and value.dtype == dtype:
+    if not isinstance(value, ir.Value):
+        return constant(_converted(value, dtype))
+    if value.dtype == dtype:
         return value
-    if isinstance(value, ir.Value):
-        result = op.Cast(value, to=dtype)
-    else:
-        result = op.Constant(value=ir.tensor(_converted(value, dtype)))
-    result.dtype, result.shape = dtype, value.shape if isinstance(value, ir.Value) else ir.Shape([])
+    result = op.Cast(value, to=dtype)
+    result.dtype, result.shape = dtype, value.shape
     return result
 
 
 def _vector(size: Any) -> Any:
     """A fixed or symbolic size as an int64 vector of one element."""
-    if isinstance(size, ir.Value):
-        result = op.Reshape(_typed(size, ir.DataType.INT64), [1])
-    else:
-        result = op.Constant(value=ir.tensor(np.array([size], np.int64)))
+    if not isinstance(size, ir.Value):
+        return constant(np.array([size], np.int64))
+    result = op.Reshape(_typed(size, ir.DataType.INT64), [1])
     result.dtype, result.shape = ir.DataType.INT64, ir.Shape([1])
     return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,19 @@ def traced(value: Any) -> Any:
     node = (value.producer() or value).meta.get("node")
     tensor = None if node is None else node.meta["val"]
     return tensor[value.index()] if isinstance(tensor, Sequence) else tensor
+
+
+def sparse_buffer(value: Any) -> Any:
+    """The real tensor behind `value` if that is a sparse buffer or constant of the model; otherwise None."""
+    fake = traced(value) if value.producer() is None else None
+    if fake is None or "sparse" not in str(fake.layout):
+        return None
+    # The exporter gives initializers their tensors only after every node has been translated.
+    frames = (frame.f_locals for frame, _ in traceback.walk_stack(None))
+    program = next(variables["exported_program"] for variables in frames if "exported_program" in variables)
+    signature = program.graph_signature
+    name = (signature.inputs_to_buffers | signature.inputs_to_lifted_tensor_constants).get(value.name)
+    return (dict(program.named_buffers()) | program.constants).get(name)
 
 
 def stays_small(updates: Any) -> bool:

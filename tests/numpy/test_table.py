@@ -463,7 +463,7 @@ def test_every_entry_and_method_has_a_case():
         if isinstance(find(path.partition(".")[0]), np.ufunc)
     }
     assert NAMES.keys() - called - RENAMED == set()
-    assert set(METHODS) - set(re.findall(r"(?<!np)\.(\w+)", text)) == {"at"}  # which NumPy lacks
+    assert set(METHODS) - set(re.findall(r"(?<!np)\.(\w+)", text)) == set()
 
 
 @pytest.mark.parametrize(
