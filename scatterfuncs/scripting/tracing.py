@@ -16,11 +16,11 @@ import onnxscript
 from onnxscript.values import Op
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Symbolic
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.linking import AnyFunction, called_functions, original
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.check import EXPECTED
 from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.type_groups import Signatures
