@@ -1,76 +1,38 @@
-from tests.twins.builder import INT64, branch, op, twin
-from tests.twins.element_types import is_uint64
-from tests.twins.guards import as_index, refuse_negative, require, same_shape
-from tests.twins.primitives import scatter_rows
-from tests.twins.samples import INDEX, INDEX_ONLY, cases, ints, values
-from tests.twins.shapes import concat, element_count, numbering, reshape, size_along, strides_of
-from tests.twins.steps import merge_at
+"""The twins of `functions/onnx.py`."""
 
-REDUCTIONS = ["add", "none", "mul", "max", "min", "mean"]
-MODES = ["circular", "linear"]
+from onnxscript import opset18 as op, script
+
+ROW = [1, 4]  # each matrix has 4 columns
 
 
-@twin(lambda dtype: (ints(1, -1, 0, 2).reshape(2, 2), ints(2, 3)), types=INDEX_ONLY)
-def row_numbers(indices, sizes):
-    return branch(
-        op.Squeeze(op.Shape(sizes), [0]) > 1,
-        lambda: op.Reshape(op.GatherND(numbering(sizes), indices), [-1]),
-        lambda: op.Reshape(op.Pad(indices, concat([0], 1 - op.Shape(sizes)), None, [-1]), [-1]),
+@script()
+def scatter_nd(data, indices, updates):
+    """Add rows to a matrix. ScatterND would lose updates where an index repeats."""
+    index = op.Expand(indices, ROW)
+    return op.ScatterElements(data, index, updates, axis=0, reduction="add")
+
+
+@script()
+def scatter_elements(data, indices, updates):
+    """The mean along axis 0 of a float matrix. Each element of `data` counts once."""
+    zeros, ones = op.Expand(0, op.Shape(data)), op.Expand(1, op.Shape(indices))
+    counts = op.ScatterElements(zeros, indices, ones, axis=0, reduction="add")
+    sums = op.ScatterElements(data, indices, updates, axis=0, reduction="add")
+    return sums / op.CastLike(counts + op.CastLike(1, counts), sums)
+
+
+@script()
+def tensor_scatter(past, update, write_indices):
+    """Write along axis 1 of a cache of rank 3."""
+    batch, length, steps = (
+        op.Shape(past, end=1),
+        op.Shape(past, start=1, end=2),
+        op.Shape(update, start=1, end=2),
     )
-
-
-@twin(lambda dtype: (ints(0, 1, 1, 0), values(dtype, 2, 2, 3), ints(2, 2)))
-def flatten_batch(index, updates, batch):
-    shape, rank = op.Shape(updates), op.Shape(batch)
-    leading, rest = op.Slice(shape, [0], rank), op.Slice(shape, rank, op.Shape(shape))
-    fits = same_shape(op.Slice(leading, [1], rank), op.Slice(batch, [1], rank))
-    return require(index, fits, that="shapes fit"), reshape(updates, concat(element_count(leading), rest))
-
-
-@twin(lambda dtype: (values(dtype, 4, 2), INDEX[:, None], values(dtype, 5, 2)), *cases(reduction=REDUCTIONS))
-def scatter_nd(data, indices, updates, *, reduction):
-    shape, depth = op.Shape(data), op.Shape(indices, start=-1)
-    sizes, row_shape = op.Slice(shape, [0], depth), op.Slice(shape, depth, op.Shape(shape))
-    index, updates = flatten_batch(row_numbers(as_index(indices), sizes), updates, op.Shape(indices, end=-1))
-    rows = reshape(data, concat(element_count(sizes), row_shape))
-    return reshape(scatter_rows(rows, index, updates, axis=0, reduction=reduction), shape)
-
-
-@twin(lambda dtype: (values(dtype, 4), INDEX, values(dtype, 5)), *cases(axis=[0, -1], reduction=REDUCTIONS))
-def scatter_elements(data, indices, updates, *, axis, reduction):
-    return merge_at(data, as_index(indices), updates, axis=axis, reduction=reduction, broadcast=False)
-
-
-@twin(lambda dtype: (ints(1, -1).astype(dtype), ints(5)), *cases(mode=MODES), types=("int32", "uint64"))
-def cache_starts(starts, room, *, mode):
-    if mode == "linear":
-        return refuse_negative(as_index(starts), room)
-    period = op.Max(room, op.CastLike(1, room))
-    first = op.Cast(starts, to=INT64) % period
-
-    def unsigned():
-        rest = op.CastLike(2**63 - 1, period) % period
-        doubled = rest * op.CastLike(2, rest)
-        lost = doubled + op.CastLike(2, doubled)
-        return op.Where(op.Cast(starts, to=INT64) < 0, first + lost, first)
-
-    return branch(is_uint64(starts), unsigned, lambda: first)
-
-
-@twin(
-    lambda dtype: (values(dtype, 2, 4, 3), values(dtype, 2, 2, 3), ints(3, 1)),
-    *cases(mode=MODES, axis=[1, -1]),
-    {"mode": "linear", "axis": 1, "write_indices": False},
-)
-def tensor_scatter(past, update, write_indices, *, axis, mode):
-    sizes = op.Shape(past, end=None if axis == -1 else axis + 1)
-    room = op.Gather(sizes, [-1])
-    block = concat(op.Shape(past, end=axis), op.Min(size_along(update, axis=axis), room))
-    divisors = op.Max(block, 1)
-    positions = op.Unsqueeze(numbering(block), [-1]) / strides_of(divisors) % divisors
-    if write_indices is None:
-        return op.ScatterND(past, positions, update)
-    column = concat(op.Shape(past, end=1), op.Expand(1, op.Shape(block)))
-    starts = reshape(cache_starts(write_indices, room, mode=mode), column)
-    positions = positions + starts * concat(op.Expand(0, op.Shape(block) - 1), [1])
-    return op.ScatterND(past, positions % op.Max(sizes, 1) if mode == "circular" else positions, update)
+    # A negative position is moved out of range, so that the run fails.
+    starts = op.Where(write_indices < op.CastLike(0, write_indices), op.Squeeze(length), write_indices)
+    zero, one = op.CastLike(0, starts), op.CastLike(1, starts)
+    rows = op.Unsqueeze(op.Range(zero, op.Squeeze(batch), one), [1, 2]) * op.CastLike([1, 0], starts)
+    columns = op.Unsqueeze(op.Range(zero, op.Squeeze(steps), one), [1]) * op.CastLike([0, 1], starts)
+    places = rows + columns + op.Unsqueeze(starts, [1, 2]) * op.CastLike([0, 1], starts)
+    return op.ScatterND(past, places, update)

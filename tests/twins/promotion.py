@@ -1,95 +1,83 @@
-import math
+"""The twins of `functions/promotion.py`, for any rank. Each `value` is 2."""
 
+import ml_dtypes
 import numpy as np
+from onnx.numpy_helper import from_array
+from onnxscript import DOUBLE, INT64, opset18 as op, script
 
-from tests.twins.builder import branch, op, twin
-from tests.twins.element_types import EPSILONS, float_kind, integer_limit, is_float
-from tests.twins.samples import one_tensor, values
-
-FLOAT_HIGHEST = [(2 - 2.0**-7) * 2.0**127, 65504.0, (2 - 2.0**-23) * 2.0**127, (2 - 2.0**-52) * 2.0**1023]
-VALUES = ({"value": 3}, {"value": 0.1}, {"value": -1})
-
-
-@twin(one_tensor, *VALUES)
-def scalar_like(x, *, value):
-    nothing = op.Reshape(x, [-1])[:0]
-    return op.Squeeze(op.Concat(nothing, op.CastLike([value], nothing), axis=0), [0])
+# A float type is told by how many of the steps above 1 it resolves. Plain onnxscript would round these to float32.
+TYPES = [ml_dtypes.finfo(dtype) for dtype in (ml_dtypes.bfloat16, np.float16, np.float32, np.float64)]
+ABOVE_ONE = from_array(np.array([1 + float(info.eps) for info in TYPES]))
+EPSILONS = from_array(np.array([0, *(float(info.eps) for info in TYPES)]))
+HIGHEST = from_array(np.array([0, *(float(info.max) for info in TYPES)]))
+LOWEST = from_array(np.array([0, *(float(info.min) for info in TYPES)]))
+MINUS_INFINITY = -np.inf
 
 
-@twin(one_tensor, *VALUES)
-def full_like(x, *, value):
-    return op.Expand(scalar_like(x, value=value), op.Shape(x))
+@script()
+def full_like(x):
+    return op.Expand(op.CastLike(2, x), op.Shape(x))
 
 
-@twin(one_tensor)
+@script()
 def zeros_like(x):
-    return full_like(x, value=0)
+    return op.Expand(op.CastLike(0, x), op.Shape(x))
 
 
-@twin(one_tensor)
+@script()
 def ones_like(x):
-    return full_like(x, value=1)
+    return op.Expand(op.CastLike(1, x), op.Shape(x))
 
 
-@twin(one_tensor, {"highest": True}, {"highest": False})
-def finite_limit(x, *, highest):
-    limits = [0, *(limit if highest else -limit for limit in FLOAT_HIGHEST)]
-    return branch(
-        is_float(x),
-        lambda: op.CastLike(op.Gather(limits, float_kind(x)), x),
-        lambda: integer_limit(x, highest=highest),
-    )
-
-
-@twin(one_tensor)
+@script()
 def lowest_like(x):
-    return finite_limit(x, highest=False)
+    """For a float type."""
+    held = op.Cast(op.CastLike(op.Constant(value=ABOVE_ONE), x), to=DOUBLE.dtype)
+    kind = op.ReduceSum(op.Cast(held > op.CastLike(1, held), to=INT64.dtype), keepdims=0)
+    return op.CastLike(op.Gather(op.Constant(value=LOWEST), kind), x)
 
 
-@twin(one_tensor)
+@script()
 def highest_like(x):
-    return finite_limit(x, highest=True)
+    """For a float type."""
+    held = op.Cast(op.CastLike(op.Constant(value=ABOVE_ONE), x), to=DOUBLE.dtype)
+    kind = op.ReduceSum(op.Cast(held > op.CastLike(1, held), to=INT64.dtype), keepdims=0)
+    return op.CastLike(op.Gather(op.Constant(value=HIGHEST), kind), x)
 
 
-@twin(one_tensor, types=("float16", "float32", "float64"))
+@script()
 def epsilon_like(x):
-    return op.CastLike(op.Gather([0, *EPSILONS], float_kind(x)), x)
+    held = op.Cast(op.CastLike(op.Constant(value=ABOVE_ONE), x), to=DOUBLE.dtype)
+    kind = op.ReduceSum(op.Cast(held > op.CastLike(1, held), to=INT64.dtype), keepdims=0)
+    return op.CastLike(op.Gather(op.Constant(value=EPSILONS), kind), x)
 
 
-@twin(one_tensor, *({"reduction": r} for r in ("max", "min", "add", "mul", "mean", "logsumexp")))
-def identity_like(x, *, reduction):
-    if reduction in ("add", "mean", "mul"):
-        return op.CastLike(1 if reduction == "mul" else 0, x)
-    return branch(
-        is_float(x),
-        lambda: op.CastLike(math.inf if reduction == "min" else -math.inf, x),
-        lambda: integer_limit(x, highest=reduction == "min"),
-    )
+@script()
+def identity_like(x):
+    """For `max` and a float type."""
+    return op.CastLike(MINUS_INFINITY, x)
 
 
-@twin(one_tensor, *VALUES)
-def add_scalar(x, *, value):
-    return x + op.CastLike(value, x)
+@script()
+def add_scalar(x):
+    return x + op.CastLike(2, x)
 
 
-@twin(one_tensor, *VALUES)
-def mul_scalar(x, *, value):
-    return x * op.CastLike(value, x)
+@script()
+def mul_scalar(x):
+    return x * op.CastLike(2, x)
 
 
-@twin(one_tensor, *VALUES)
-def div_scalar(x, *, value):
-    return x * op.CastLike(-1, x) if value == -1 else x / op.CastLike(value, x)
+@script()
+def div_scalar(x):
+    return x / op.CastLike(2, x)
 
 
-@twin(one_tensor, *VALUES)
-def equal_scalar(x, *, value):
-    return x == op.CastLike(value, x)
+@script()
+def equal_scalar(x):
+    return x == op.CastLike(2, x)
 
 
-@twin(lambda dtype: (np.array([True, False, True]), values(dtype, 2, 3)), *VALUES, {"value": -0.0})
-def fill_where(condition, x, *, value):
-    if value == 0:
-        filled = op.Where(condition, op.CastLike(0, x), x)
-        return filled * op.Where(condition, op.CastLike(-1, filled), op.CastLike(1, filled))
-    return op.Where(condition, op.CastLike(value, x), x)
+@script()
+def fill_where(condition, x):
+    return op.Where(condition, op.CastLike(2, x), x)

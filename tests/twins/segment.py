@@ -1,122 +1,132 @@
-from tests.twins.builder import op, twin
-from tests.twins.element_types import widened
-from tests.twins.guards import as_index, require
-from tests.twins.primitives import (
-    clip_ids,
-    drop_spare,
-    exp_or_nan,
-    finite_or_zero,
-    one_more,
-    segment_rows,
-    softmax_rows,
-)
-from tests.twins.samples import FLOATS, cases, ints, segments, values
-from tests.twins.shapes import align_index, concat, count_to, shape_with, size_along
-from tests.twins.steps import count_at, gather_at, running_total
+"""The twins of `functions/segment.py`, along axis 0 of a matrix.
 
-FIRST_AXIS = {"axis": [0], "sorted_indices": [False]}
+An id out of range is clipped to -1 or `size`. Both name a spare last row, which is cut off at the end.
+"""
+
+import math
+
+from onnxscript import FLOAT, INT64, opset18 as op, script
+
+INFINITY, MINUS_INFINITY, INT64_MAX = math.inf, -math.inf, 2**63 - 1
+ROW = [1, 4]  # each matrix has 4 columns
 
 
-@twin(segments, *cases(empty=["zero", "identity"], **FIRST_AXIS), types=FLOATS)
-def segment_logsumexp(values, index, size, *, axis, empty, sorted_indices=False):
-    ids, rows = clip_ids(index, values, size, axis=axis), one_more(size)
-    shifts = finite_or_zero(segment_rows(values, index, rows, axis=axis, reduction="max", keep_nan=False))
-    exponentials = exp_or_nan(values - gather_at(shifts, ids, axis=axis))
-    result = op.Log(segment_rows(exponentials, index, rows, axis=axis, reduction="add")) + shifts
-    if empty == "zero":
-        counts = count_at(ids, shape_with(ids, rows, axis=axis), axis=axis)
-        result = op.Where(counts == 0, op.CastLike(0, result), result)
-    return drop_spare(result, axis=axis)
+@script()
+def segment_reduce(values, index, size):
+    """The mean, for a float type."""
+    ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
+    sizes = op.Unsqueeze(size, [0])
+    shape = op.Concat(sizes + op.CastLike(1, sizes), op.Shape(values, start=1), axis=0)
+    places = op.Expand(ids, ROW)
+    sums = op.ScatterElements(
+        op.Expand(op.CastLike(0, values), shape), places, values, axis=0, reduction="add"
+    )
+    column = op.Concat(sizes + op.CastLike(1, sizes), op.CastLike([1], sizes), axis=0)
+    counts = op.ScatterElements(
+        op.Expand(0, column), ids, op.Expand(1, op.Shape(ids)), axis=0, reduction="add"
+    )
+    means = sums / op.CastLike(op.Max(counts, op.CastLike(1, counts)), sums)
+    return op.Slice(means, [0], [-1], [0])
 
 
-@twin(segments, *cases(root=[True, False], correction=[1, 0.5], **FIRST_AXIS), types=FLOATS)
-def segment_deviation(values, index, size, *, axis, root, correction, sorted_indices=False):
-    ids, rows = clip_ids(index, values, size, axis=axis), one_more(size)
-    counts = op.CastLike(count_at(ids, shape_with(ids, rows, axis=axis), axis=axis), values)
-
-    def reduced(x, reduction):
-        return segment_rows(x, index, rows, axis=axis, reduction=reduction, keep_nan=False)
-
-    halves = values * op.CastLike(0.5, values)
-    pivots = gather_at(reduced(halves, "none"), ids, axis=axis)
-    offsets = halves - pivots
-    offsets = op.Where(halves == pivots, op.CastLike(0, offsets), offsets)
-    scales = reduced(op.Abs(offsets), "max")
-    scales = op.Where(scales > op.CastLike(0, scales), scales, op.CastLike(1, scales))
-    offsets = offsets / gather_at(scales, ids, axis=axis)
-    means = reduced(offsets, "add") / op.Max(counts, op.CastLike(1, counts))
-    deviations = offsets - gather_at(means, ids, axis=axis)
-    squares = reduced(deviations * deviations, "add")
-    freedom = counts - op.CastLike(correction, counts)
-    freedom = op.Where(counts > op.CastLike(correction, counts), freedom, op.CastLike(1, freedom))
-    variances = op.CastLike(4, squares) * squares / freedom
-    return drop_spare(op.Sqrt(variances) * scales if root else variances * scales * scales, axis=axis)
-
-
-@twin(segments, *cases(reduction=["max", "min"], **FIRST_AXIS))
-def segment_position(values, index, size, *, axis, reduction, sorted_indices=False):
-    extremes = segment_rows(values, index, one_more(size), axis=axis, reduction=reduction)
-    own = gather_at(extremes, clip_ids(index, values, size, axis=axis), axis=axis)
-    length = size_along(values, axis=axis)
-    positions = align_index(count_to(length), values, axis=axis)
-    candidates = op.Where((values == own) | ~(values <= values), positions, length)
-    return op.Min(segment_rows(candidates, index, size, axis=axis, reduction="min"), length)
-
-
-@twin(lambda dtype: (ints(2, 0, 2).astype(dtype),), *cases(size=[False, True]), types=("uint8", "int64"))
-def segment_count(index, size=None):
-    if size is None:
-        return op.ReduceMax(concat(op.Reshape(as_index(index), [-1]), [-1])) + 1
-    return op.Reshape(as_index(size), [1])
-
-
-@twin(segments, *cases(reduction=["std", "add", "max", "mean", "var", "logsumexp"]), types=FLOATS)
-def segment_reduce(values, index, size, *, reduction):
-    ids, count = as_index(index), segment_count(index, size)
-    if reduction == "logsumexp":
-        result = segment_logsumexp(widened(values), ids, count, axis=0, empty="zero")
-    elif reduction in ("var", "std"):
-        result = segment_deviation(widened(values), ids, count, axis=0, root=reduction == "std", correction=1)
-    else:
-        return segment_rows(values, ids, count, axis=0, reduction=reduction, empty="zero")
-    return op.CastLike(result, values)
-
-
-@twin(segments, types=("float16", "float64"))
+@script()
 def segment_softmax(values, index, size):
-    return softmax_rows(values, as_index(index), segment_count(index, size), axis=0, log=False)
+    ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
+    sizes = op.Unsqueeze(size, [0])
+    shape = op.Concat(sizes + op.CastLike(1, sizes), op.Shape(values, start=1), axis=0)
+    places = op.Expand(ids, ROW)
+    lowest = op.Expand(op.CastLike(MINUS_INFINITY, values), shape)
+    largest = op.ScatterElements(lowest, places, values, axis=0, reduction="max")
+    shift = op.Where(op.Abs(largest) < op.CastLike(INFINITY, values), largest, op.CastLike(0, values))
+    shifted = values - op.Gather(shift, op.Squeeze(ids, [1]))
+    exponentials = op.Where(shifted <= op.CastLike(INFINITY, values), op.Exp(shifted), shifted)
+    zeros = op.Expand(op.CastLike(0, values), shape)
+    sums = op.ScatterElements(zeros, places, exponentials, axis=0, reduction="add")
+    sums = op.Where(sums == op.CastLike(0, sums), op.CastLike(1, sums), sums)
+    dropped = op.Or(ids < op.CastLike(0, ids), ids == sizes)
+    return op.Where(dropped, op.CastLike(0, values), exponentials / op.Gather(sums, op.Squeeze(ids, [1])))
 
 
-@twin(segments, types=FLOATS)
+@script()
 def segment_log_softmax(values, index, size):
-    return softmax_rows(values, as_index(index), segment_count(index, size), axis=0, log=True)
+    ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
+    sizes = op.Unsqueeze(size, [0])
+    shape = op.Concat(sizes + op.CastLike(1, sizes), op.Shape(values, start=1), axis=0)
+    places = op.Expand(ids, ROW)
+    lowest = op.Expand(op.CastLike(MINUS_INFINITY, values), shape)
+    largest = op.ScatterElements(lowest, places, values, axis=0, reduction="max")
+    shift = op.Where(op.Abs(largest) < op.CastLike(INFINITY, values), largest, op.CastLike(0, values))
+    shifted = values - op.Gather(shift, op.Squeeze(ids, [1]))
+    exponentials = op.Where(shifted <= op.CastLike(INFINITY, values), op.Exp(shifted), shifted)
+    zeros = op.Expand(op.CastLike(0, values), shape)
+    sums = op.ScatterElements(zeros, places, exponentials, axis=0, reduction="add")
+    sums = op.Where(sums == op.CastLike(0, sums), op.CastLike(1, sums), sums)
+    dropped = op.Or(ids < op.CastLike(0, ids), ids == sizes)
+    logarithms = shifted - op.Gather(op.Log(sums), op.Squeeze(ids, [1]))
+    return op.Where(dropped, op.CastLike(MINUS_INFINITY, values), logarithms)
 
 
-@twin(segments, types=("float32", "uint8"))
+@script()
 def segment_argmax(values, index, size):
-    return segment_position(
-        widened(values), as_index(index), segment_count(index, size), axis=0, reduction="max"
-    )
+    """For a float type. The first NaN wins, and an empty segment gives the number of rows."""
+    sizes = op.Unsqueeze(size, [0])
+    padded = sizes + op.CastLike(1, sizes)
+    wider = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), op.Squeeze(padded, [0]))
+    places = op.Expand(wider, ROW)
+    shape = op.Concat(padded + op.CastLike(1, padded), op.Shape(values, start=1), axis=0)
+    start = op.Expand(op.CastLike(MINUS_INFINITY, values), shape)
+    best = op.ScatterElements(start, places, values, axis=0, reduction="max")
+    nans = op.ScatterElements(op.Abs(start), places, op.Abs(values), axis=0, reduction="add")
+    best = op.Slice(op.Where(op.IsNaN(op.Cast(nans, to=FLOAT.dtype)), nans, best), [0], [-1], [0])
+
+    ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
+    wins = op.Or(values == op.Gather(best, op.Squeeze(ids, [1])), op.Not(values <= values))
+    count = op.Shape(values, end=1)
+    rows = op.Range(op.CastLike(0, count), op.Squeeze(count), op.CastLike(1, count))
+    candidates = op.Where(wins, op.Unsqueeze(rows, [1]), count)
+    last = op.Expand(INT64_MAX, op.Concat(padded, op.Shape(values, start=1), axis=0))
+    first = op.ScatterElements(last, op.Expand(ids, ROW), candidates, axis=0, reduction="min")
+    return op.Min(op.Slice(first, [0], [-1], [0]), count)
 
 
-@twin(segments, types=("float64", "int32"))
+@script()
 def segment_argmin(values, index, size):
-    return segment_position(
-        widened(values), as_index(index), segment_count(index, size), axis=0, reduction="min"
-    )
+    """For a float type. The first NaN wins, and an empty segment gives the number of rows."""
+    sizes = op.Unsqueeze(size, [0])
+    padded = sizes + op.CastLike(1, sizes)
+    wider = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), op.Squeeze(padded, [0]))
+    places = op.Expand(wider, ROW)
+    shape = op.Concat(padded + op.CastLike(1, padded), op.Shape(values, start=1), axis=0)
+    start = op.Expand(op.CastLike(INFINITY, values), shape)
+    best = op.ScatterElements(start, places, values, axis=0, reduction="min")
+    nans = op.ScatterElements(op.Abs(start), places, op.Abs(values), axis=0, reduction="add")
+    best = op.Slice(op.Where(op.IsNaN(op.Cast(nans, to=FLOAT.dtype)), nans, best), [0], [-1], [0])
+
+    ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
+    wins = op.Or(values == op.Gather(best, op.Squeeze(ids, [1])), op.Not(values <= values))
+    count = op.Shape(values, end=1)
+    rows = op.Range(op.CastLike(0, count), op.Squeeze(count), op.CastLike(1, count))
+    candidates = op.Where(wins, op.Unsqueeze(rows, [1]), count)
+    last = op.Expand(INT64_MAX, op.Concat(padded, op.Shape(values, start=1), axis=0))
+    first = op.ScatterElements(last, op.Expand(ids, ROW), candidates, axis=0, reduction="min")
+    return op.Min(op.Slice(first, [0], [-1], [0]), count)
 
 
-@twin(lambda dtype: (ints(1, 3, 3, 5), ints(5)), types=("int64",))
-def segment_ids(pointers, length):
-    column = shape_with(pointers, [1], axis=-1)
-    before = op.Concat(op.Expand(op.CastLike(0, pointers), column), pointers, axis=-1)
-    after = op.Concat(pointers, op.Expand(length, column), axis=-1)
-    bounds = require(pointers, before <= after, that="pointers rise")
-    counts = count_at(bounds, shape_with(pointers, one_more(length), axis=-1), axis=-1)
-    return running_total(drop_spare(counts, axis=-1), pointers) - 1
-
-
-@twin(lambda dtype: (values(dtype, 5, 2), ints(1, 3, 3, 5)))
+@script()
 def segment_csr(values, pointers):
-    ids = segment_ids(as_index(pointers), size_along(values, axis=0))
-    return segment_reduce(values, ids, op.Max(op.Shape(pointers, start=-1) - 1, 0), reduction="add")
+    """The sum. The id of a row is the number of pointers up to it, less 1."""
+    count = op.Shape(values, end=1)
+    ordered = op.Concat(op.CastLike([0], pointers), pointers, axis=-1) <= op.Concat(pointers, count, axis=-1)
+    pointers = pointers + op.Gather(
+        [0], op.ReduceSum(op.Where(ordered, 0, 1), keepdims=0)
+    )  # fails unless ordered
+    zeros, ones = op.Expand(0, count + op.CastLike(1, count)), op.Expand(1, op.Shape(pointers))
+    starts = op.Slice(op.ScatterElements(zeros, pointers, ones, axis=-1, reduction="add"), [0], [-1], [-1])
+    totals = op.Cast(op.CumSum(op.Cast(starts, to=FLOAT.dtype), 0), to=INT64.dtype)
+    size = op.Squeeze(op.Shape(pointers)) - op.CastLike(1, count)
+    ids = op.Clip(op.Unsqueeze(totals - op.CastLike(1, totals), [1]), op.CastLike(-1, totals), size)
+    start = op.Expand(
+        op.CastLike(0, values), op.Concat(op.Shape(pointers), op.Shape(values, start=1), axis=0)
+    )
+    sums = op.ScatterElements(start, op.Expand(ids, ROW), values, axis=0, reduction="add")
+    return op.Slice(sums, [0], [-1], [0])

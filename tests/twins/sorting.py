@@ -1,0 +1,49 @@
+"""The twins of `functions/sorting.py`, for vectors of a float type. NaN is the largest value."""
+
+import math
+
+from onnxscript import FLOAT, INT64, opset18 as op, script
+
+INFINITY, END = math.inf, [2**63 - 1]
+STEPS = [2**bit for bit in range(63)]
+
+
+@script()
+def argsort(values):
+    """TopK is stable, but gives NaN no place. So a second sort moves NaN behind infinity."""
+    is_number = values == values
+    _, order = op.TopK(
+        op.Where(is_number, values, op.CastLike(INFINITY, values)), op.Shape(values), largest=0
+    )
+    is_nan = op.GatherElements(op.Cast(op.Not(is_number), to=FLOAT.dtype), order, axis=-1)
+    _, nans_last = op.TopK(is_nan, op.Shape(values), largest=0)
+    return op.GatherElements(order, nans_last, axis=-1)
+
+
+@script()
+def unique(values):
+    is_number = values == values
+    _, order = op.TopK(
+        op.Where(is_number, values, op.CastLike(INFINITY, values)), op.Shape(values), largest=0
+    )
+    is_nan = op.GatherElements(op.Cast(op.Not(is_number), to=FLOAT.dtype), order, axis=-1)
+    _, nans_last = op.TopK(is_nan, op.Shape(values), largest=0)
+    order = op.GatherElements(order, nans_last, axis=-1)
+    ordered = op.Gather(values, order)
+    previous, following = op.Slice(ordered, [0], [-1], [0], [1]), op.Slice(ordered, [1], END, [0], [1])
+    is_new = op.Cast(op.And(op.Not(following == previous), previous == previous), to=INT64.dtype)
+    firsts = op.Squeeze(op.NonZero(op.Concat(op.CastLike([1], is_new), is_new, axis=0)), [0])
+    return op.Gather(values, op.Gather(order, firsts))
+
+
+@script()
+def searchsorted(sequence, values):
+    """A binary search in a sequence of 4 to 7 elements, which takes steps of 4, 2 and 1."""
+    row, wanted = op.Unsqueeze(sequence, [0]), op.Unsqueeze(values, [0])
+    size = op.Squeeze(op.Shape(sequence))
+    below = op.Expand(0, op.Shape(wanted))
+    for turn in range(3):
+        further = op.Min(below + op.Gather(STEPS, op.CastLike(2, size) - turn), size)
+        found = op.GatherElements(row, further - op.CastLike(1, further), axis=1)
+        below = op.Where(op.And(op.Not(found >= wanted), found == found), further, below)
+    return op.Squeeze(below, [0])
