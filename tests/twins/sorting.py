@@ -40,7 +40,7 @@ def unique(values):
 def searchsorted(sequence, values):
     """A binary search in a sequence of 4 to 7 elements, which takes steps of 4, 2 and 1."""
     row, wanted = op.Unsqueeze(sequence, [0]), op.Unsqueeze(values, [0])
-    size = op.Squeeze(op.Shape(sequence))
+    size = op.Shape(sequence)
     below = op.Expand(0, op.Shape(wanted))
     for turn in range(3):
         further = op.Min(below + op.Gather(STEPS, op.CastLike(2, size) - turn), size)

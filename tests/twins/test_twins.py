@@ -173,7 +173,7 @@ def test_the_pass_yields_the_twin(name):
 @pytest.mark.parametrize("name", FORMS)
 def test_a_literal_form_is_its_twin_before_any_type_is_known(name):
     function = FORMS[name][0]()
-    cast = ir.from_proto(sf.insert_cast_like(with_bare_literals(function)))
+    (cast,) = sf.insert_cast_like(with_bare_literals(function)).functions
     for ours in (function, cast):
         sf.assert_equivalent(ours, TWINS[name], match="position", require="identical")
 
