@@ -14,3 +14,6 @@ MAX_UNROLLED_ITERATIONS = 10_000
 
 MAX_PROTO_BYTES = 2**31 - 1
 """The size of the largest protobuf message, and so of a model that holds its own weights."""
+
+MAX_MEASURED_GROWTH = 20_000
+"""How many nodes inlining may add to a model that `retype` runs. onnxruntime loads it in quadratic time."""

@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from scatterfuncs.analysis.baseline_kernels import MISSING
 from scatterfuncs.analysis.schemas import Binding, admitted, tensor_types
 
 # The scatter kernels are registered for every type, and fail on these only when they run.
@@ -31,8 +32,8 @@ _NO_FLOAT64 = ("GRU", "LSTM", "RNN", "HardSwish", "Mish")
 _OPEN_ENDED = 2**31 - 1
 
 
-def runs(node: ir.Node, schema: onnx.defs.OpSchema, binding: Binding) -> bool:
-    """Whether the node would be valid, and would run, with these types."""
+def runs(node: ir.Node, schema: onnx.defs.OpSchema, binding: Binding, *, installed: bool = True) -> bool:
+    """Whether the node would be valid with these types, and run in the `installed` release or else in every one."""
     if any(dtype not in admitted(schema, parameter) for parameter, dtype in binding.items()):
         return False
     if (reduction := node.attributes.get("reduction")) is not None:
@@ -43,6 +44,10 @@ def runs(node: ir.Node, schema: onnx.defs.OpSchema, binding: Binding) -> bool:
     has_doubles = DataType.DOUBLE in binding.values()
     if has_doubles and node.op_type in _NO_FLOAT64:
         return False
+    expands = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+    if not installed and node.op_type not in _NEED_NO_KERNEL:
+        unlisted = {DataType.BFLOAT16} if expands else set()
+        return not any(t in MISSING.get(f"{node.op_type}.{p}", unlisted) for p, t in binding.items())
     if node.op_type in _NEED_NO_KERNEL or _is_registered(schema, binding):
         return True
     # An operator that has a float32 kernel is not reliably expanded into its definition for float64.
@@ -54,7 +59,6 @@ def runs(node: ir.Node, schema: onnx.defs.OpSchema, binding: Binding) -> bool:
     if _is_registered(schema, promoted):
         return True
     # It also expands an operator that is defined as a function, into ones that have these types.
-    expands = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
     floats = {t for t in promoted.values() if t.is_floating_point()}
     return bool(expands) and bool(floats) and floats <= {DataType.FLOAT, DataType.DOUBLE}
 

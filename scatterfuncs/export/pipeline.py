@@ -40,7 +40,8 @@ def lower(
 
     The model is edited in place, and returned. With `separate_sorts`, no sort is hidden inside the call that needs it.
     """
-    lowering, legalize = Lowering(target, opset, inline=inline), LegalizeTypesPass(opset)
+    lowering = Lowering(target, opset, inline=inline)
+    legalize = LegalizeTypesPass(opset, installed=target.is_onnxruntime)
 
     def share(model: ir.Model) -> None:
         if share_sorts(model, lowering, always=separate_sorts):

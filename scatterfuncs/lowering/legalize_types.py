@@ -13,19 +13,19 @@ from scatterfuncs.opsets.convert import ConvertOpsetPass
 
 
 class LegalizeTypesPass(ir.passes.InPlacePass):
-    """Specialise the functions, round literals, convert to `opset` if given, mend kernels, type subgraphs.
+    """Specialise the functions, round literals, convert to `opset` if given, cast for kernels, type subgraphs.
 
     The model's inputs must be typed and its nodes in topological order. A second run changes nothing.
     """
 
-    def __init__(self, opset: int | None = None) -> None:
+    def __init__(self, opset: int | None = None, *, installed: bool = True) -> None:
         super().__init__()
         conversion = [] if opset is None else [ConvertOpsetPass(opset)]
         self._steps = [
             SpecialisePass(),
             RoundLiteralsPass(),
             *conversion,
-            CastForMissingKernelsPass(),
+            CastForMissingKernelsPass(installed=installed),
             DeclareSubgraphsPass(),
         ]
 

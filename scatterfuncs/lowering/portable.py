@@ -44,25 +44,23 @@ class _Rows:
     updates: ir.Value
     axis: int
     size: ir.Value
-    trailing: int
-    """The number of dimensions after `axis`."""
 
 
 def _reduce(build: FoldingBuilder, call: Call) -> ir.Value:
     (data, index, updates), axis, reduction = call.inputs, call.options["axis"], call.options["reduction"]
     if call.options["broadcast"] and (found := row_index(build, call)) is not None:
         ids, axis = found
-        size, trailing = build.Gather(build.Shape(data), [axis]), (build[data].rank or 0) - axis - 1
+        size = build.Gather(build.Shape(data), [axis])
         ids = _checked(
             build, ids, size, build.Shape(updates), shape_with(build, data, build.Shape(ids), axis)
         )
-        rows = _Rows(data, ids, updates, axis, size, trailing)
+        rows = _Rows(data, ids, updates, axis, size)
     else:
         if call.options["broadcast"]:
             index = build.Expand(index, shape_with(build, data, [1], axis))
         ids = _flat_positions(build, index, build.Shape(data), axis, build.Shape(updates))
         flat = build.Reshape(data, [-1])
-        rows = _Rows(flat, ids, build.Reshape(updates, [-1]), 0, build.Shape(flat), 0)
+        rows = _Rows(flat, ids, build.Reshape(updates, [-1]), 0, build.Shape(flat))
     if _is_small(build, rows.ids, rows.data) and build[data].dtype is not None:
         result = _reduce_densely(build, rows, reduction)
     else:
@@ -140,11 +138,16 @@ def _reduce_densely(build: FoldingBuilder, rows: _Rows, reduction: str) -> ir.Va
         picks = build.Cast(build.Where(hits, places, count_to(build, rows.size)), to=int(ir.DataType.FLOAT))
         last = build.Cast(build.ReduceMax(picks, [0], keepdims=0), to=int(ir.DataType.INT64))
         return build.Gather(build.Concat(rows.data, rows.updates, axis=rows.axis), last, axis=rows.axis)
-    misses = _with_trailing(build, build.Not(hits), rows.trailing)
-    spread = build.Where(
-        misses, identity(build, reduction, dtype), build.Unsqueeze(rows.updates, [rows.axis + 1])
-    )
+    # Gathered, since onnxruntime's Where may turn a -0.0 into 0.0. A miss picks a last row of identities.
+    end = build.Shape(rows.ids)
+    spare = build.Expand(identity(build, reduction, dtype), shape_with(build, rows.updates, [1], rows.axis))
+    picks = build.Where(hits, build.Unsqueeze(count_to(build, end), [1]), end)
+    spread = build.Gather(build.Concat(rows.updates, spare, axis=rows.axis), picks, axis=rows.axis)
     if dtype.is_floating_point() and (reducer := REDUCTIONS[reduction].float_reducer):
+        if (
+            reducer == "ReduceSum"
+        ):  # it starts from 0.0, which changes a -0.0 when added but not when subtracted
+            return build.Sub(rows.data, build.ReduceSum(build.Neg(spread), [rows.axis], keepdims=0))
         (reduced,) = build.node(reducer, [spread, [rows.axis]], {"keepdims": 0})
         return _combine(build, rows.data, reduced, reduction)
     # The Reduce operators round integers and lose NaN, so halves are combined until one row is left.
@@ -164,10 +167,10 @@ def _reduce_by_scan(build: FoldingBuilder, rows: _Rows, reduction: str, *, uniqu
     if not unique:
         keys, order = _sort(build, keys)
         if reduction == "none" and build[order].array is None:
-            order = _scan(build, keys, order, "max", 0, 0)  # OpenVINO's TopK does not keep ties in order
+            order = _scan(build, keys, order, "max", 0)  # OpenVINO's TopK does not keep ties in order
         merged = build.Gather(merged, order, axis=rows.axis)
     if reduction != "none":
-        merged = merged if unique else _scan(build, keys, merged, reduction, rows.axis, rows.trailing)
+        merged = merged if unique else _scan(build, keys, merged, reduction, rows.axis)
         merged = _combine(build, build.Gather(rows.data, keys, axis=rows.axis), merged, reduction)
     places = build.Add(count_to(build, count), rows.size)
     known, size = build[keys].array, build[rows.size].numbers
@@ -212,9 +215,7 @@ def _write(
     return build.Slice(build.ScatterElements(table, build.Where(chosen, keys, spare), values), [0], size)
 
 
-def _scan(
-    build: FoldingBuilder, keys: ir.Value, values: ir.Value, reduction: str, axis: int, trailing: int
-) -> ir.Value:
+def _scan(build: FoldingBuilder, keys: ir.Value, values: ir.Value, reduction: str, axis: int) -> ir.Value:
     """Each row of `values` combined with all before it in its run, by doubling the distance."""
     positions = count_to(build, build.Shape(keys))
 
@@ -222,7 +223,9 @@ def _scan(
         earlier = build.Max(build.Sub(positions, distance), 0)
         apart = build.Or(build.Less(positions, distance), build.Less(build.Gather(keys, earlier), keys))
         merged = _combine(build, build.Gather(values, earlier, axis=axis), values, reduction)
-        return build.Where(_with_trailing(build, apart, trailing), values, merged)
+        # Not a Where of the two, which in onnxruntime turns a -0.0 in its first choice into 0.0.
+        picks = build.Where(apart, positions, build.Add(positions, build.Shape(keys)))
+        return build.Gather(build.Concat(values, merged, axis=axis), picks, axis=axis)
 
     if isinstance(count := build[keys].size, int):
         if (known := build[keys].array) is not None:
@@ -236,10 +239,6 @@ def _scan(
         return [build.Less(doubled, build.Size(keys)), step(values, distance), doubled]
 
     return build.loop(None, build.Less(1, build.Size(keys)), values, build.constant(1), body=turn)[0]
-
-
-def _with_trailing(build: FoldingBuilder, mask: ir.Value, count: int) -> ir.Value:
-    return build.Unsqueeze(mask, list(range(-count, 0))) if count else mask
 
 
 def _combine(build: FoldingBuilder, a: ir.Value, b: ir.Value, reduction: str) -> ir.Value:

@@ -193,7 +193,7 @@ class _Draft:
                 model.ir_version = max(model.ir_version, ir_version)
         elif rules:
             SpecialisePass()(model)
-            CastForMissingKernelsPass()(model)
+            CastForMissingKernelsPass(installed=self._target.is_onnxruntime)(model)
         _hand_on_names(model, replaced)
         NameFixPass()(model)
 

@@ -21,6 +21,7 @@ from scatterfuncs.functions.reductions import (
     COMBINERS,
     SELECTING,
 )
+from scatterfuncs.functions.steps import choose
 from scatterfuncs.functions.torch.views import write_slice
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Names, Replacement
@@ -187,7 +188,7 @@ class _Writer(Replacement):
         column = self.constant([-1 if i == rows.axis else 1 for i in range(rows.rank)])
         mask = self.op("Reshape", self.op("Equal", named, one), column)
         new = number if reduction == "none" else self.op(COMBINERS[reduction], data, number)
-        return self.op("Where", mask, new, data)
+        return self._call(choose, mask, new, data, number if reduction == "none" else new)
 
     def _size(self, value: ir.Value, axis: int) -> ir.Value:
         if (shape := self._facts[value].shape) and isinstance(size := shape[axis], int):

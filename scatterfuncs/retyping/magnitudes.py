@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.equivalence.compared_model import Side
 from scatterfuncs.equivalence.inputs.layouts import Layouts, joint_axes
 from scatterfuncs.equivalence.inputs.ranges import Ranges
@@ -27,6 +27,8 @@ from scatterfuncs.equivalence.proof.terms import Terms
 from scatterfuncs.equivalence.run.executable import Executable
 from scatterfuncs.equivalence.run.maxima import with_maxima
 from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.size import check_size
+from scatterfuncs.limits import MAX_MEASURED_GROWTH
 from scatterfuncs.passes.constants import FLOATS
 from scatterfuncs.retyping.sites import holds_sequence
 
@@ -48,6 +50,10 @@ def measure(model: ir.Model, types: Types, inputs: Any) -> Magnitudes:
         ValueError: if the model fails on `inputs`.
         NotRunError: if it cannot be loaded, or fails on all generated inputs.
     """
+    if (growth := check_size(model) - len(list(all_nodes(model)))) > MAX_MEASURED_GROWTH:
+        raise NotRunError(
+            f"inlining its functions adds {growth:,} nodes, and the limit is {MAX_MEASURED_GROWTH:,}"
+        )
     with contextlib.ExitStack() as stack:
         try:
             with _numbered(model) as nodes:

@@ -8,6 +8,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import scatterfuncs as sf
+from tests import text_models
 from tests.text_models import model, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -92,3 +93,11 @@ def test_more_external_weights_than_file_handles(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     np.testing.assert_array_equal(run(half, x0=np.zeros(256, np.float16))[0], 300)
+
+
+def test_functions_that_double_at_each_level_are_retyped_without_a_run():
+    levels = [f"f{i + 1} (x) => (y) {{ t = local.f{i}(x) y = local.f{i}(t) }}" for i in range(16)]
+    graph = "(float[4] x) => (float[4] y) { y = local.f16(x) }"
+    with pytest.warns(UserWarning, match="could not be run, .*inlining its functions adds"):
+        result = sf.retype(text_models.model(graph, "f0 (x) => (y) { y = Tanh(x) }", *levels), "float16")
+    assert result.graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16

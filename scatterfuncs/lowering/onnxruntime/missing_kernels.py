@@ -38,8 +38,13 @@ class CastForMissingKernelsPass(TypedPass):
     - If the installed onnxruntime takes the Max or Min of large int64 wrongly, they are made of Less and Where.
 
     A node that could only run in a narrower type, such as Erf on float64, is left alone. Functions must be
-    specialised first: nothing is done where a type is not known.
+    specialised first: nothing is done where a type is not known. Without `installed`, the result suits every
+    supported release's kernels, and does not depend on the installed one.
     """
+
+    def __init__(self, *, installed: bool = True) -> None:
+        super().__init__()
+        self._installed = installed
 
     def edit(self, model: ir.Model, types: Types) -> bool:
         modified = False
@@ -52,34 +57,34 @@ class CastForMissingKernelsPass(TypedPass):
                 if opset < FLOORED_FLOAT_MOD_OPSET:
                     modified |= truncate_float_mod(node, types)
                 replacement = Replacement(node, names, types)
-                outputs = _legalize(replacement, schema, types, opset)
+                outputs = _legalize(replacement, schema, types, opset, self._installed)
                 if outputs is not None:
                     replacement.commit(outputs)
                     mark_settled(scope, types)
                     modified = True
-        return (not orders_int64() and order_int64_by_less(model)) or modified
+        return (self._installed and not orders_int64() and order_int64_by_less(model)) or modified
 
 
 def _legalize(
-    build: Replacement, schema: onnx.defs.OpSchema, types: Types, opset: int
+    build: Replacement, schema: onnx.defs.OpSchema, types: Types, opset: int, installed: bool
 ) -> list[ir.Value] | None:
     node = build.node
     if node.op_type in ("If", "Loop", "Scan"):
         return _carry_bfloat16(build, types) if opset < _BFLOAT16_CONTROL_FLOW_OPSET else None
     binding = schemas.bind(node, schema, types)
-    if kernel_support.runs(node, schema, binding):
+    if kernel_support.runs(node, schema, binding, installed=installed):
         return None
     dtype = binding.get("T", DataType.UNDEFINED)
     if node.op_type in ("Floor", "Ceil", "Round") and (dtype.is_integer() or dtype == DataType.BOOL):
         return list(build.again(*node.inputs, op_type="Identity"))
     if node.op_type == "ReduceSum" and dtype in (DataType.UINT32, DataType.UINT64):
         return [_sum_by_digits(build, dtype)]
-    chosen = choose_carriers(node, schema, binding)
+    chosen = choose_carriers(node, schema, binding, installed=installed)
     return None if chosen is None else _wrap(build, schema, chosen)
 
 
 def choose_carriers(
-    node: ir.Node, schema: onnx.defs.OpSchema, binding: schemas.Binding
+    node: ir.Node, schema: onnx.defs.OpSchema, binding: schemas.Binding, *, installed: bool = True
 ) -> dict[str, Carrier] | None:
     """For each type parameter, a type that holds its values and in which the node runs."""
     choices = [
@@ -88,9 +93,8 @@ def choose_carriers(
     ]
     for choice in itertools.product(*choices):
         chosen = dict(zip(binding, choice, strict=True))
-        if kernel_support.runs(
-            node, schema, {parameter: carrier.dtype for parameter, carrier in chosen.items()}
-        ):
+        dtypes = {parameter: carrier.dtype for parameter, carrier in chosen.items()}
+        if kernel_support.runs(node, schema, dtypes, installed=installed):
             return chosen
     return None
 
