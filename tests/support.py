@@ -1,5 +1,7 @@
 """Element types, seeded inputs and ways to run a model, shared by the tests."""
 
+from collections.abc import Mapping
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -39,16 +41,21 @@ def symbolic(*arrays):
     ]
 
 
-def runner(model, *, reference=False, threads=1):
-    """A function from arrays, by position, to the model's one output or a list of them."""
+def runner(model, *, reference=False, threads=1, optimize=True):
+    """The one way in which tests run a model: on onnxruntime, or on ONNX's `reference` evaluator.
+
+    The result takes arrays by position and gives the model's one output or a list of them. Given a mapping from
+    names to arrays, it always gives a list.
+    """
     if reference and OLD_RELEASES:
         pytest.skip("the reference evaluator of this onnx has faults of its own")
-    session = ReferenceEvaluator(model) if reference else Session(model, threads=threads)
+    session = ReferenceEvaluator(model) if reference else Session(model, threads=threads, optimize=optimize)
 
     def run(*arrays):
-        feeds = {value.name: np.asarray(a) for value, a in zip(model.graph.input, arrays, strict=True)}
-        with np.errstate(all="ignore"):
-            outputs = session.run(None, feeds) if reference else session.run(feeds)
+        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
+            with np.errstate(all="ignore"):
+                return session.run(None, dict(arrays[0])) if reference else session.run(dict(arrays[0]))
+        outputs = run({value.name: np.asarray(a) for value, a in zip(model.graph.input, arrays, strict=True)})
         return outputs[0] if len(outputs) == 1 else outputs
 
     return run

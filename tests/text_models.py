@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import onnx_ir as ir
-import onnxruntime
+
+from tests.support import runner
 
 
 def model(graph, *functions, opset=18):
@@ -15,9 +16,7 @@ def model(graph, *functions, opset=18):
 
 def run(proto, **feeds):
     onnx.checker.check_model(proto, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feeds)
+    return runner(proto)(feeds)
 
 
 def expression(value):

@@ -13,10 +13,9 @@ import pytest
 import scatterfuncs as sf
 from scatterfuncs.cli import main
 from scatterfuncs.cli.command import target_option
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET
-from tests.support import needs_new_releases
+from tests.support import needs_new_releases, runner
 
 TYPES = ["-i", "float64[N]", "-i", "INT64['E', 1]", "-i", "double[?]"]
 FEEDS = {"data": np.ones(3), "indices": np.array([[0], [0]]), "updates": np.array([1.0, 2.0])}
@@ -112,13 +111,13 @@ def test_export_a_variant(run, name):
     run("export", "scatter_nd", "-O", "reduction=add", *TYPES, "--opset", 13, "--inline", "-o", name)
     model = onnx.load(name) if name == "add.onnx" else onnx.parser.parse_model(Path(name).read_text())
     assert (model.opset_import[0].version, len(model.functions)) == (13, 0)
-    np.testing.assert_array_equal(Session(model).run(FEEDS), [[4, 1, 1]])
+    np.testing.assert_array_equal(runner(model)(FEEDS), [[4, 1, 1]])
 
 
 def test_export_a_users_script(run, script):
     result = run("export", f"{script}:forward", "-o", "m.onnx", "--json")
     assert json.loads(result.stdout)["output"] == "m.onnx"
-    np.testing.assert_array_equal(Session("m.onnx").run(FEEDS), [np.array([4, 1, 1]) * 0.1])
+    np.testing.assert_array_equal(runner("m.onnx")(FEEDS), [np.array([4, 1, 1]) * 0.1])
 
 
 def test_the_extension_of_a_script_may_be_in_capitals(run, script):
@@ -139,7 +138,7 @@ def test_file_of_functions_serves_another_model(run, script, target):
             y = scatterfuncs.{sf.scatter_nd.function(reduction="mul").name}(data, indices, updates) }}"""
     )
     model.functions.update(library.functions)
-    np.testing.assert_array_equal(Session(ir.to_proto(model)).run(FEEDS), [[2, 1, 1]])
+    np.testing.assert_array_equal(runner(ir.to_proto(model))(FEEDS), [[2, 1, 1]])
 
 
 @pytest.mark.parametrize(

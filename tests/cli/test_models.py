@@ -14,7 +14,7 @@ import onnx_ir as ir
 import pytest
 
 from scatterfuncs.cli import command
-from scatterfuncs.export.runtime import Session
+from tests.support import runner
 
 WEIGHTS = np.arange(600.0)
 READERS = [
@@ -49,7 +49,7 @@ def test_promote_keeps_external_data_and_metadata(run, destination):
     assert "'one' is cast from int64 to float64" in run("promote", "m.onnx", *destination).stdout
     assert before.items() <= snapshot().items()
     assert onnx.load("new/out.onnx").metadata_props[0].value == "me"
-    np.testing.assert_array_equal(Session("new/out.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+    np.testing.assert_array_equal(runner("new/out.onnx")({"x": WEIGHTS}), [2 * WEIGHTS + 1])
 
 
 def test_promote_and_fold_in_place(run):
@@ -57,7 +57,7 @@ def test_promote_and_fold_in_place(run):
     assert len(json.loads(run("promote", "m.onnx", "--in-place", "--json").stdout)["casts"]) == 1
     assert json.loads(run("promote", "m.onnx", "--in-place", "--fold", "--json").stdout)["folded"] == 1
     assert "CastLike" not in [node.op_type for node in onnx.load("m.onnx").graph.node]
-    np.testing.assert_array_equal(Session("m.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+    np.testing.assert_array_equal(runner("m.onnx")({"x": WEIGHTS}), [2 * WEIGHTS + 1])
 
 
 def test_literal_whose_type_is_not_found_is_a_finding(run):
@@ -116,7 +116,7 @@ def test_compare_exit_codes(run):
     result = run("compare", "a.onnx", "other.onnx", "--json", "--counterexample", "c.npz", code=1)
     assert json.loads(result.stdout)["verdict"] == "different"
     feeds = dict(np.load("c.npz"))
-    assert not np.array_equal(Session("a.onnx").run(feeds), Session("other.onnx").run(feeds))
+    assert not np.array_equal(runner("a.onnx")(feeds), runner("other.onnx")(feeds))
     run("compare", "a.onnx", "other.onnx", "--inputs", "c.npz", code=1)
 
 
@@ -163,8 +163,8 @@ def test_output_that_is_a_link_leaves_the_linked_model_its_weights(run):
     write("new.onnx", "y = Add(x, w)")
     Path("new.onnx.data").write_bytes((3 * WEIGHTS).tobytes())
     run("rewrite", "new.onnx", "latest.onnx")
-    np.testing.assert_array_equal(Session("v1.onnx").run({"x": WEIGHTS}), [0 * WEIGHTS])
-    np.testing.assert_array_equal(Session("latest.onnx").run({"x": WEIGHTS}), [4 * WEIGHTS])
+    np.testing.assert_array_equal(runner("v1.onnx")({"x": WEIGHTS}), [0 * WEIGHTS])
+    np.testing.assert_array_equal(runner("latest.onnx")({"x": WEIGHTS}), [4 * WEIGHTS])
 
 
 def test_in_place_follows_a_link(run):
@@ -174,7 +174,7 @@ def test_in_place_follows_a_link(run):
     Path("latest.onnx").symlink_to("v1/m.onnx")
     run("promote", "latest.onnx", "--in-place")
     assert Path("latest.onnx").is_symlink()
-    np.testing.assert_array_equal(Session("v1/m.onnx").run({"x": WEIGHTS}), [2 * WEIGHTS + 1])
+    np.testing.assert_array_equal(runner("v1/m.onnx")({"x": WEIGHTS}), [2 * WEIGHTS + 1])
 
 
 @pytest.mark.parametrize("name", ["other.onnx.data", "weights.bin"])
@@ -223,7 +223,7 @@ def test_retype_in_place_writes_new_data_and_keeps_the_old(run):
     assert [(loss["name"], loss["kind"]) for loss in result["losses"]] == [("third", "rounded")]
     assert Path("m.onnx.1.data").read_bytes() == WEIGHTS.astype(np.float32).tobytes()
     for name in ("m.onnx", "backup.onnx"):
-        np.testing.assert_allclose(Session(name).run({"x": WEIGHTS}), [1.3 * WEIGHTS], rtol=1e-6)
+        np.testing.assert_allclose(runner(name)({"x": WEIGHTS}), [1.3 * WEIGHTS], rtol=1e-6)
 
 
 def test_retype_writes_nothing_broken(run):

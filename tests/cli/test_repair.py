@@ -10,8 +10,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from scatterfuncs.export.runtime import Session
-from tests.support import needs_new_releases
+from tests.support import needs_new_releases, runner
 
 QUICK = ["--trials", 6, "--size", "N=3", "--size", "E=4"]
 
@@ -34,7 +33,7 @@ def test_lint_rewrite_lint(run):
     assert "0 findings" in run("lint", "out.onnx").stdout
     assert onnx.load("out.onnx").metadata_props[0].value == "me"
     feeds = {"x": np.ones((2, 2), np.float32), "i": np.array([[1], [1]]), "u": np.ones((2, 2), np.float32)}
-    np.testing.assert_array_equal(Session("out.onnx").run(feeds), [[[1, 1], [3, 3]]])
+    np.testing.assert_array_equal(runner("out.onnx")(feeds), [[[1, 1], [3, 3]]])
 
 
 def test_ignore_assume_unique_and_inline(run, refused):
@@ -68,7 +67,7 @@ def test_a_scatter_under_three_constant_ifs_loads(run):
     for inline in ("--inline", "--no-inline"):
         run("rewrite", "m.onnxtxt", "out.onnx", inline, "--no-compare")  # which loads it in a child process
         feeds = {"x": np.ones((1, 64), "f"), "i": np.zeros((2, 1), np.int64), "u": np.ones((2, 64), "f")}
-        np.testing.assert_array_equal(Session("out.onnx").run(feeds)[0], np.full((1, 64), 3))
+        np.testing.assert_array_equal(runner("out.onnx")(feeds)[0], np.full((1, 64), 3))
 
 
 def test_nan_that_the_original_loses_is_no_difference(run):

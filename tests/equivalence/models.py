@@ -1,7 +1,8 @@
 """Small models in ONNX's text syntax."""
 
 import onnx
-import onnxruntime
+
+from tests.support import runner
 
 UNARY = "(float[N] x) => (float[N] y)"
 BINARY = "(float[N] x, float[N] z) => (float[N] y)"
@@ -29,6 +30,4 @@ def branch(condition, then, otherwise, output="y"):
 
 
 def run(proto, feeds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, dict(feeds))
+    return runner(proto, optimize=False)(dict(feeds))

@@ -12,10 +12,9 @@ from onnx.reference import ReferenceEvaluator
 from onnxscript import onnx_types
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
-from tests.support import OLD_RELEASES
+from tests.support import OLD_RELEASES, runner
 
 OPSETS = range(OLDEST_OPSET, NEWEST_OPSET + 1)
 FLOATS = [np.dtype(t) for t in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)]
@@ -128,7 +127,7 @@ class Combination:
         feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
         expected = self.case.function()(*arrays)
         with np.errstate(all="ignore"):
-            runs = [Session(model, threads=1).run(feeds)]
+            runs = [runner(model)(feeds)]
             runs += [] if OLD_RELEASES else [ReferenceEvaluator(model).run(None, feeds)]
         for (result,) in runs:
             assert_same(np.asarray(result), expected)

@@ -15,9 +15,8 @@ from onnxscript import FLOAT, opset18 as op
 
 import scatterfuncs as sf
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.graph import protos
-from tests.support import assert_same
+from tests.support import assert_same, runner
 
 ENTRY_POINTS = [
     sf.lint,
@@ -90,7 +89,7 @@ def test_save_takes_what_a_proto_cannot_hold(tmp_path, monkeypatch):
     sf.save(weighted, tmp_path / "m.onnx", opset=21)
     assert (tmp_path / "m.onnx.data").read_bytes() == W.tobytes()
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
-    assert_same(Session(tmp_path / "m.onnx").run({"x": W})[0], W * W)
+    assert_same(runner(tmp_path / "m.onnx")({"x": W})[0], W * W)
 
 
 def chain(folder, count):
@@ -146,7 +145,7 @@ def test_more_weights_than_file_handles(tmp_path):
     path = chain(tmp_path, 200)
     with spare_file_handles(50):
         result = sf.retype(path, "float16")
-    assert_same(Session(result).run({"x0": np.zeros(600, np.float16)})[0], np.full(600, 200, np.float16))
+    assert_same(runner(result)({"x0": np.zeros(600, np.float16)})[0], np.full(600, 200, np.float16))
 
 
 def test_ctrl_c_ends_an_endless_loop():

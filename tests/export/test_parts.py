@@ -9,8 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.graph.files import load_model, save_model
+from tests.support import runner
 
 F = TensorProto.FLOAT
 
@@ -187,7 +187,7 @@ SCORES = [[{4: 10, 5: 0, 6: 14}, {4: 12, 5: 2, 6: 16}]]
 @transforms
 def test_a_classifier_with_sparse_weights(transform, tmp_path):
     result = transform(classifier(), tmp_path)
-    assert Session(result).run(FEEDS) == SCORES
+    assert runner(result)(FEEDS) == SCORES
     assert result.graph.output[0].type == classifier().graph.output[0].type
     assert len(result.graph.sparse_initializer) == 1
     assert [a.name for node in result.graph.node for a in node.attribute].count("sparse_value") == 1

@@ -7,7 +7,7 @@ import pytest
 
 import scatterfuncs as sf
 from scatterfuncs.export.runtime import Session
-from tests.support import assert_close
+from tests.support import assert_close, runner
 
 HEADER = """
 import scatterfuncs as sf
@@ -50,9 +50,9 @@ def check(lines, sizes, folder):
     rng = np.random.default_rng(0)
     x, w = rng.normal(size=(200, 64)).astype(np.float32), rng.random((6000, 1), np.float32)
     feeds = {"x": x, "s": rng.integers(0, 200, 6000), "t": rng.integers(0, 190, 6000), "w": w}
-    expected = Session(sf.to_model(module.f, target="plain")).run(feeds)
+    expected = runner(sf.to_model(module.f, target="plain"), threads=None)(feeds)
     model = sf.to_model(module.f)
-    runs = [Session(model).run(feeds)]
+    runs = [runner(model, threads=None)(feeds)]
     if library := kernels():
         runs += [Session(model, library=library).run(feeds), sf.kernels.session(model).run(None, feeds)]
     for results in runs:

@@ -7,8 +7,8 @@ from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.opsets import convert
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET, ConvertOpsetPass, OpsetError
-from tests.running import assert_gives, on_onnxruntime, parse
-from tests.support import OLD_RELEASES, needs_new_releases
+from tests.running import assert_gives, parse
+from tests.support import OLD_RELEASES, needs_new_releases, runner
 
 X = np.arange(-4, 6, dtype=np.float32).reshape(2, 5)
 
@@ -171,7 +171,7 @@ def test_opset_out_of_range(opset):
 
 def test_newest_opset_is_the_last_that_onnxruntime_loads():
     def run(opset):
-        return on_onnxruntime(ir.to_proto(model_of("y = Neg(x)", opset, called=False)), {"x": X})
+        return runner(ir.to_proto(model_of("y = Neg(x)", opset, called=False)))({"x": X})
 
     np.testing.assert_array_equal(run(NEWEST_OPSET), [-X])
     with pytest.raises(Exception, match="opset"):

@@ -9,12 +9,11 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.opsets import convert
 from scatterfuncs.opsets.changes import COMPATIBLE
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OpsetError
-from tests.support import assert_close, assert_same, needs_new_releases
+from tests.support import assert_close, assert_same, needs_new_releases, runner
 
 RNG = np.random.default_rng(0)
 F, H, I8, U8, I64 = np.float32, np.float16, np.int8, np.uint8, np.int64
@@ -40,7 +39,7 @@ def one_node(op_type, opset, arrays, outputs=1, **attributes):
 def converted(model, feeds, opset):
     """The outputs at `opset`, whose shapes are also those that ONNX infers there."""
     result = LegalizeTypesPass(opset)(ir.from_proto(model)).model
-    outputs = Session(result).run(feeds)
+    outputs = runner(result)(feeds)
     inferred = onnx.shape_inference.infer_shapes(ir.to_proto(result)).graph.output
     for value, array in zip(inferred, outputs, strict=True):
         sizes = zip(value.type.tensor_type.shape.dim, array.shape, strict=False)
@@ -302,7 +301,7 @@ def test_a_body_passes_onnxs_own_cases(node_cases, op_type):
             continue
         ran += 1
         feeds = {value.name: x for value, x in zip(model.graph.inputs, inputs, strict=True)}
-        for result, wanted in zip(Session(model).run(feeds), outputs, strict=True):
+        for result, wanted in zip(runner(model)(feeds), outputs, strict=True):
             pairs = zip(result, wanted, strict=True) if isinstance(wanted, list) else [(result, wanted)]
             for pair in pairs:
                 assert_close(*pair, rtol=1e-2, atol=1e-3)
@@ -318,4 +317,4 @@ def test_an_old_softmax_of_an_empty_tensor_still_runs_after_rewrite(shape, axis)
     feeds = {"x": floats(*shape), "d": floats(3), "i": I64([[0]]), "u": floats(1)}
     result = sf.rewrite(model)
     assert result.opset_import[0].version == 13
-    assert_close(Session(result).run(feeds)[0], Session(model).run(feeds)[0], rtol=1e-6)
+    assert_close(runner(result)(feeds)[0], runner(model)(feeds)[0], rtol=1e-6)

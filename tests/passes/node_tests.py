@@ -7,16 +7,14 @@ import onnxruntime
 from onnx.reference import ReferenceEvaluator
 
 from scatterfuncs.passes import InsertCastLikePass, fold_cast_like
+from tests.support import runner
 
 RANDOM = ("Bernoulli", "RandomUniformLike")
 
 
 def run_onnxruntime(model, feeds):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
     onnxruntime.set_seed(0)
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return runner(model)(feeds)
 
 
 def run_reference(model, feeds):

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxscript import FLOAT, INT64
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
+from tests.support import runner
 from tests.text_models import model, op_types
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -32,7 +32,7 @@ def with_weights(proto, **weights):
 
 def run(proto, **feeds):
     onnx.checker.check_model(proto, full_check=True)
-    return Session(proto).run(feeds)
+    return runner(proto)(feeds)
 
 
 def in_true_half(proto, **feeds):

@@ -18,7 +18,7 @@ from scatterfuncs.lowering.targets import TARGETS, Target
 from scatterfuncs.passes.check import PROMOTED
 from scatterfuncs.scripting import template, translate
 from scatterfuncs.scripting.template import Template
-from tests.running import on_onnxruntime
+from tests.support import runner
 from tests.twins import literal_forms, onnx_family, promotion, segment, sorting, torch_family, xla
 
 TWINS = {
@@ -185,7 +185,7 @@ def test_each_target_gives_the_values_of_the_twin(name):
         arrays = arrays_of(name, dtype)
         models = [sf.to_model(function(), *arrays, target=target) for target in TARGETS]
         (wanted,), *results = [
-            on_onnxruntime(model, {value.name: a for value, a in zip(model.graph.input, arrays, strict=True)})
+            runner(model)({value.name: a for value, a in zip(model.graph.input, arrays, strict=True)})
             for model in [twin_model(name, arrays), *models]
         ]
         for (result,) in results:
