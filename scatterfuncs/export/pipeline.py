@@ -35,10 +35,12 @@ def lower(
     inline: bool = False,
     declare_outputs: bool = False,
     separate_sorts: bool = False,
+    before_inlining: Callable[[ir.Model], object] | None = None,
 ) -> ir.Model:
     """Check the variants' arguments, and fit their functions to the types, the shapes, the target and the opset.
 
-    The model is edited in place, and returned. With `separate_sorts`, no sort is hidden inside the call that needs it.
+    The model is edited in place, and returned. With `separate_sorts`, each sort is a call of its own.
+    `before_inlining` may examine the model while like calls still share one body.
     """
     lowering = Lowering(target, opset, inline=inline)
     legalize = LegalizeTypesPass(opset, installed=target.is_onnxruntime)
@@ -59,6 +61,7 @@ def lower(
         legalize,
         share,
         None if target.has_cast_like else FoldCastLikePass(),
+        before_inlining,
         functools.partial(inline_functions, chosen=None if inline else is_syntax),
         lift_captured_arrays,
         SeparateLevelsPass(),

@@ -114,8 +114,7 @@ def _repair(model: ir.Model, target: Target, waivers: Waivers, *, inline: bool) 
         # What examining mends is still worth having.
         obstacle, stuck = f"mending it fails because {error}", {fault.finding for fault in draft.faults}
         draft = _Draft(model, target, waivers)
-    complete_imports(draft.model)
-    left = _Draft(draft.model, target, waivers, has_places=True).findings
+    left = draft.findings_left()
     unmended = {(finding.rule, finding.node) for finding in left}
     findings = tuple(
         given_up(finding, obstacle)
@@ -154,6 +153,7 @@ class _Draft:
             reason = f"its opset is {self._opset}, and onnxruntime loads none above {NEWEST_OPSET}"
             cost = "the fix adds operators only for those that changed between the two"
             self.faults.append(Fault(Finding("new-opset", "", "", "the model", reason, cost=cost)))
+        self._left: tuple[Finding, ...] | None = None
         self.findings = tuple(dict.fromkeys([*findings, *(fault.finding for fault in self.faults)]))
 
     @property
@@ -163,6 +163,13 @@ class _Draft:
     @property
     def _lowers_opset(self) -> bool:
         return self._opset > NEWEST_OPSET and not self._waivers.ignores("new-opset")
+
+    def findings_left(self) -> tuple[Finding, ...]:
+        """The faults of the mended model. Inlining changes none, so they are found before it, in fewer nodes."""
+        if self._left is None:
+            complete_imports(self.model)
+            self._left = _Draft(self.model, self._target, self._waivers, has_places=True).findings
+        return self._left
 
     def mend(self, *, inline: bool) -> None:
         model, ir_version = self.model, self.model.ir_version
@@ -188,7 +195,13 @@ class _Draft:
             calls_library or rules - {"no-kernel"} or self._lowers_opset
         ):
             restore_definitions(model, self._target)
-            lower(model, target=self._target, opset=min(opset, NEWEST_OPSET), inline=inline)
+            lower(
+                model,
+                target=self._target,
+                opset=min(opset, NEWEST_OPSET),
+                inline=inline,
+                before_inlining=(lambda _: self.findings_left()) if inline else None,
+            )
             if opset <= NEWEST_OPSET:
                 model.ir_version = max(model.ir_version, ir_version)
         elif rules:
