@@ -31,7 +31,7 @@ BODY = "scatterfuncs.body"
 DEFINITION = "definition"
 
 CHECK = "scatterfuncs.check"
-"""In the `meta` of a variant's definition: a function that refuses the facts of arguments that do not fit."""
+"""In the `meta` of a variant's definition: a function that validates the arguments' types and shapes."""
 
 IGNORED = "scatterfuncs.ignored"
 """In the `meta` of a node that the user wants kept, even if onnxruntime has no kernel for it."""

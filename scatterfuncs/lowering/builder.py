@@ -1,4 +1,4 @@
-"""Build a function's body for known shapes, folding what they settle as each node is added."""
+"""Build a function's body for known shapes, folding constants and known branches as each node is added."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class FoldingBuilder:
         return self.Constant(value=ir.Attr("value", ir.AttributeType.TENSOR, ir.Tensor(array)))
 
     def best(self, value: ir.Value | None) -> ir.Value | None:
-        """The simplest value that equals `value`; None while that is being sought."""
+        """The simplest value that equals `value`; None while it is still being simplified."""
         return value and self._best.get(self.shapes.origin(value))
 
     def node(

@@ -46,7 +46,7 @@ OPTIONAL_INPUTS = ("source", "weights", "order")
 FUSIBLE = "scatterfuncs.fusible"
 """In the `meta` of a primitive's call that may take the sorted strategy or a kernel: its definition."""
 
-_COPY = "#"  # starts the overload by which a copy is known until its original has gone
+_COPY = "#"  # starts the temporary overload of a copy, until the original is removed
 _T = TypeVar("_T")
 _Facts = Sequence[Fact | None]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.passes.constants import FLOATS
 from scatterfuncs.retyping.sites import MOVING, Flow, Site
 

@@ -11,7 +11,7 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.shapes import constant_tensor
+from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import values_of
 from scatterfuncs.graph.wiring import outputs_of

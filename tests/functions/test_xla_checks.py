@@ -120,12 +120,11 @@ def test_dimensions_beyond_a_rank(dims, shapes, message):
 
 
 def test_a_script_is_refused_once_its_shapes_are_known():
-    @sf.script()
     def forward(x: FLOAT["B", "N", 3], i: INT64["B", "E", 1], u: FLOAT["B", "E", 4]):
         return sf.xla_scatter(x, i, u, dims=BATCHED)
 
     with pytest.raises(ValueError, match="updates must be no larger"):
-        sf.to_model(forward)
+        sf.to_model(sf.script()(forward))
 
 
 def test_what_symbolic_shapes_hide_fails_the_run():

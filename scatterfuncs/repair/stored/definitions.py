@@ -1,4 +1,4 @@
-"""Put the library's definitions back in place of whatever a stored model holds, so that it can be lowered anew."""
+"""Replace the library functions of a stored model by their definitions, so that it can be lowered again."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from scatterfuncs.repair.stored import format_1, format_2
 
 
 def restore_definitions(model: ir.Model, target: Target) -> None:
-    """Calls of lowered or older functions, and inlined scatters that `target` cannot run, call definitions again."""
+    """Turn calls of stored functions, and inlined scatters that `target` cannot run, into calls of definitions."""
     format_2.finish_scripts(model)
     stored = dict(model.functions)
     calls: list[tuple[ir.Node, AnyFunction]] = []

@@ -1,4 +1,4 @@
-"""Functions in format version 1, which held every strategy themselves, and today's that mean the same.
+"""The current replacement for each function of format version 1, whose bodies held every strategy.
 
 Every path from a variant to a target's body led through one of the functions here. The stored functions above
 them are standard ONNX for any target, and stay as they are.
