@@ -33,6 +33,7 @@ class Session:
         optimize: Whether onnxruntime may rewrite the graph.
         arena: Whether the session keeps the memory of one run for the next.
         library: The path of a library of kernels to register.
+        bare_names: Whether that library may leave out its numbered operators, which are slow to register.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Session:
         optimize: bool = True,
         arena: bool = True,
         library: str | None = None,
+        bare_names: bool = False,
     ) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
@@ -50,6 +52,8 @@ class Session:
         options.intra_op_num_threads = threads or 0
         # Otherwise idle sessions keep spinning and take the cores from whatever runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if bare_names:
+            options.add_session_config_entry("scatterfuncs.bare_names", "1")
         if library is not None:
             options.register_custom_ops_library(library)
         if not optimize:

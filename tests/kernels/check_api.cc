@@ -34,12 +34,13 @@ FIELD(GetInputMemoryType);
 FIELD(CreateKernelV2);
 FIELD(KernelComputeV2);
 FIELD(GetEndVersion);
+static_assert(offsetof(OrtCustomOp, ReleaseAliasMap) + sizeof(void*) == sizeof(ort::CustomOp));
 static_assert(offsetof(OrtApiBase, GetApi) == offsetof(ort::ApiBase, GetApi));
 
-#define SAME(ours, theirs) static_assert(int{ort::ours} == int{theirs})
-SAME(kInvalidArgument, ORT_INVALID_ARGUMENT);
-SAME(kRequired, INPUT_OUTPUT_REQUIRED);
-SAME(kOptional, INPUT_OUTPUT_OPTIONAL);
-SAME(kAny, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED);
-SAME(kBool, ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL);
-SAME(kBfloat16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16);
+#define SAME(ours, theirs) static_assert(int{ours} == int{theirs})
+SAME(ort::kInvalidArgument, ORT_INVALID_ARGUMENT);
+SAME(ort::kRequired, INPUT_OUTPUT_REQUIRED);
+SAME(ort::kOptional, INPUT_OUTPUT_OPTIONAL);
+SAME(scatterfuncs::kAny, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED);
+SAME(scatterfuncs::kBool, ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL);
+SAME(scatterfuncs::kBfloat16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16);

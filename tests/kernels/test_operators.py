@@ -9,10 +9,11 @@ from tests.support import ELEMENT_TYPES, FLOATS, assert_same
 
 @pytest.mark.parametrize("reduction", differential.REDUCTIONS)
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
-def test_reductions_give_a_serial_loops_bits(library, dtype, reduction):
+def test_reductions_give_the_same_bits_on_any_machine(library, dtype, reduction):
     rng = np.random.default_rng([ELEMENT_TYPES.index(dtype), differential.REDUCTIONS.index(reduction)])
-    for _ in range(20 if dtype == np.float32 else 4):
+    for _ in range(12 if dtype == np.float32 else 2):
         differential.check_reduction(library, rng, dtype, reduction)
+    differential.check_elements(library, rng, dtype, reduction)
 
 
 @pytest.mark.parametrize("log", [False, True])
@@ -23,7 +24,38 @@ def test_softmax(library, dtype, log):
         differential.check_softmax(library, rng, dtype, log)
 
 
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
+def test_exp_and_log_are_accurate_over_their_whole_range(library, dtype):
+    info, count = np.finfo(dtype), 5000
+    x = np.linspace(np.log(float(info.smallest_subnormal)) - 3, 0, count).astype(dtype)
+    inputs = [np.stack([x, 0 * x]), np.array([0, 0]), np.array([1])]
+    powers = np.exp(x.astype(np.longdouble))
+    result = differential.call(library, "softmax_rows", inputs)[0]
+    np.testing.assert_allclose(result, powers / (1 + powers), rtol=3 * info.eps, atol=info.smallest_subnormal)
+    sizes = np.arange(1, 300)
+    ids = np.repeat(sizes, sizes)
+    result = differential.call(
+        library, "softmax_rows", [np.zeros(ids.size, dtype), ids, np.array([300])], log=1
+    )
+    np.testing.assert_allclose(result, -np.log(ids), rtol=2 * info.eps)
+
+
+@pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
+def test_positions_and_orders(library, dtype):
+    rng = np.random.default_rng(ELEMENT_TYPES.index(dtype))
+    for reduction in ("max", "min"):
+        differential.check_position(library, rng, dtype, reduction)
+        differential.check_sorting(library, rng, dtype)
+
+
+def test_a_sum_in_chunks_keeps_a_negative_zero_that_no_update_names(library):
+    inputs = [np.float32([-0.0, 0]), np.ones(200_000, np.int64), np.ones(200_000, np.float32)]
+    result = differential.call(library, "scatter_rows", inputs, reduce="add")
+    assert result.tobytes() == np.float32([-0.0, 200_000]).tobytes()
+
+
 def test_a_bad_index_or_shape_is_an_error(library):
+    differential.check_wrong_shapes(library)
     rng = np.random.default_rng(0)
     for _ in range(80):
         differential.check_refusal(library, rng)

@@ -1,10 +1,10 @@
-// The element types, what each accumulates in, and the reductions.
+// The element types, and what each accumulates in.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
+#include <stdexcept>
+#include <string>
 #include <type_traits>
 
 namespace scatterfuncs {
@@ -50,79 +50,76 @@ struct Float16 {
 template <class T>
 using Accumulator = std::conditional_t<std::is_class_v<T>, float, T>;
 
-// Holds the sum of any number of 64-bit integers, for a mean.
-using WideInteger = __int128;
+// A 128-bit integer, which holds the sum of any number of 64-bit ones, for a mean.
+struct WideInteger {
+  uint64_t low, high;
 
-// Integers wrap. Unsigned 64-bit arithmetic does so by definition, and narrowing keeps the low bits.
-template <class A>
-using Wrapping = std::conditional_t<std::is_integral_v<A> && sizeof(A) <= 8, uint64_t, A>;
+  template <class T>
+  WideInteger(T value) : low(value), high(std::is_signed_v<T> && low >> 63 ? ~uint64_t{0} : 0) {}
+  WideInteger(uint64_t low, uint64_t high) : low(low), high(high) {}
 
-struct Replace {
-  template <class A>
-  static A identity() {
-    return 0;
+  template <class T>
+  explicit operator T() const {
+    return static_cast<T>(low);
   }
-  template <class A>
-  static A apply(A, A update) {
-    return update;
+
+  WideInteger operator+(WideInteger other) const {
+    return {low + other.low, high + other.high + (low + other.low < low)};
+  }
+
+  // Rounds down. The quotient must fit in 64 bits, as a mean does.
+  WideInteger operator/(WideInteger count) const {
+    const uint64_t flip = high >> 63 ? ~uint64_t{0} : 0;  // for x < 0, floor(x / n) is ~(~x / n)
+    uint64_t quotient = low ^ flip, rest = high ^ flip;
+    if (!rest) return {quotient / count.low ^ flip, flip};
+    for (int bit = 0; bit < 64; ++bit) {
+      rest = rest << 1 | quotient >> 63;
+      quotient = quotient << 1 | (rest >= count.low);
+      if (rest >= count.low) rest -= count.low;
+    }
+    return {quotient ^ flip, flip};
   }
 };
 
-struct Add {
-  template <class A>
-  static A identity() {
-    return 0;
-  }
-  template <class A>
-  static A apply(A a, A b) {
-    return static_cast<A>(Wrapping<A>(a) + Wrapping<A>(b));
-  }
+// ONNX's numbers for the element types.
+enum Type : int {
+  kAny = 0,
+  kFloat = 1,
+  kUint8 = 2,
+  kInt8 = 3,
+  kUint16 = 4,
+  kInt16 = 5,
+  kInt32 = 6,
+  kInt64 = 7,
+  kBool = 9,
+  kFloat16 = 10,
+  kDouble = 11,
+  kUint32 = 12,
+  kUint64 = 13,
+  kBfloat16 = 16,
 };
 
-struct Multiply {
-  template <class A>
-  static A identity() {
-    return 1;
-  }
-  template <class A>
-  static A apply(A a, A b) {
-    return static_cast<A>(Wrapping<A>(a) * Wrapping<A>(b));
-  }
-};
-
-struct Maximum {
-  template <class A>
-  static A identity() {
-    using Limits = std::numeric_limits<A>;
-    return Limits::has_infinity ? static_cast<A>(-Limits::infinity()) : Limits::lowest();
-  }
-  template <class A>
-  static A apply(A a, A b) {
-    const A larger = b > a ? b : a;
-    return b != b ? b : larger;
-  }
-};
-
-struct Minimum {
-  template <class A>
-  static A identity() {
-    using Limits = std::numeric_limits<A>;
-    return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  }
-  template <class A>
-  static A apply(A a, A b) {
-    const A smaller = b < a ? b : a;
-    return b != b ? b : smaller;
-  }
-};
-
-// Integers round down.
-template <class A>
-A average(A sum, int64_t count) {
-  if constexpr (std::is_floating_point_v<A>) {
-    return sum / static_cast<A>(count);
-  } else {
-    return static_cast<A>(sum / count - (sum % count < 0));
+// Calls visit(T*) with a null pointer of the element type.
+template <class Visit>
+auto with_type(Type type, Visit visit) {
+  switch (type) {
+    case kFloat: return visit(static_cast<float*>(nullptr));
+    case kDouble: return visit(static_cast<double*>(nullptr));
+    case kFloat16: return visit(static_cast<Float16*>(nullptr));
+    case kBfloat16: return visit(static_cast<BFloat16*>(nullptr));
+    case kBool: return visit(static_cast<bool*>(nullptr));
+    case kInt8: return visit(static_cast<int8_t*>(nullptr));
+    case kInt16: return visit(static_cast<int16_t*>(nullptr));
+    case kInt32: return visit(static_cast<int32_t*>(nullptr));
+    case kInt64: return visit(static_cast<int64_t*>(nullptr));
+    case kUint8: return visit(static_cast<uint8_t*>(nullptr));
+    case kUint16: return visit(static_cast<uint16_t*>(nullptr));
+    case kUint32: return visit(static_cast<uint32_t*>(nullptr));
+    case kUint64: return visit(static_cast<uint64_t*>(nullptr));
+    default:
+      throw std::invalid_argument(
+          "the values must be bool, integers or floats of 16 to 64 bits; got ONNX type " +
+          std::to_string(type));
   }
 }
 

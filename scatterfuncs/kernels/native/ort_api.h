@@ -1,4 +1,4 @@
-// The few parts of onnxruntime's C API that the kernels use, as of API version 17 (onnxruntime 1.17).
+// The few parts of onnxruntime's C API that the kernels use, as of API version 18 (onnxruntime 1.18).
 // The API is a table of function pointers that only grows. tests/kernels/check_api.cc holds these
 // declarations to the real header.
 #pragma once
@@ -6,31 +6,18 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "elements.h"
+
 namespace ort {
 
-constexpr uint32_t kApiVersion = 17;
+constexpr uint32_t kApiVersion = 18;
 constexpr int kInvalidArgument = 2;
 
-// ONNX's numbers for the element types.
-enum Type : int {
-  kAny = 0,
-  kFloat = 1,
-  kUint8 = 2,
-  kInt8 = 3,
-  kUint16 = 4,
-  kInt16 = 5,
-  kInt32 = 6,
-  kInt64 = 7,
-  kBool = 9,
-  kFloat16 = 10,
-  kDouble = 11,
-  kUint32 = 12,
-  kUint64 = 13,
-  kBfloat16 = 16,
-};
+using scatterfuncs::Type;
 enum Presence : int { kRequired = 0, kOptional = 1 };
 
 struct Status;
+struct Allocator;
 struct Value;
 struct ShapeInfo;
 struct KernelInfo;
@@ -50,15 +37,21 @@ struct CustomOp;
   X(61, Status*, GetDimensionsCount, (const ShapeInfo*, size_t* rank))                            \
   X(62, Status*, GetDimensions, (const ShapeInfo*, int64_t* sizes, size_t rank))                  \
   X(65, Status*, GetTensorTypeAndShape, (const Value*, ShapeInfo** info))                         \
+  X(75, Status*, AllocatorAlloc, (Allocator*, size_t bytes, void** memory))                       \
+  X(76, Status*, AllocatorFree, (Allocator*, void* memory))                                       \
   X(86, Status*, KernelInfoGetAttribute_int64, (const KernelInfo*, const char*, int64_t*))        \
   X(87, Status*, KernelInfoGetAttribute_string, (const KernelInfo*, const char*, char*, size_t*)) \
   X(88, Status*, KernelContext_GetInputCount, (const Context*, size_t* count))                    \
   X(90, Status*, KernelContext_GetInput, (const Context*, size_t position, const Value**))        \
   X(91, Status*, KernelContext_GetOutput,                                                         \
     (Context*, size_t position, const int64_t* sizes, size_t rank, Value**))                      \
+  X(93, void, ReleaseStatus, (Status*))                                                           \
   X(99, void, ReleaseTensorTypeAndShapeInfo, (ShapeInfo*))                                        \
+  X(132, void, ReleaseAllocator, (Allocator*))                                                    \
+  X(237, Status*, HasSessionConfigEntry, (const SessionOptions*, const char* key, int* found))    \
   X(274, Status*, KernelContext_ParallelFor,                                                      \
-    (const Context*, void (*)(void*, size_t), size_t count, size_t batches, void*))
+    (const Context*, void (*)(void*, size_t), size_t count, size_t batches, void*))               \
+  X(278, Status*, KernelInfoGetAllocator, (const KernelInfo*, int memory_type, Allocator**))
 
 struct Api {
 #define X(place, Result, name, parameters) Result(*name) parameters;
@@ -96,6 +89,7 @@ struct CustomOp {
   void* InferOutputShapeFn;
   void* GetStartVersion;
   void* GetEndVersion;
+  void* for_aliases[4];
 };
 
 }  // namespace ort

@@ -1,0 +1,46 @@
+// Reading an index: blocks of updates with checked rows, so that the arithmetic needs no checks of its own.
+#pragma once
+
+#include <vector>
+
+#include "machine.h"
+
+namespace scatterfuncs {
+
+// For an index that names single elements, as in ScatterElements: where each of its entries points.
+struct Grid {
+  std::vector<int64_t> sizes;    // of the index, within one lane
+  std::vector<int64_t> strides;  // of the data; 0 along the axis
+  int64_t axis_size, axis_stride;
+};
+
+// The result is [lanes, rows, width], and the updates are [lanes, count, width].
+struct Layout {
+  int64_t lanes, rows, count, width;
+  const int64_t* index;
+  bool wraps = false;           // whether a negative index counts from the end
+  bool index_per_lane = false;  // whether the index is [lanes, count]
+  bool sorted = false;          // a hint, which may be false
+  const Grid* grid = nullptr;
+  const int64_t* source = nullptr;  // if given, update e is row source[e] of a table
+  int64_t table_rows = 0;
+};
+
+// Update k is at `first + positions[k]` in its lane. It goes from row `base + sources[k]` of the updates or
+// the table to row `rows[k]` of the lane's result.
+struct Block {
+  int64_t lane, count, first, base;
+  const int64_t *rows, *sources, *positions;
+};
+
+bool all_within(const int64_t* ids, int64_t count, Range range, Vectors vectors);
+
+// Visits, in order, those of a lane's `updates` that go to `rows`. Returns false if an index or a source was
+// out of range; such updates are left out.
+bool for_each_block(const Layout& layout, int64_t lane, Range updates, Range rows, Vectors vectors,
+                    const std::function<void(const Block&)>& visit);
+
+// `parts + 1` bounds that cut the rows into ranges with about equal numbers of updates.
+std::vector<int64_t> balanced_bounds(const Layout& layout, int64_t parts);
+
+}  // namespace scatterfuncs
