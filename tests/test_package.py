@@ -56,7 +56,7 @@ index_put(input, indices, values, *, accumulate=False, unique_indices=False)
 index_reduce(input, index, source, *, dim, reduction, include_self=True, unique_indices=False,
     sorted_indices=False)
 insert_cast_like(x, *, opset=None)
-kernels: library_path, session
+kernels: Placement, library_path, report, session
 lint(model, *, target='onnxruntime', ignore=(), assume_unique=())
 lowest_like(x)
 masked_scatter(input, mask, source)

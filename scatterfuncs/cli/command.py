@@ -24,7 +24,7 @@ _LOG_SECONDS = 5
 
 target_option = click.option(
     "--target",
-    type=click.Choice(["onnxruntime", "plain", "native", "portable"]),
+    type=click.Choice(["onnxruntime", "plain", "native", "portable", "kernels"]),
     default="onnxruntime",
     help="The kind of back end that the model is for.",
 )

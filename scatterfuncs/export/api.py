@@ -44,7 +44,7 @@ def to_model(
             the annotations serve. For `script`, an input may also be None, a Python number, the value of an
             attribute, or a list, tuple or dict of inputs.
         opset: From 13 to the newest that onnxruntime loads.
-        target: "onnxruntime", "plain", "native" or "portable".
+        target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to replace the calls by the functions' bodies.
         output_names: One for each output, in place of the names of the variables and keys that are returned.
     """

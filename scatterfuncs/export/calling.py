@@ -13,14 +13,16 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.export.kernel_library import library_path
 from scatterfuncs.export.pipeline import is_syntax, lower
 from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import open_shape
 from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_call
+from scatterfuncs.lowering.kernel_calls import name_for_kernels
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
-from scatterfuncs.lowering.targets import ONNXRUNTIME, PLAIN
+from scatterfuncs.lowering.targets import KERNELS, ONNXRUNTIME, PLAIN
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
@@ -78,7 +80,12 @@ def _session(
         value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
     # Without an arena, the memory of a large call is returned instead of staying with its cached session.
-    return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True), arena=False)
+    try:
+        library = library_path()
+    except FileNotFoundError:
+        return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True), arena=False)
+    name_for_kernels(lower(model, target=KERNELS, opset=opset, inline=True), copies=1)
+    return Session(model, arena=False, library=library, bare_names=True)
 
 
 @functools.lru_cache(_CACHED_SESSIONS)

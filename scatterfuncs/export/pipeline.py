@@ -11,14 +11,18 @@ from onnx_ir.passes.common import InlinePass
 from scatterfuncs.export import interface
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.call_graph import all_nodes, holders_of
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.linking import complete_imports
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
+from scatterfuncs.lowering.footprints import leave_footprints
+from scatterfuncs.lowering.kernel_calls import call_element_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.primitives import is_primitive
 from scatterfuncs.lowering.shared_sorts import share_sorts
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.lowering.targets import Target
@@ -42,7 +46,7 @@ def lower(
     The model is edited in place, and returned. With `separate_sorts`, each sort is a call of its own.
     `before_inlining` may examine the model while like calls still share one body.
     """
-    lowering = Lowering(target, opset, inline=inline)
+    lowering = Lowering(target, opset)
     legalize = LegalizeTypesPass(opset, installed=target.is_onnxruntime)
 
     def share(model: ir.Model) -> None:
@@ -62,9 +66,11 @@ def lower(
         share,
         None if target.has_cast_like else FoldCastLikePass(),
         before_inlining,
-        functools.partial(inline_functions, chosen=None if inline else is_syntax),
+        functools.partial(_inline, inline=inline, keep_primitives=target.runs_kernels),
+        call_element_kernels if target.runs_kernels else None,
         lift_captured_arrays,
         SeparateLevelsPass(),
+        name_for_kernels if target.runs_kernels else None,
         _remove_marks,
         complete_imports,
     ]
@@ -86,8 +92,25 @@ def is_syntax(function: ir.Function) -> bool:
     return (marks.template_of(function) or "").startswith("numpy_")
 
 
+def _inline(model: ir.Model, *, inline: bool, keep_primitives: bool) -> None:
+    if not keep_primitives:
+        inline_functions(model, None if inline else is_syntax)
+        return
+    # Every scatter moves to the main graph, where its types are known and a call may name an overload.
+    primitives = {key for key, function in model.functions.items() if is_primitive(function)}
+    holders = holders_of(
+        model, lambda node: node.op_identifier() in primitives or is_operator(node, "ScatterElements")
+    )
+    inline_functions(
+        model, lambda f: not is_primitive(f) and (inline or is_syntax(f) or f.identifier() in holders)
+    )
+
+
 def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
     """Replace every call, or those of the `chosen` functions, by its body, and drop what no body reads."""
+    if chosen is None and any(map(is_primitive, model.functions.values())):
+        inline_functions(model, lambda function: not is_primitive(function))
+        leave_footprints(model)
     keys = {key for key, function in model.functions.items() if chosen is None or chosen(function)}
     calls = [node for node in all_nodes(model) if node.op_identifier() in keys]
     if calls or chosen is None:

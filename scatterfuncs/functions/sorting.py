@@ -24,16 +24,9 @@ def _check_axis(values: Spec, axis: int | None) -> None:
         check_axis("axis", axis, "values", values)
 
 
-@variant(same_type=("values",), check=_check_axis)
-def argsort(values: Tensor, *, axis: int = -1) -> Tensor:
-    """`np.argsort(values, axis, kind="stable")`: the int64 positions that sort `values`, equal ones in their order.
-
-    `argsort([2, 0, 2, 0])` is `[1, 3, 0, 2]`.
-
-    Args:
-        values: At least one dimension. NaN sorts after everything else.
-        axis: The dimension to sort.
-    """
+@template
+def sort_order(values: Tensor, *, axis: int) -> Tensor:
+    """The stable order along `axis`, with NaN last."""
     keys, count, rising = widened(values), size_along(values, axis=axis), {"axis": axis, "largest": 0}
     if is_float(values):
         # TopK has no place for NaN. So it is sorted as infinity, and a second sort moves it to the end.
@@ -45,6 +38,19 @@ def argsort(values: Tensor, *, axis: int = -1) -> Tensor:
     else:
         _, order = op.TopK(keys, count, **rising)
     return order
+
+
+@variant(same_type=("values",), check=_check_axis)
+def argsort(values: Tensor, *, axis: int = -1) -> Tensor:
+    """`np.argsort(values, axis, kind="stable")`: the int64 positions that sort `values`, equal ones in their order.
+
+    `argsort([2, 0, 2, 0])` is `[1, 3, 0, 2]`.
+
+    Args:
+        values: At least one dimension. NaN sorts after everything else.
+        axis: The dimension to sort.
+    """
+    return sort_order(values, axis=axis)
 
 
 @template
@@ -63,7 +69,7 @@ def group_by_order(order: Tensor, changes: Tensor) -> Tensor:
 @template
 def group_elements(values: Tensor) -> Tensor:
     """`group_by_order` for the equal elements of a vector. All NaN are one group."""
-    order = argsort(values)
+    order = sort_order(values, axis=-1)
     ordered = op.Gather(values, order)
     changes = ordered[1:] != ordered[:-1]
     if is_float(values):
@@ -77,7 +83,7 @@ def group_rows(rows: Tensor) -> Tensor:
     order = count_to(size_along(rows, axis=0))
     for turn in range(op.Squeeze(size_along(rows, axis=1), [0])):
         column = op.Gather(rows, -1 - turn, axis=1)
-        order = op.Gather(order, argsort(op.Gather(column, order)))
+        order = op.Gather(order, sort_order(op.Gather(column, order), axis=-1))
     ordered = op.Gather(rows, order)
     differences = op.ReduceSum(op.Cast(ordered[1:] != ordered[:-1], to=FLOAT.dtype), [1], keepdims=0)
     return group_by_order(order, differences > 0)

@@ -11,15 +11,10 @@ import onnx
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InferenceSession, InvalidGraph
 
-from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.export.pipeline import lower
-from scatterfuncs.graph import marks
+from scatterfuncs.export.kernel_library import library_path
 from scatterfuncs.graph.files import loadable, read_model
 from scatterfuncs.graph.parsing import format_of
-from scatterfuncs.kernels.library import library_path
-from scatterfuncs.lowering.targets import KERNELS
-from scatterfuncs.repair.raising import raise_row_scatters
-from scatterfuncs.repair.stored.definitions import restore_definitions
+from scatterfuncs.repair.raising import lower_for_kernels
 
 _FATAL_ONLY = 4
 
@@ -29,8 +24,8 @@ def session(
 ) -> onnxruntime.InferenceSession:
     """An onnxruntime session on the CPU with the kernels loaded.
 
-    The kernels also take the scatters of whole rows that other exporters wrote, with the Gather and the Mul that
-    make their updates. The model itself is not changed.
+    The kernels take our exports for any target, inlined or not, and the scatters that other exporters wrote, with
+    the Gather and the Mul that make their updates. `report` lists them. The model itself is not changed.
 
     Args:
         model: A model or the path of one.
@@ -44,13 +39,8 @@ def session(
     elif not isinstance(options, onnxruntime.SessionOptions):
         raise TypeError(f"options must be onnxruntime.SessionOptions or None; got {type(options).__name__}")
     library, read = library_path(), read_model(model, read_only=True)
-    raise_row_scatters(read)
     source: contextlib.AbstractContextManager[bytes | str]
-    if any(function.domain == marks.DOMAIN for function in read.functions.values()):
-        restore_definitions(read, KERNELS)
-        lower(read, target=KERNELS, opset=standard_opset(read.graph, read))
-        source = loadable(read)
-    elif isinstance(model, onnx.ModelProto) or format_of(Path(model)) != "protobuf":
+    if lower_for_kernels(read) or isinstance(model, onnx.ModelProto) or format_of(Path(model)) != "protobuf":
         source = loadable(read)
     else:
         source = contextlib.nullcontext(os.fspath(model))

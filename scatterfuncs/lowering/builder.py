@@ -35,8 +35,8 @@ class Call:
         return marks.options_of(self.definition) or {}
 
 
-Rule = Callable[["FoldingBuilder", Call], ir.Value | None]
-"""Builds the result of a call in a way of its own, or gives None to leave it to the definition."""
+Rule = Callable[["FoldingBuilder", Call], ir.Value | list[ir.Value] | None]
+"""Builds the results of a call in a way of its own, or gives None to leave it to the definition."""
 
 
 class FoldingBuilder:
@@ -123,7 +123,9 @@ class FoldingBuilder:
         """The results of a definition: by its rule, or else by its body."""
         rule = self.rules.get(marks.template_of(function) or "")
         result = rule and rule(self, Call(function, inputs))
-        return self.inline(function, inputs) if result is None else [result]
+        if result is None:
+            return self.inline(function, inputs)
+        return result if isinstance(result, list) else [result]
 
     def inline(self, function: ir.Function, inputs: Sequence[ir.Value]) -> list[ir.Value]:
         """The results of a definition's own body."""

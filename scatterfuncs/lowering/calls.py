@@ -1,6 +1,6 @@
 """Give each call of the library a function of its own, folded for the shapes at that call and built for the target.
 
-A variant keeps its name, and its helpers are inlined. A primitive with a vector index stays a call, under its bare
+A variant keeps its name, and its helpers are inlined. A primitive stays a call, under its bare
 name, with its options as attributes. Further copies of either are numbered. They are not overloads: onnxruntime
 does not find an overload that a function calls, and ONNX's evaluator runs the wrong one in silence.
 """
@@ -18,6 +18,7 @@ from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.like_calls import signature
 from scatterfuncs.analysis.model_types import mark_settled
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.sizes import unknown
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import (
     all_nodes,
@@ -29,19 +30,19 @@ from scatterfuncs.graph.call_graph import (
 from scatterfuncs.graph.nodes import Attributes, call_bindings
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
+from scatterfuncs.lowering.primitives import (
+    ON_ROWS,
+    ONE_REDUCTION,
+    OPTIONAL_INPUTS,
+    PRIMITIVES,
+    SORT,
+    fits_kernel,
+    kernel_attributes,
+)
 from scatterfuncs.lowering.targets import Target
-
-PRIMITIVES = {"scatter_rows": 2, "segment_rows": 0, "softmax_rows": 0}
-"""The position of each one's rows among its inputs. The index is always the second."""
-
-SORT = "sort_rows"
-"""The function that makes an `order` for several primitives."""
 
 ORDER = "scatterfuncs.order"
 """In the `meta` of the node whose last output is such an order."""
-
-OPTIONAL_INPUTS = ("source", "weights", "order")
-"""A primitive's inputs after the third. With `source`, the rows are `Gather(rows, source)`, times any `weights`."""
 
 FUSIBLE = "scatterfuncs.fusible"
 """In the `meta` of a primitive's call that may take the sorted strategy or a kernel: its definition."""
@@ -57,11 +58,10 @@ class Lowering:
     Args:
         target: Supplies the rules.
         opset: The opset to which the model will be converted.
-        inline: Whether the functions will be inlined, so that primitives need not stay calls.
     """
 
-    def __init__(self, target: Target, opset: int, *, inline: bool) -> None:
-        self.target, self._opset, self._inline = target, opset, inline
+    def __init__(self, target: Target, opset: int) -> None:
+        self.target, self._opset = target, opset
         self._made: dict[Hashable, ir.Function] = {}
         self._lowered: dict[Hashable, ir.Function] = {}  # by definition and signature
         self._rules = target.rules_at(opset)
@@ -84,7 +84,7 @@ class Lowering:
             if callee is None or callee.overload.startswith(_COPY) or not self._calling(callee):
                 continue
             facts = [shapes[value] for value in node.inputs]
-            if self._stays_a_call(callee, facts):
+            if fits_kernel(callee, facts):
                 self.lower_primitive(node, callee, facts)
                 continue
             if marks.is_definition(callee):
@@ -121,26 +121,28 @@ class Lowering:
         body = self._finish(build, definition, build.call(definition, build.inputs))
         return self._kept_copy(body, definition, facts, {})
 
-    def _call_primitive(self, build: FoldingBuilder, call: Call) -> ir.Value | None:
+    def _call_primitive(self, build: FoldingBuilder, call: Call) -> list[ir.Value] | None:
         facts = [build[value] for value in call.inputs]
-        if not self._stays_a_call(call.definition, facts):
+        if not fits_kernel(call.definition, facts):
             return None
-        function = self._once(self._primitive, call.definition, facts)
-        (result,) = build.node(
-            function.name, call.inputs, {a.name: a for a in _attributes(call.definition)}, callee=function
+        function = self._body(call.definition, facts)
+        attributes = {a.name: a for a in kernel_attributes(call.definition)}
+        results = build.node(
+            function.name, call.inputs, attributes, outputs=len(function.outputs), callee=function
         )
-        if (node := result.producer()) is not None and self._may_fuse(call.definition, facts):
+        if (node := results[0].producer()) is not None and self._may_fuse(call.definition, facts):
             node.meta[FUSIBLE] = call.definition
-        return result
+        return results
 
-    def _stays_a_call(self, function: ir.Function, facts: Sequence[Fact]) -> bool:
-        if marks.template_of(function) not in PRIMITIVES or not marks.is_definition(function):
-            return False
-        on_rows = facts[1].rank == 1 and all(fact.rank and fact.dtype for fact in facts)
-        return on_rows and (not self._inline or self._may_sort(function, facts))
+    def _body(self, definition: ir.Function, facts: _Facts) -> ir.Function:
+        """A body that a kernel replaces gains nothing from known sizes, so without them calls share it."""
+        return self._once(
+            self._primitive, definition, [*map(_without_sizes, facts)] if self.target.runs_kernels else facts
+        )
 
     def _may_fuse(self, definition: ir.Function, facts: _Facts) -> bool:
-        return self.target.runs_kernels or self._may_sort(definition, facts)
+        on_rows = marks.template_of(definition) in ON_ROWS
+        return on_rows and (self.target.runs_kernels or self._may_sort(definition, facts))
 
     def _may_sort(self, definition: ir.Function, facts: _Facts) -> bool:
         rows, index = facts[0] or Fact(), facts[1] or Fact()
@@ -156,10 +158,10 @@ class Lowering:
 
     def lower_primitive(self, node: ir.Node, definition: ir.Function, facts: _Facts) -> None:
         """Make `node` call a body for the `facts` of its inputs, which are None for one that is omitted."""
-        function = self._once(self._primitive, definition, facts)
+        function = self._body(definition, facts)
         node.op_type, node.overload = function.name, function.overload
         node.attributes.clear()
-        node.attributes.update({a.name: a for a in _attributes(definition)})
+        node.attributes.update({a.name: a for a in kernel_attributes(definition)})
         if self._may_fuse(definition, facts):
             node.meta[FUSIBLE] = definition
 
@@ -172,18 +174,24 @@ class Lowering:
         given = [value if fact else None for value, fact in zip(build.inputs[3:], facts[3:], strict=True)]
         source, weights, order = [*given, None, None, None][:3]
         if source is not None:
-            rows = build.Gather(operands[PRIMITIVES[name]], source)
-            operands[PRIMITIVES[name]] = rows if weights is None else build.Mul(rows, weights)
+            rows = build.Gather(operands[ON_ROWS[name]], source)
+            operands[ON_ROWS[name]] = rows if weights is None else build.Mul(rows, weights)
         if order is not None:
             order = sorted_rows.given_order(build, order)
-        elif name == "softmax_rows" and not options["sorted_indices"] and self._may_sort(definition, facts):
+        elif (
+            name in ON_ROWS.keys() - ONE_REDUCTION
+            and not options["sorted_indices"]
+            and self._may_sort(definition, facts)
+        ):
             width = sorted_rows.width_of(build, operands[0], options["axis"])
-            order = sorted_rows.shared_order(build, operands[1], width)  # for its two reductions
+            order = sorted_rows.shared_order(build, operands[1], width)  # for its several reductions
         if order is not None:
             build.rules["reduce_at"] = functools.partial(sorted_rows.reduce_rows, order=order)
         function = self._finish(build, definition, build.inline(definition, operands))
         function.name = name
-        function.attributes.update({a.name: ir.Attr(a.name, a.type, None) for a in _attributes(definition)})
+        function.attributes.update(
+            {a.name: ir.Attr(a.name, a.type, None) for a in kernel_attributes(definition)}
+        )
         return self._keep(function)
 
     def sort(self, index: Fact, rows: Fact | None, axis: int, width: int) -> ir.Function:
@@ -234,15 +242,10 @@ def _named(formals: Sequence[ir.Value], actuals: Sequence[_T]) -> dict[str, _T]:
     return {str(formal.name): actual for formal, actual in zip(formals, actuals, strict=True)}
 
 
-def _attributes(definition: ir.Function) -> list[ir.Attr]:
-    """A primitive's options, for a kernel to read. A search for `reduction` should find only scatter operators."""
-    tensors = {value.name for value in definition.inputs}
-    options = {
-        name.replace("reduction", "reduce"): value if isinstance(value, str) else int(value)
-        for name, value in (marks.options_of(definition) or {}).items()
-        if name not in tensors
-    }
-    return ir.convenience.convert_attributes(options)
+def _without_sizes(fact: Fact | None) -> Fact | None:
+    return fact and Fact(
+        fact.dtype, fact.shape and tuple(1 if size == 1 else unknown() for size in fact.shape)
+    )
 
 
 def name_copies(model: ir.Model) -> None:

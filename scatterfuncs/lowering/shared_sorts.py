@@ -3,6 +3,7 @@
 - Calls on one index take one `order`, which is also lifted out of loops.
 - The order of a constant index is a constant.
 - A Gather whose only use is as the rows of such calls, with or without a weight for each row, is left to them.
+- For kernels, a constant index and a constant source are sorted together, as in a CSR matrix.
 
 The functions that hold these calls are inlined, where that is needed.
 """
@@ -26,8 +27,9 @@ from scatterfuncs.graph.call_graph import all_nodes, holders_of
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Builder, Names, Replacement
 from scatterfuncs.graph.nodes import is_operator, subgraphs
-from scatterfuncs.lowering.calls import FUSIBLE, OPTIONAL_INPUTS, PRIMITIVES, Lowering, name_copies
+from scatterfuncs.lowering.calls import FUSIBLE, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
+from scatterfuncs.lowering.primitives import ON_ROWS, ONE_REDUCTION, OPTIONAL_INPUTS
 
 _ASSUMED_WIDTH = 64  # of rows that are made inside a loop, where one sort serves every turn
 
@@ -86,7 +88,7 @@ class _Sharing:
         self._plans = {}
         for node in graph.all_nodes():
             if FUSIBLE in node.meta:
-                rows_at = PRIMITIVES[marks.template_of(node.meta[FUSIBLE]) or ""]
+                rows_at = ON_ROWS[marks.template_of(node.meta[FUSIBLE]) or ""]
                 self._plans[node] = _Plan(node, rows_at, self.shapes.origin(node.inputs[rows_at]))
         readers = {(plan.node, plan.rows_at) for plan in self._plans.values()}
         self._fusible = functools.cache(lambda rows: self._only_read_by(rows, readers))
@@ -123,6 +125,34 @@ class _Sharing:
             gathers[*map(self.shapes.origin, node.inputs)].append(node)
         for plan in (plan for plan in self._plans.values() if "source" in plan.extra):
             self._measure_without_messages(plan, gathers[plan.rows, plan.extra["source"]])
+            if lowering.target.runs_kernels:
+                self._sort_edges(plan)
+
+    def _sort_edges(self, plan: _Plan) -> None:
+        node, build = plan.node, Builder(self._names, "sorted")
+        index, source = self.shapes[node.inputs[1]].array, self.shapes[plan.extra["source"]].array
+        # A negative index names a row that another may name too, and their order must be kept.
+        if index is None or source is None or index.shape != source.shape or (index < 0).any():
+            return
+        node.attributes["sorted_indices"] = ir.AttrInt64("sorted_indices", 1)
+        if (index[:-1] <= index[1:]).all():
+            return
+        order = np.argsort(index, kind="stable")
+        arrays = {1: index[order], 3: source[order].astype(np.int64)}
+        inputs = {at: build.op("Constant", value=ir.Tensor(array)) for at, array in arrays.items()}
+        if (weights := plan.extra.get("weights")) and (fact := self.shapes[weights]).size != 1:
+            # onnxruntime folds this if the weights are constant. If not, GatherElements is its fastest way.
+            is_column = fact.size == index.size
+            picks = order.reshape(-1, *[1] * ((fact.rank or 1) - 1)) if is_column else order
+            operator = "GatherElements" if is_column else "Gather"
+            inputs[4] = build.op(
+                operator, weights, build.op("Constant", value=ir.Tensor(picks.astype(np.int64)))
+            )
+        node.prepend(build.nodes)
+        before = list(node.inputs)
+        for position, value in inputs.items():
+            node.replace_input_with(position, value)
+        remove_unused(before)
 
     def _as_int64(self, value: ir.Value, place: ir.Node) -> ir.Value:
         if self.shapes[value].dtype == ir.DataType.INT64:
@@ -136,8 +166,8 @@ class _Sharing:
     def _fuse(self, plan: _Plan) -> None:
         messages, weights = plan.rows, None
         axis = plan.node.attributes.get_int("axis", 0)
-        is_softmax = marks.template_of(plan.node.meta[FUSIBLE]) == "softmax_rows"
-        if is_softmax or axis not in (0, -(self.shapes[messages].rank or 0)):
+        reads_once = marks.template_of(plan.node.meta[FUSIBLE]) in ONE_REDUCTION
+        if not reads_once or axis not in (0, -(self.shapes[messages].rank or 0)):
             return
         if not self._fusible(messages):
             return

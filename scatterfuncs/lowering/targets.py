@@ -48,7 +48,7 @@ class Target:
         """All the rules. A step whose reduction `opset` lacks is built as for `portable`."""
 
         def in_opset(name: str) -> Rule:
-            def rule(build: FoldingBuilder, call: Call) -> ir.Value | None:
+            def rule(build: FoldingBuilder, call: Call) -> ir.Value | list[ir.Value] | None:
                 available = has_reduction(opset, scattered_as(call.options.get("reduction", "add")))
                 chosen = (self.rules if available else portable.REDUCING).get(name)
                 return chosen and chosen(build, call)
@@ -63,9 +63,11 @@ ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntim
 PLAIN = Target("plain")
 NATIVE = Target("native", native.RULES, exact_scatter_nd=True)
 PORTABLE = Target("portable", portable.RULES, has_reductions=False, has_cast_like=False, scatters_well=False)
-KERNELS = Target("kernels", runs_kernels=True, is_onnxruntime=True)
+KERNELS = Target(
+    "kernels", {"row_numbers": sorted_rows.RULES["row_numbers"]}, runs_kernels=True, is_onnxruntime=True
+)
 
-TARGETS = {target.name: target for target in (ONNXRUNTIME, PLAIN, NATIVE, PORTABLE)}
+TARGETS = {target.name: target for target in (ONNXRUNTIME, PLAIN, NATIVE, PORTABLE, KERNELS)}
 """The targets that users can name."""
 
 

@@ -26,7 +26,7 @@ def lint(
 
     Args:
         model: A model or the path of one.
-        target: "onnxruntime", "plain", "native" or "portable": the kind of back end that will run it.
+        target: "onnxruntime", "plain", "native", "portable" or "kernels": the kind of back end that will run it.
         ignore: Names of rules and of nodes that are not to be reported.
         assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
     """
@@ -47,7 +47,7 @@ def rewrite(
     Args:
         model: A model, which is not modified, or the path of one. A file's external data is read into the
             result, unless it exceeds 1.5 GB: the result then refers to it, and belongs in the same folder.
-        target: "onnxruntime", "plain", "native" or "portable".
+        target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to leave no functions. By default, a model that has none comes back with none.
         ignore: Names of rules and of nodes that are neither reported nor mended.
         assume_unique: Names of scatter nodes whose indices, you promise, never repeat.

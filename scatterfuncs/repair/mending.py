@@ -27,6 +27,7 @@ from scatterfuncs.repair.constants import cast_constants
 from scatterfuncs.repair.declarations import correct_types, forget_false_shapes
 from scatterfuncs.repair.findings import SUCCESSOR, Finding, Waivers, given_up, record_places
 from scatterfuncs.repair.loading import EXPLAINING, load_findings
+from scatterfuncs.repair.raising import lower_for_kernels
 from scatterfuncs.repair.replacing import replace_scatters
 from scatterfuncs.repair.rules import node_faults
 from scatterfuncs.repair.scatter_rules import Fault, reduction_of
@@ -80,7 +81,10 @@ def repair(
     inline = not model.functions if inline is None else inline
     waivers = Waivers.checked(model, ignore, assume_unique)
     result = _repair(model, chosen, waivers, inline=inline)
-    if inline and result.model.functions:
+    if chosen.runs_kernels:
+        if lower_for_kernels(lowered := result.model.clone(), inline=inline):
+            result = dataclasses.replace(result, model=lowered)
+    elif inline and result.model.functions:
         result = dataclasses.replace(result, model=result.model.clone())
         inline_functions(result.model)
     if inline and result.model is not model:

@@ -8,6 +8,7 @@ from scatterfuncs.export import interface
 from scatterfuncs.export.api import finish
 from scatterfuncs.graph.files import read_model, to_proto
 from scatterfuncs.lowering.targets import target_named
+from scatterfuncs.repair.raising import raise_scatters
 from scatterfuncs.repair.stored.definitions import restore_definitions
 
 
@@ -19,7 +20,7 @@ def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool
 
     Args:
         model: Not modified.
-        target: "onnxruntime", "plain", "native" or "portable".
+        target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to replace the calls by the functions' bodies.
     """
     if not isinstance(model, onnx.ModelProto):
@@ -27,5 +28,7 @@ def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool
     chosen = target_named(target)
     copy = read_model(model)
     interface.require_typed_inputs(copy.graph)
+    if chosen.runs_kernels:
+        raise_scatters(copy)
     restore_definitions(copy, chosen)
     return to_proto(finish(copy, target=chosen, opset=copy.opset_imports.get("", 18), inline=inline))

@@ -94,7 +94,12 @@ def translation_table(
         target: "onnxruntime", "plain", "native" or "portable", as for `to_model`.
         entries: Your own translations, by operator, which may call variants and scripts. They replace ours.
     """
-    splice = Splicer(target_named(target))
+    if (chosen := target_named(target)).runs_kernels:
+        raise ValueError(
+            "target must be one that needs no functions, since torch's exporter drops them; got 'kernels'. "
+            "Export with the default, and then use prepare(model, target='kernels') or kernels.session(model)."
+        )
+    splice = Splicer(chosen)
     import torch
 
     from scatterfuncs.torch.decompositions import register_decompositions

@@ -13,7 +13,7 @@ from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
-from scatterfuncs.lowering.calls import PRIMITIVES
+from scatterfuncs.lowering.primitives import ON_ROWS
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair.stored import format_1, format_2
 
@@ -74,8 +74,8 @@ def _redirected(node: ir.Node, stored: ir.Function, names: Names) -> AnyFunction
     elif name in TEMPLATES and options is not None:
         function = TEMPLATES[name].function(**options)
         wanted = [str(value.name) for value in function.function_ir.inputs]
-        source = "source" if name in PRIMITIVES and given.get("source") else None
-        rows = source and wanted[PRIMITIVES[name]]
+        source = "source" if name in ON_ROWS and given.get("source") else None
+        rows = source and wanted[ON_ROWS[name]]
     else:
         return None
     if source and rows:

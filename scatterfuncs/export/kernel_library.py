@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-_LIBRARY = "scatterfuncs/kernels/_operators.abi3.so"
+_LIBRARY = "scatterfuncs/kernels/_operators" + (".dll" if sys.platform == "win32" else ".abi3.so")
 
 
 def library_path() -> str:
@@ -19,6 +19,6 @@ def library_path() -> str:
         if (path := Path(folder, _LIBRARY)).is_file():
             return str(path.resolve())
     raise FileNotFoundError(
-        "scatterfuncs was installed without its kernels, which need a C++17 compiler (GCC or Clang); install one, "
+        "scatterfuncs was installed without its kernels, which need a C++17 compiler; install one, "
         "then install scatterfuncs again. Every exported model also runs without them."
     )

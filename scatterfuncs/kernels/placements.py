@@ -1,0 +1,74 @@
+"""Which scatters of a model get a kernel, and why the others do not."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+
+import onnx
+import onnx_ir as ir
+
+from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph import marks
+from scatterfuncs.graph.call_graph import reached
+from scatterfuncs.graph.files import read_model
+from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.lowering.kernel_calls import why_no_kernel
+from scatterfuncs.lowering.primitives import is_primitive
+from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
+from scatterfuncs.repair.calls import SCATTERS
+from scatterfuncs.repair.raising import has_library_opset, lower_for_kernels
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """How `session` runs one scatter or sort.
+
+    Attributes:
+        output: The name of its result.
+        kernel: The name of the kernel that runs it, or None.
+        detail: What the kernel does, or why there is none.
+    """
+
+    output: str
+    kernel: str | None
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.output}: {self.kernel or 'no kernel'} ({self.detail})"
+
+
+def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
+    """What `session` does with each scatter of a model or a file, in order. It needs no built library."""
+    read = read_model(model, read_only=True)
+    lower_for_kernels(read)
+    shapes, placements = Shapes(read), []
+    others = [function.graph for function in reached(read) if not is_primitive(function)]
+    for node in (node for scope in (read.graph, *others) for node in scope.all_nodes()):
+        if (callee := read.functions.get(node.op_identifier())) is not None and is_primitive(callee):
+            placements.append(
+                Placement(str(node.outputs[0].name), marks.template_of(callee), _work(node, shapes))
+            )
+        elif is_operator(node, *SCATTERS, "TensorScatter"):
+            placements.append(Placement(str(node.outputs[0].name), None, _obstacle(node, read, shapes)))
+    return placements
+
+
+def _work(call: ir.Node, shapes: Shapes) -> str:
+    dtype = shapes[call.inputs[0]].dtype
+    fused = [
+        name for name, value in zip(("Gather", "Mul"), call.inputs[3:], strict=False) if value is not None
+    ]
+    words = [call.attributes.get_string("reduce"), None if dtype is None else dtype.name.lower()]
+    words += [f"with its {' and '.join(fused)}"] if fused else []
+    return ", ".join(filter(None, words))
+
+
+def _obstacle(node: ir.Node, model: ir.Model, shapes: Shapes) -> str:
+    if not has_library_opset(model):
+        opset = standard_opset(model.graph, model)
+        return f"the kernels need an opset from {OLDEST_OPSET} to {NEWEST_OPSET}, and the model has {opset}"
+    if marks.scatter_kind(node) == marks.EXACT_SCATTER:
+        return "it only copies to distinct positions, which the standard operator does as fast"
+    return why_no_kernel(node, shapes) or "the ranks of its inputs are not known"

@@ -1,0 +1,177 @@
+"""Whatever we export reaches the kernels, by any route."""
+
+import tracemalloc
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxscript import FLOAT, INT64, opset18 as op
+
+import scatterfuncs as sf
+from scatterfuncs.export.runtime import Session
+from tests.support import TARGETS, assert_close, assert_same, random_values
+
+RNG = np.random.default_rng(0)
+X, WEIGHTS = random_values(RNG, "float32", (200, 64)), random_values(RNG, "float32", (3000, 1))
+SOURCE, TARGET = RNG.integers(0, 200, (2, 3000))
+ROWS = X[SOURCE]
+FEEDS = {"x": X, "source": SOURCE, "target": TARGET, "rows": ROWS, "weights": WEIGHTS}
+SYMBOLIC = FLOAT["N", 64], INT64["E"], INT64["E"], FLOAT["E", 64], FLOAT["E", 1]
+# What is left of a body that no kernel replaced.
+SLOW = {"ScatterElements", "ScatterND", "TopK", "Loop", "If", "Exp", "Abs", "Gather", "GatherElements"}
+
+
+def reduced(ufunc, start, rows):
+    result = np.array(np.broadcast_to(start, X.shape), rows.dtype)
+    ufunc.at(result, TARGET, rows)
+    return result
+
+
+@sf.script()
+def layer(x, source, target, rows, weights):
+    sums = sf.segment_reduce(op.Gather(x, source) * weights, target, 200)
+    attention = sf.segment_softmax(rows, target, 200)
+    return sums.at[target].max(rows), attention, sf.segment_argmax(rows, target, 200), sf.argsort(target)
+
+
+def assert_layer(results):
+    powers, largest = np.exp(ROWS), reduced(np.maximum, -np.inf, ROWS)
+    places = np.where(largest[TARGET] == ROWS, np.arange(3000)[:, None], 3000)
+    assert_same(results[0], np.maximum(reduced(np.add, 0, ROWS * WEIGHTS), largest))
+    assert_close(results[1], powers / reduced(np.add, 0, powers)[TARGET], rtol=1e-5)
+    assert_same(results[2], reduced(np.minimum, 3000, places))
+    assert_same(results[3], np.argsort(TARGET, kind="stable"))
+
+
+def load(model, folder):
+    """A session with the kernels, and the operators that onnxruntime made of the model."""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(folder / "loaded.onnx"), 3
+    session = sf.kernels.session(model, options)
+    return session, [node.op_type for node in onnx.load(folder / "loaded.onnx").graph.node]
+
+
+def parse(text, opset=18):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> {text}')
+
+
+@pytest.mark.parametrize(
+    ("target", "inline", "fixed"),
+    [(target, True, False) for target in TARGETS]
+    + [("onnxruntime", True, True), ("portable", False, True), ("kernels", False, False)],
+)
+def test_every_export_runs_on_kernels_alone(library, tmp_path, target, inline, fixed):
+    model = sf.to_model(layer, *(FEEDS.values() if fixed else SYMBOLIC), target=target, inline=inline)
+    session, operators = load(model, tmp_path)
+    assert_layer(session.run(None, FEEDS))
+    assert not SLOW & set(operators)
+    kernels = ["segment_rows", "softmax_rows", "scatter_rows", "segment_position", "sort_order"]
+    assert [placement.kernel for placement in sf.kernels.report(model)] == kernels
+
+
+def test_the_target_is_standard_onnx_that_needs_only_the_library(library):
+    model = sf.to_model(layer, *SYMBOLIC, target="kernels", inline=True)
+    onnx.checker.check_model(model, full_check=True)
+    assert len(model.functions) == 5
+    for session in (Session(model), Session(model, library=library)):
+        assert_layer(session.run(FEEDS))
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "portable"])
+def test_a_constant_graph_is_recovered_and_sorted(library, tmp_path, target):
+    @sf.script()
+    def propagate(x: FLOAT[200, 64], weights: FLOAT[3000, 1]):
+        return sf.segment_reduce(op.Gather(x, SOURCE) * weights, TARGET, 200)
+
+    model = sf.to_model(propagate, target=target, inline=True)
+    session, operators = load(model, tmp_path)
+    assert_same(session.run(None, {"x": X, "weights": WEIGHTS})[0], reduced(np.add, 0, ROWS * WEIGHTS))
+    assert operators == ["GatherElements", "segment_rows"]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_unique_and_single_elements(library, tmp_path, inline):
+    @sf.script()
+    def both(keys: INT64["E"], x: FLOAT["N", "F"], index: INT64["E", "F"], rows: FLOAT["E", "F"]):
+        values, inverse, counts = sf.unique(keys, return_inverse=True, return_counts=True)
+        return values, inverse, counts, sf.scatter_elements(x, index, rows, reduction="max")
+
+    index, expected = RNG.integers(0, 200, ROWS.shape), X.copy()
+    np.maximum.at(expected, (index, np.arange(64)), ROWS)
+    session, operators = load(sf.to_model(both, inline=inline), tmp_path)
+    results = session.run(None, {"keys": TARGET, "x": X, "index": index, "rows": ROWS})
+    for result, wanted in zip(results, [*np.unique(TARGET, False, True, True), expected], strict=True):
+        assert_same(result, wanted)
+    assert sorted(set(operators) - {"Shape", "Reshape"}) == ["Gather", "group_elements", "merge_at"]
+    assert operators.count("group_elements") == 1
+
+
+RACY = """g (float[N, 64] x, int64[E, 1] i, float[E, 64] rows) => (float[N, 64] y)
+    { y = ScatterND<reduction = "add">(x, i, rows) }"""
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "kernels"])
+def test_the_fix_for_lost_updates_costs_nothing(library, tmp_path, target):
+    session, operators = load(sf.rewrite(parse(RACY), target=target), tmp_path)
+    assert_same(session.run(None, {"x": X, "i": TARGET[:, None], "rows": ROWS})[0], reduced(np.add, X, ROWS))
+    assert operators == load(parse(RACY), tmp_path)[1] == ["Squeeze", "scatter_rows"]
+
+
+def test_an_edit_inside_an_inlined_call_is_not_undone(library):
+    function = sf.segment_reduce.function(reduction="add")
+    model = sf.to_model(function, FLOAT["E", 64], INT64["E"], INT64, target="plain", inline=True)
+    at, scatter = next((i, n) for i, n in enumerate(model.graph.node) if n.op_type == "ScatterElements")
+    result, scatter.output[0] = scatter.output[0], "sums"
+    model.graph.node.insert(at + 1, onnx.helper.make_node("Neg", ["sums"], [result]))
+    feeds = {"values": ROWS, "index": TARGET, "size": np.array(200)}
+    assert_same(sf.kernels.session(model).run(None, feeds)[0], -reduced(np.add, 0, ROWS))
+
+
+def test_no_number_of_differing_calls_turns_the_kernels_off(library, tmp_path):
+    """Each call has another axis or reduction, and so another body."""
+    data, shape = np.zeros((1,) * 20, np.float32), ", ".join("1" * 20)
+    kinds = [f'<axis = {axis}, reduction = "{name}">' for name in ("max", "add") for axis in range(20)]
+    nodes = [f"x{k + 1} = ScatterElements{kind}(x{k}, i, u)" for k, kind in enumerate(kinds)]
+    header = f"g (float[{shape}] x0, int64[{shape}] i, float[{shape}] u) => (float[{shape}] x40)"
+    model = sf.prepare(parse(f"{header} {{ {' '.join(nodes)} }}"), target="kernels")
+    assert len(model.functions) == 40
+    feeds = {"x0": data, "i": data.astype(np.int64), "u": data + 1}
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 3
+    options.register_custom_ops_library(library)
+    assert onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)[0].item() == 21
+    assert [node.domain for node in onnx.load(tmp_path / "loaded.onnx").graph.node].count(
+        "scatterfuncs"
+    ) == 40
+    assert Session(model).run(feeds)[0].item() == 21
+
+
+def test_the_report_says_why_a_scatter_has_no_kernel():
+    model = parse("""g (string[3] s, int32[2, 2] i, float[2, 2] x, int64[3] j) => (string[3] t, float[2, 2] y) {
+        t = ScatterElements(s, j, s)
+        y = ScatterElements<reduction = "mul">(x, i, x) }""")
+    assert list(map(str, sf.kernels.report(model))) == [
+        "t: no kernel (there is no kernel for the type string)",
+        "y: merge_at (mul, float)",
+    ]
+    old = parse("g (float[3] x, int64[3] j) => (float[3] y) { y = ScatterElements(x, j, x) }", opset=11)
+    assert "and the model has 11" in sf.kernels.report(old)[0].detail
+
+
+def test_a_call_on_arrays_uses_the_kernels_and_copies_nothing(library):
+    rows, index = np.ones((20_000, 64), np.float32), np.arange(20_000) % 10
+    sf.segment_reduce(rows, index, 10)
+    tracemalloc.start()
+    result = sf.segment_reduce(rows, index, 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_same(result, np.full((10, 64), 2000, np.float32))
+    assert peak < index.nbytes / 2
+
+    @sf.script()
+    def scatter(x, index, rows):
+        return x.at[index].add(rows)
+
+    with pytest.raises(ValueError, match=r"index must be in \[-3, 3\); got 3"):  # only a kernel says this
+        scatter(rows[:3], index, rows)
