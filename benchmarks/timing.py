@@ -7,14 +7,14 @@ import time
 from pathlib import Path
 
 
-def best_times(calls, rounds=7, budget=1.5):
+def best_times(calls, rounds=7, budget=1.5, pause=0.01):
     """The least seconds of each call. They take turns, for `rounds` rounds or more until `budget` seconds are used."""
     best = dict.fromkeys(calls, float("inf"))
     deadline = time.perf_counter() + budget
     done = 0
     while done < rounds or time.perf_counter() < deadline:
         for name, call in calls.items():
-            time.sleep(0.01)  # lets the last contender's threads stop spinning
+            time.sleep(pause)  # lets the last contender's threads stop spinning
             spent = 0
             while spent < 0.005:
                 start = time.perf_counter()

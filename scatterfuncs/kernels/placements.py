@@ -15,7 +15,7 @@ from scatterfuncs.graph.call_graph import reached
 from scatterfuncs.graph.files import read_model
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.kernel_calls import why_no_kernel
-from scatterfuncs.lowering.primitives import is_primitive
+from scatterfuncs.lowering.primitives import is_primitive, kernel_of
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.raising import has_library_opset, lower_for_kernels
@@ -47,9 +47,7 @@ def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
     others = [function.graph for function in reached(read) if not is_primitive(function)]
     for node in (node for scope in (read.graph, *others) for node in scope.all_nodes()):
         if (callee := read.functions.get(node.op_identifier())) is not None and is_primitive(callee):
-            placements.append(
-                Placement(str(node.outputs[0].name), marks.template_of(callee), _work(node, shapes))
-            )
+            placements.append(Placement(str(node.outputs[0].name), kernel_of(callee), _work(node, shapes)))
         elif is_operator(node, *SCATTERS, "TensorScatter"):
             placements.append(Placement(str(node.outputs[0].name), None, _obstacle(node, read, shapes)))
     return placements

@@ -47,6 +47,7 @@ ORDER = "scatterfuncs.order"
 FUSIBLE = "scatterfuncs.fusible"
 """In the `meta` of a primitive's call that may take the sorted strategy or a kernel: its definition."""
 
+_LONGEST_TUPLE = 4
 _COPY = "#"  # starts the temporary overload of a copy, until the original is removed
 _T = TypeVar("_T")
 _Facts = Sequence[Fact | None]
@@ -187,8 +188,8 @@ class Lowering:
             order = sorted_rows.shared_order(build, operands[1], width)  # for its several reductions
         if order is not None:
             build.rules["reduce_at"] = functools.partial(sorted_rows.reduce_rows, order=order)
-        function = self._finish(build, definition, build.inline(definition, operands))
-        function.name = name
+        function = self._finish(build, definition, build.call(definition, operands))
+        function.name = PRIMITIVES[name]
         function.attributes.update(
             {a.name: ir.Attr(a.name, a.type, None) for a in kernel_attributes(definition)}
         )
@@ -243,8 +244,11 @@ def _named(formals: Sequence[ir.Value], actuals: Sequence[_T]) -> dict[str, _T]:
 
 
 def _without_sizes(fact: Fact | None) -> Fact | None:
-    return fact and Fact(
-        fact.dtype, fact.shape and tuple(1 if size == 1 else unknown() for size in fact.shape)
+    """Short dimensions are kept, since they may be broadcast or be the length of an index tuple."""
+    if fact is None or fact.shape is None:
+        return fact
+    return Fact(
+        fact.dtype, tuple(n if isinstance(n, int) and n <= _LONGEST_TUPLE else unknown() for n in fact.shape)
     )
 
 

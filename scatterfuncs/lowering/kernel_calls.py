@@ -13,7 +13,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes, set_functions
 from scatterfuncs.graph.editing import Names, Replacement
 from scatterfuncs.graph.nodes import is_operator
-from scatterfuncs.lowering.primitives import ON_ELEMENTS, is_primitive
+from scatterfuncs.lowering.primitives import ON_ELEMENTS, is_primitive, kernel_of
 from scatterfuncs.passes.constants import NUMBERS
 
 COPIES = 32
@@ -47,7 +47,14 @@ def call_element_kernels(model: ir.Model) -> None:
             index = build.cast(index, ir.DataType.INT64)
         options = marks.options_of(function) or {}
         attributes = {"axis": options["axis"], "reduce": options["reduction"]}
-        call = ir.node(function.name, [data, index, updates], attributes, domain=marks.DOMAIN, name=node.name)
+        call = ir.node(
+            function.name,
+            [data, index, updates],
+            attributes,
+            domain=marks.DOMAIN,
+            overload=function.overload,
+            name=node.name,
+        )
         build.commit(build.add(call))
 
 
@@ -64,7 +71,7 @@ def _wrapper(node: ir.Node, opset: int) -> ir.Function:
         ir.Attr("axis", ir.AttributeType.INT, None),
         ir.Attr("reduce", ir.AttributeType.STRING, None),
     ]
-    return ir.Function(marks.DOMAIN, f"{ON_ELEMENTS}_{axis}_{reduction}", graph=graph, attributes=attributes)
+    return ir.Function(marks.DOMAIN, ON_ELEMENTS, f"{reduction}_{axis}", graph=graph, attributes=attributes)
 
 
 def name_for_kernels(model: ir.Model, copies: int = COPIES) -> None:
@@ -72,7 +79,7 @@ def name_for_kernels(model: ir.Model, copies: int = COPIES) -> None:
     before = dict(model.functions)
     counts: collections.Counter[str] = collections.Counter()
     for function in filter(is_primitive, before.values()):
-        name = marks.template_of(function) or ""
+        name = kernel_of(function) or ""
         counts[name] += 1
         function.name = f"{name}_{counts[name]}" if 1 < counts[name] <= copies else name
         function.overload = str(counts[name]) if counts[name] > copies else ""

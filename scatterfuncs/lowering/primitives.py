@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.graph import marks
 
 ON_ROWS = {"scatter_rows": 2, "segment_rows": 0, "softmax_rows": 0, "segment_position": 0}
@@ -21,7 +22,10 @@ OPTIONAL_INPUTS = ("source", "weights", "order")
 ON_ELEMENTS = "merge_at"
 """The primitive for an index that has the shape of the updates."""
 
-PRIMITIVES = (*ON_ROWS, ON_ELEMENTS, "sort_order", "group_elements")
+PRIMITIVES = {name: name for name in (*ON_ROWS, ON_ELEMENTS, "sort_order", "group_elements")} | {
+    "row_numbers": "number_rows"  # stored models have other functions under the template's own name
+}
+"""The name of each primitive's kernel, and so of its lowered bodies, by the name of its template."""
 
 SORT = "sort_rows"
 """The function that makes an `order` for several primitives."""
@@ -34,16 +38,27 @@ def fits_kernel(definition: ir.Function, facts: Sequence[Fact]) -> bool:
         return False
     if not all(fact.rank and fact.dtype for fact in facts):
         return False
+    if name == "row_numbers":  # a few tuples are better folded, and tuples of one entry are the numbers
+        count = facts[0].size
+        return (
+            not (isinstance(count, int) and count <= SMALL)
+            and facts[0].array is None
+            and facts[1].size not in (0, 1)
+        )
     if name == ON_ELEMENTS:
         return not (marks.options_of(definition) or {})["broadcast"]
     return name not in ON_ROWS or facts[1].rank == 1
 
 
+def kernel_of(function: ir.Function) -> str | None:
+    """The kernel that replaces `function`, if that is a lowered body of a primitive."""
+    kernel = PRIMITIVES.get(marks.template_of(function) or "")
+    is_lowered = function.metadata_props.get(marks.BODY, marks.DEFINITION) != marks.DEFINITION
+    return kernel if is_lowered and re.fullmatch(rf"{kernel}(_\d+)?", function.name) else None
+
+
 def is_primitive(function: ir.Function) -> bool:
-    """Whether `function` is a lowered body of a primitive. Only those take their options as attributes."""
-    name = marks.template_of(function)
-    takes_options = "axis" in function.attributes or name == "group_elements"
-    return name in PRIMITIVES and takes_options and not marks.is_definition(function)
+    return kernel_of(function) is not None
 
 
 def kernel_attributes(definition: ir.Function) -> list[ir.Attr]:

@@ -16,7 +16,7 @@ from tests.support import ELEMENT_TYPES, FLOATS, assert_same, random_values
 
 REDUCTIONS = ["none", "add", "mul", "max", "min", "mean"]
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum, "mean": np.add}
-POSITION_OUTPUTS = {"segment_position": 1, "sort_order": 1, "group_elements": 3}
+POSITION_OUTPUTS = {"segment_position": 1, "number_rows": 1, "sort_order": 1, "group_elements": 3}
 Refused = onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument
 
 
@@ -194,6 +194,17 @@ def check_elements(library, rng, dtype, reduction):
         assert_refused(library, "merge_at", [data, index, updates], **options)
 
 
+def check_tuples(library, rng):
+    sizes = rng.integers(1, 50, rng.integers(1, 6))
+    tuples = rng.integers(-sizes, sizes, (rng.choice([0, 5, 30_000]), 2, len(sizes)))
+    result = call_on_two_machines(library, rng, "number_rows", [tuples, sizes])
+    assert_same(result, np.ravel_multi_index(tuples.reshape(-1, len(sizes)).T, sizes, "wrap"))
+    assert_refused(library, "number_rows", [tuples, np.append(sizes, 2)])
+    if tuples.size:
+        tuples[-1, 0, -1] = rng.choice([sizes[-1], -sizes[-1] - 1, 2**63 - 1, -(2**63)])
+        assert_refused(library, "number_rows", [tuples, sizes])
+
+
 def draw_segments(rng):
     """The axis, the number of segments, the ids, the same with a spare last segment, and the values' shape."""
     before, rows, count, after = draw_sizes(rng)
@@ -352,6 +363,8 @@ if __name__ == "__main__":
     for dtype, reduction in itertools.product(ELEMENT_TYPES, ("max", "min")):
         check_position(sys.argv[1], rng, dtype, reduction)
         check_sorting(sys.argv[1], rng, dtype)
+    for _ in range(20):
+        check_tuples(sys.argv[1], rng)
     check_wrong_shapes(sys.argv[1])
     for dtype, log, _ in itertools.product(FLOATS, (False, True), range(3)):
         check_softmax(sys.argv[1], rng, dtype, log)

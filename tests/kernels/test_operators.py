@@ -48,6 +48,12 @@ def test_positions_and_orders(library, dtype):
         differential.check_sorting(library, rng, dtype)
 
 
+def test_index_tuples(library):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        differential.check_tuples(library, rng)
+
+
 def test_a_sum_in_chunks_keeps_a_negative_zero_that_no_update_names(library):
     inputs = [np.float32([-0.0, 0]), np.ones(200_000, np.int64), np.ones(200_000, np.float32)]
     result = differential.call(library, "scatter_rows", inputs, reduce="add")

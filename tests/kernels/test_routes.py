@@ -107,6 +107,18 @@ def test_unique_and_single_elements(library, tmp_path, inline):
     assert operators.count("group_elements") == 1
 
 
+def test_index_tuples(library, tmp_path):
+    model = sf.to_model(
+        sf.scatter_nd.function(reduction="add"), FLOAT[200, 200], INT64["E", 2], FLOAT["E"], inline=True
+    )
+    data, expected = np.zeros((2, 200, 200), np.float32)
+    np.add.at(expected, (SOURCE, TARGET), WEIGHTS[:, 0])
+    session, operators = load(model, tmp_path)
+    feeds = {"data": data, "indices": np.stack([SOURCE, TARGET - 200], 1), "updates": WEIGHTS[:, 0]}
+    assert_same(session.run(None, feeds)[0], expected)
+    assert set(operators) == {"Reshape", "number_rows", "scatter_rows"}
+
+
 RACY = """g (float[N, 64] x, int64[E, 1] i, float[E, 64] rows) => (float[N, 64] y)
     { y = ScatterND<reduction = "add">(x, i, rows) }"""
 

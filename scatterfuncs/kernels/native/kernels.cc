@@ -15,12 +15,14 @@ size_t axis_of(const Call& call, const Shape& shape) {
   return axis < 0 ? axis + rank : axis;
 }
 
-void check_range(const char* name, const Tensor& index, int64_t size) {
-  const int64_t *begin = index.integers(), *end = begin + index.size();
-  const int64_t* bad = std::find_if(begin, end, [size](int64_t at) { return at < -size || at >= size; });
-  if (bad == end) return;
-  refuse(std::string(name) + " must be in [" + std::to_string(-size) + ", " + std::to_string(size) + ")",
-         std::to_string(*bad));
+// Checks every `step`th entry of `index`, from `first`.
+void check_range(const char* name, const Tensor& index, int64_t size, int64_t first = 0, int64_t step = 1) {
+  for (int64_t at = first, end = index.size(); at < end; at += step) {
+    if (const int64_t entry = index.integers()[at]; entry < -size || entry >= size) {
+      refuse(std::string(name) + " must be in [" + std::to_string(-size) + ", " + std::to_string(size) + ")",
+             std::to_string(entry));
+    }
+  }
 }
 
 void check_type(const char* name, const Tensor& tensor, Type type) {
@@ -187,6 +189,22 @@ void merge_at(Call& call) {
     if (reduce_rows(layout, data.type, into_data(call, data, updates), result, call)) return;
   }
   check_range("indices", index, data.shape[axis]);
+}
+
+void number_rows(Call& call) {
+  const Tensor indices = call.input(0), given = call.input(1);
+  const Shape sizes(given.integers(), given.integers() + given.size());
+  const int64_t depth = sizes.size();
+  if (std::any_of(sizes.begin(), sizes.end(), [](int64_t size) { return size < 0; })) {
+    refuse("sizes must be 0 or more", text(sizes));
+  }
+  if (indices.shape.empty() || indices.shape.back() != depth) {
+    refuse("the last dimension of indices must be " + std::to_string(depth), text(indices.shape));
+  }
+  const int64_t count = product(indices.shape, 0, indices.shape.size() - 1);
+  int64_t* numbers = static_cast<int64_t*>(call.output(0, {count}));
+  if (scatterfuncs::number_rows(indices.integers(), count, sizes.data(), depth, numbers, call)) return;
+  for (int64_t at = 0; at < depth; ++at) check_range("indices", indices, sizes[at], at, depth);
 }
 
 void sort_order(Call& call) {

@@ -10,6 +10,7 @@ void segment_rows(Call& call);
 void softmax_rows(Call& call);
 void segment_position(Call& call);
 void merge_at(Call& call);
+void number_rows(Call& call);
 void sort_order(Call& call);
 void group_elements(Call& call);
 void sort_rows(Call& call);

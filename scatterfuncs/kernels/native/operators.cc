@@ -26,6 +26,7 @@ const Signature kSignatures[] = {
      {kAny, kInt64, kInt64, kInt64, kAny, kInt64},
      {kInt64}},
     {"merge_at", kernels::merge_at, 3, {kAny, kInt64, kAny}, {kAny}},
+    {"number_rows", kernels::number_rows, 2, {kInt64, kInt64}, {kInt64}},
     {"sort_order", kernels::sort_order, 1, {kAny}, {kInt64}},
     {"group_elements", kernels::group_elements, 1, {kAny}, {kInt64, kInt64, kInt64}},
     {"sort_rows", kernels::sort_rows, 1, {kInt64, kAny}, {kInt64}},

@@ -28,6 +28,10 @@ void softmax_rows(const Layout& layout, Type type, bool log, const void* values,
 void extreme_positions(const Layout& layout, Type type, const std::string& extreme, const void* values,
                        int64_t* result, Machine& machine);
 
+// The flat position among `sizes` of each of `count` tuples. Returns false if an entry was out of range.
+bool number_rows(const int64_t* tuples, int64_t count, const int64_t* sizes, int64_t depth, int64_t* numbers,
+                 Machine& machine);
+
 // The stable order along the middle of [before, count, after]. NaN is last. `starts`, if given, is set to
 // whether each place in the order holds another value than the place before.
 void sort_order(Type type, const void* values, int64_t before, int64_t count, int64_t after, int64_t* order,

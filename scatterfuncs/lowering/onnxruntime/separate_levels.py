@@ -11,6 +11,7 @@ from scatterfuncs.graph.call_graph import (
     rename,
 )
 from scatterfuncs.graph.editing import nodes_by_level
+from scatterfuncs.lowering.primitives import kernel_of
 
 
 class SeparateLevelsPass(ir.passes.InPlacePass):
@@ -47,7 +48,7 @@ def _add_copy(model: ir.Model, function: ir.Function, level: int) -> ir.Function
     copy = function.clone()
     # A lowered function is numbered like its other copies, by which names a kernel may stand in for it.
     lowered = function.metadata_props.get(marks.BODY, marks.DEFINITION) != marks.DEFINITION
-    stem = (lowered and marks.template_of(function)) or f"{function.name}__level"
+    stem = kernel_of(function) or (lowered and marks.template_of(function)) or f"{function.name}__level"
     rename(copy, (f"{stem}_{number}" for number in itertools.count(level + lowered)), model.functions)
     model.functions[copy.identifier()] = copy
     return copy
