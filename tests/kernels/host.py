@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import onnx
@@ -17,6 +18,9 @@ def sums(values: FLOAT["E"], index: INT64["E"]):
 
 
 if __name__ == "__main__":
+    root = Path(__file__).parents[2]
+    shown = (root / "docs/kernels.md").read_text("utf-8").partition("```cpp\n")[2].partition("```")[0]
+    assert shown and textwrap.indent(shown, "  ") in (root / "examples/host.cc").read_text("utf-8")
     model, path = sf.to_model(sums, target="kernels"), Path(sys.argv[1]).with_suffix(".onnx")
     model.ClearField("functions")  # so that only a kernel can run it
     onnx.save(model, path)
