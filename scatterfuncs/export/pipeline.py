@@ -18,7 +18,7 @@ from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
-from scatterfuncs.lowering.footprints import leave_footprints
+from scatterfuncs.lowering.footprints import leave_footprints, merge_repeats
 from scatterfuncs.lowering.kernel_calls import call_element_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
@@ -117,6 +117,8 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
         arguments = [value for node in calls for value in node.inputs]
         InlinePass(criteria=chosen)(model)
         remove_unused(arguments)
+        if chosen is None:
+            merge_repeats(model.graph)
         # onnxruntime refuses a name in a subgraph that a later node outside it has too, which onnx-ir allows.
         for graph in (model.graph, *(function.graph for function in model.functions.values())):
             name_uniquely(graph)

@@ -11,6 +11,7 @@ import math
 from onnxscript import opset18 as op
 
 from scatterfuncs.functions.element_types import widened
+from scatterfuncs.functions.guards import refuse_negative
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.functions.reductions import (
     SELECTING,
@@ -42,14 +43,17 @@ def scatter_rows(
     reduction: str,
     include_self: bool = True,
     drop: bool = False,
+    wrap: bool = True,
     unique_indices: bool = False,
     sorted_indices: bool = False,
 ) -> Tensor:
     """`data[index[e]] = reduction(data[index[e]], updates[e])` for each `e` along `axis`.
 
     With `drop`, an index outside `[0, N)` is left out. Otherwise a negative one counts from the end, and one outside
-    `[-N, N)` fails the run.
+    `[-N, N)` fails the run. Without `wrap`, so does any negative one.
     """
+    if not wrap:
+        index = refuse_negative(index, size_along(data, axis=axis))
     options = {"axis": axis, "reduction": reduction, "include_self": include_self}
     options = {**options, "sorted_indices": sorted_indices or unique_indices}
     if not drop:

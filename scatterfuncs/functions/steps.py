@@ -10,6 +10,7 @@ from __future__ import annotations
 from onnxscript import FLOAT, INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_float, widened
+from scatterfuncs.functions.guards import refuse_negative
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.functions.reductions import (
     SELECTING,
@@ -128,10 +129,16 @@ def merge_at(
     reduction: str,
     include_self: bool = True,
     broadcast: bool = True,
+    wrap: bool = True,
     unique_indices: bool = False,
     sorted_indices: bool = False,
 ) -> Tensor:
-    """Every reduction in every element type. Without `include_self`, an element that is named loses its old value."""
+    """Every reduction in every element type. Without `include_self`, an element that is named loses its old value.
+
+    Without `wrap`, a negative index fails the run.
+    """
+    if not wrap:
+        index = refuse_negative(index, size_along(data, axis=axis))
     place = {"axis": axis, "broadcast": broadcast, "sorted_indices": sorted_indices}
     if reduction == "none" or (unique_indices and not include_self):
         return reduce_at(data, index, updates, reduction="none", unique_indices=unique_indices, **place)

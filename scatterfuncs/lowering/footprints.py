@@ -11,14 +11,16 @@ import base64
 import dataclasses
 import json
 import zlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.facts import Array, Fact
+from scatterfuncs.analysis.facts import SMALL, Array, Fact, constant_tensor
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.lowering.primitives import is_primitive
 
@@ -78,6 +80,38 @@ def _annotate(function: ir.Function, facts: dict[ir.Value, Fact], results: list[
             node.doc_string = (
                 _PREFIX + node.op_type + (json.dumps(note, separators=(",", ":")) if note else "")
             )
+
+
+def merge_repeats(graph: ir.Graph) -> None:
+    """Inlined calls with one index repeat its arithmetic. Keep one node of each kind, and the note with it."""
+    for each in (graph, *graph.subgraphs()):
+        firsts: dict[Hashable, ir.Node] = {}
+        for node in list(each):
+            if (key := _computation(node)) is None or (first := firsts.setdefault(key, node)) is node:
+                continue
+            notes = {first.doc_string, node.doc_string} - {None, ""}
+            if (
+                len(notes) == 1
+                and (_note(first), _note(node)) != (None, None)
+                and not node.outputs[0].is_graph_output()
+            ):
+                first.doc_string = notes.pop()
+                node.outputs[0].replace_all_uses_with(first.outputs[0])
+                remove_unused(node.outputs)
+
+
+def _computation(node: ir.Node) -> Hashable:
+    """Equal for nodes that give the same value; None if that is not plain to see."""
+    settings = tuple((name, attribute.value) for name, attribute in node.attributes.items())
+    if len(node.outputs) != 1 or not all(isinstance(value, int | str) for _, value in settings):
+        return None
+    tensors = [constant_tensor(value) for value in node.inputs]
+    keys = [Fact.of_tensor(t).key if t is not None and t.size <= SMALL else None for t in tensors]
+    return (
+        node.op_identifier(),
+        settings,
+        *(key or value for key, value in zip(keys, node.inputs, strict=True)),
+    )
 
 
 def _type_of(fact: Fact) -> list[int | None]:

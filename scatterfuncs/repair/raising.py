@@ -14,7 +14,7 @@ from scatterfuncs.functions.catalogue import TEMPLATES
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.editing import Builder, Names, Replacement
 from scatterfuncs.graph.linking import Linker
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.footprints import InlinedCall, inlined_call
@@ -55,6 +55,18 @@ def raise_scatters(model: ir.Model) -> None:
     if scatters := [found for node in model.graph.all_nodes() if (found := _match(node, shapes))]:
         forget_false_shapes(model, shapes)
         replace_scatters(model, scatters, shapes)
+    if calls or scatters:
+        _respell_gathers(model, shapes)
+
+
+def _respell_gathers(model: ir.Model, shapes: Shapes) -> None:
+    """torch writes `x[i]` as a GatherND of one column. As a Gather, it can be fused into a scatter."""
+    names = Names(model.graph)
+    for node in [node for node in model.graph.all_nodes() if is_operator(node, "GatherND")]:
+        if (shapes[node.inputs[1]].shape or ())[1:] == (1,) and not node.attributes.get_int("batch_dims", 0):
+            build = Replacement(node, names, {})
+            picks = build.op("Squeeze", node.inputs[1], build.constant([1]))
+            build.commit([build.op("Gather", node.inputs[0], picks)])
 
 
 def _restore_calls(model: ir.Model, calls: Sequence[InlinedCall]) -> None:

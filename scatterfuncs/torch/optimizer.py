@@ -11,6 +11,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.graph.nodes import is_operator
 
@@ -23,7 +24,8 @@ def hide_from_optimizer(model: ir.Model) -> None:
     shapes, names = Shapes(model), Names(model.graph)
     for node in list(model.graph.all_nodes()):
         build = Builder(names, node.outputs[0].name)
-        if is_operator(node, "ScatterND") and node.attributes.get_string("reduction", "none") != "none":
+        reduces = is_operator(node, "ScatterND") and node.attributes.get_string("reduction", "none") != "none"
+        if reduces and marks.scatter_kind(node) != marks.NATIVE_SCATTER:  # that target takes its own care
             _unsqueeze_inputs(build, node, (1, 2))
         elif is_operator(node, *_NEUTRAL) and any(_nearly_neutral(shapes, node, x) for x in node.inputs):
             _unsqueeze_inputs(build, node, (0, 1))

@@ -278,6 +278,9 @@ def check_wrong_shapes(library):
     for data, index, updates in [(x, ids, x[:2]), (x, ids[0], x[0]), (x[:, :1], ids, x), (x[:0], ids, x)]:
         assert_refused(library, "merge_at", [data.copy(), index, updates], reduce="add")
     assert_refused(library, "merge_at", [x, ids, x], reduce="sum")
+    for axis in (0, 1):
+        assert_refused(library, "merge_at", [x, ids - 1, x], reduce="add", axis=axis, wrap=0)
+    assert_refused(library, "scatter_rows", [x, ids[:, 0] - 1, x], reduce="add", wrap=0)
     assert_refused(library, "segment_position", [x, ids[0], size], reduce="max")
     assert_refused(library, "segment_position", [x, ids[:, 0].copy(), size], reduce="add")
     assert_refused(library, "softmax_rows", [x, ids[0], size, ids[0]])

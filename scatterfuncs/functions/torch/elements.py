@@ -10,14 +10,13 @@ from onnxscript import opset18 as op
 
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
-from scatterfuncs.functions.guards import as_index, refuse_negative
+from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.reductions import (
     REDUCTIONS,
 )
 from scatterfuncs.functions.shapes import (
     count_to,
-    size_along,
 )
 from scatterfuncs.functions.steps import merge_at, running_total
 from scatterfuncs.functions.torch.shapes import (
@@ -90,11 +89,11 @@ def scatter_reduce(
     """
     data, ids, updates = at_least_vector(input), at_least_vector(as_index(index)), at_least_vector(src)
     shape = index_extent(ids, data)
-    ids = refuse_negative(op.Reshape(ids, shape, allowzero=1), size_along(data, axis=dim))
+    ids = op.Reshape(ids, shape, allowzero=1)
     ends = index_extent(ids, updates)
     updates = op.Reshape(op.Slice(updates, ends - ends, ends), shape, allowzero=1)
     options = {"reduction": reduction, "include_self": include_self, "unique_indices": unique_indices}
-    result = merge_at(data, ids, updates, axis=dim, broadcast=False, **options)
+    result = merge_at(data, ids, updates, axis=dim, broadcast=False, wrap=False, **options)
     return op.Reshape(result, op.Shape(input), allowzero=1)
 
 
@@ -103,10 +102,8 @@ def scatter_all(
     input: Tensor, index: Tensor, src: Tensor, *, dim: int, reduction: str, include_self: bool
 ) -> Tensor:
     """`scatter_reduce` where `index` is known to have the rank of `input` and the shape of `src`."""
-    ids = refuse_negative(as_index(index), size_along(input, axis=dim))
-    return merge_at(
-        input, ids, src, axis=dim, reduction=reduction, include_self=include_self, broadcast=False
-    )
+    options = {"reduction": reduction, "include_self": include_self, "broadcast": False, "wrap": False}
+    return merge_at(input, as_index(index), src, axis=dim, **options)
 
 
 def _check_masked(input: Spec, mask: Spec, source: Spec) -> None:

@@ -11,7 +11,7 @@ from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import LiteralError
 from scatterfuncs.functions.checks import check_bounds, check_shape, shape_text
 from scatterfuncs.functions.element_types import widened
-from scatterfuncs.functions.guards import as_index, refuse_negative
+from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.options import number, one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.promotion import scalar_like
@@ -20,7 +20,6 @@ from scatterfuncs.functions.reductions import (
 )
 from scatterfuncs.functions.shapes import (
     shape_with,
-    size_along,
 )
 from scatterfuncs.functions.torch.shapes import at_least_vector, check_dim, vector_shape
 from scatterfuncs.scripting import Tensor, template, variant
@@ -67,13 +66,13 @@ def scatter_slices(
 ) -> Tensor:
     """`scatter_rows` along `dim`, of `alpha * source`, by the flattened `index`, which must not be negative."""
     data, updates = at_least_vector(input), at_least_vector(source)
-    ids = refuse_negative(op.Reshape(as_index(index), [-1]), size_along(data, axis=dim))
+    ids = op.Reshape(as_index(index), [-1])
     if alpha != 1:
         # As a vector, since onnxscript's optimizer deletes a product with a scalar that is close to 1.
         data, updates = widened(data), widened(updates) * [alpha]
     promises = {"unique_indices": unique_indices, "sorted_indices": sorted_indices}
     result = scatter_rows(
-        data, ids, updates, axis=dim, reduction=reduction, include_self=include_self, **promises
+        data, ids, updates, axis=dim, reduction=reduction, include_self=include_self, wrap=False, **promises
     )
     return op.Reshape(op.CastLike(result, input), op.Shape(input), allowzero=1)
 

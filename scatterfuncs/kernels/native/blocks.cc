@@ -11,11 +11,14 @@ constexpr auto kCounting = [] {
   return numbers;
 }();
 
-// The flat positions that `count` entries of the index name, from the entry `first`. A bad entry gives `bad`.
-void flatten(const Grid& grid, const int64_t* SF_RESTRICT index, int64_t first, int64_t count, int64_t bad,
+// The flat positions that `count` entries of the index name, from the entry `first`. A bad entry names no
+// row.
+void flatten(const Layout& layout, const int64_t* SF_RESTRICT index, int64_t first, int64_t count,
              int64_t* SF_RESTRICT ids) {
+  const Grid& grid = *layout.grid;
   const int64_t last = grid.sizes.size() - 1, length = grid.sizes[last], step = grid.strides[last];
-  const uint64_t size = grid.axis_size, stride = grid.axis_stride;
+  const uint64_t size = grid.axis_size, stride = grid.axis_stride, wrap = layout.wraps ? size : 0,
+                 bad = layout.rows;
   for (int64_t line = first / length, column = first % length; count; ++line, column = 0) {
     int64_t offset = column * step, rest = line;
     for (int64_t axis = last - 1; axis > 0; rest /= grid.sizes[axis--]) {
@@ -24,7 +27,7 @@ void flatten(const Grid& grid, const int64_t* SF_RESTRICT index, int64_t first, 
     offset += rest * grid.strides[0];
     const int64_t run = std::min(count, length - column);
     for (int64_t i = 0; i < run; ++i, offset += step) {
-      const uint64_t at = index[i] + (index[i] < 0 ? size : 0);
+      const uint64_t at = index[i] + (index[i] < 0 ? wrap : 0);
       ids[i] = at < size ? at * stride + offset : bad;
     }
     index += run, ids += run, count -= run;
@@ -36,7 +39,7 @@ const int64_t* read_ids(const Layout& layout, int64_t lane, int64_t first, int64
                         int64_t* buffer) {
   const int64_t* index = layout.index + (layout.index_per_lane ? lane * layout.count : 0) + first;
   if (!layout.grid) return index;
-  vectorised(vectors, [&] { flatten(*layout.grid, index, first, count, layout.rows, buffer); });
+  vectorised(vectors, [&] { flatten(layout, index, first, count, buffer); });
   return buffer;
 }
 

@@ -16,10 +16,12 @@ size_t axis_of(const Call& call, const Shape& shape) {
 }
 
 // Checks every `step`th entry of `index`, from `first`.
-void check_range(const char* name, const Tensor& index, int64_t size, int64_t first = 0, int64_t step = 1) {
+void check_range(const char* name, const Tensor& index, int64_t size, bool wraps = true, int64_t first = 0,
+                 int64_t step = 1) {
+  const int64_t lowest = wraps ? -size : 0;
   for (int64_t at = first, end = index.size(); at < end; at += step) {
-    if (const int64_t entry = index.integers()[at]; entry < -size || entry >= size) {
-      refuse(std::string(name) + " must be in [" + std::to_string(-size) + ", " + std::to_string(size) + ")",
+    if (const int64_t entry = index.integers()[at]; entry < lowest || entry >= size) {
+      refuse(std::string(name) + " must be in [" + std::to_string(lowest) + ", " + std::to_string(size) + ")",
              std::to_string(entry));
     }
   }
@@ -87,13 +89,13 @@ struct Rows {
     void* result = call.output(0, totals_shape);
     if (!is_empty) {
       Layout own = layout();
-      own.wraps = !drops;
+      own.wraps = !drops && call.attributes.wrap;
       reduction.weights = weights.data;
       reduction.weights_per_row = weights.size() == 1 || !own.count ? 0 : weights.size() / own.count;
       if (reduce_rows(own, table.type, reduction, result, call)) return;
     }
     if (source.given) check_range("source", source, table.shape[0]);
-    if (!drops) check_range("index", index, totals_shape[axis]);
+    if (!drops) check_range("index", index, totals_shape[axis], call.attributes.wrap);
   }
 
   const Tensor table, index, source, weights;
@@ -184,11 +186,12 @@ void merge_at(Call& call) {
     const Grid grid = grid_of(data.shape, index.shape, axis, first);
     Layout layout{product(data.shape, 0, first), product(data.shape, first), product(index.shape, first), 1,
                   index.integers()};
-    layout.wraps = layout.index_per_lane = true;
+    layout.wraps = call.attributes.wrap;
+    layout.index_per_lane = true;
     layout.grid = has_lanes && grid.axis_stride == 1 ? nullptr : &grid;
     if (reduce_rows(layout, data.type, into_data(call, data, updates), result, call)) return;
   }
-  check_range("indices", index, data.shape[axis]);
+  check_range("indices", index, data.shape[axis], call.attributes.wrap);
 }
 
 void number_rows(Call& call) {
@@ -204,7 +207,7 @@ void number_rows(Call& call) {
   const int64_t count = product(indices.shape, 0, indices.shape.size() - 1);
   int64_t* numbers = static_cast<int64_t*>(call.output(0, {count}));
   if (scatterfuncs::number_rows(indices.integers(), count, sizes.data(), depth, numbers, call)) return;
-  for (int64_t at = 0; at < depth; ++at) check_range("indices", indices, sizes[at], at, depth);
+  for (int64_t at = 0; at < depth; ++at) check_range("indices", indices, sizes[at], true, at, depth);
 }
 
 void sort_order(Call& call) {

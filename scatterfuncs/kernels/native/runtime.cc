@@ -55,6 +55,7 @@ Attributes::Attributes(const ort::KernelInfo* info) {
   number("axis", axis);
   number("log", log);
   number("drop", drop);
+  number("wrap", wrap);
   number("include_self", include_self);
   number("sorted_indices", sorted_indices);
   number("assume_threads", assume_threads);

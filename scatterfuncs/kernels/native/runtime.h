@@ -44,7 +44,7 @@ struct Tensor {
 struct Attributes {
   explicit Attributes(const ort::KernelInfo* info);
 
-  int64_t axis = 0, log = 0, drop = 0, include_self = 1, sorted_indices = 0;
+  int64_t axis = 0, log = 0, drop = 0, wrap = 1, include_self = 1, sorted_indices = 0;
   std::string reduce, empty;
   // For tests, which must reach on one machine what others would run: a number of threads, and a `Vectors`.
   int64_t assume_threads = 0, most_vectors = kAvx512;
