@@ -74,6 +74,26 @@ def _wrapper(node: ir.Node, opset: int) -> ir.Function:
     return ir.Function(marks.DOMAIN, ON_ELEMENTS, f"{reduction}_{axis}", graph=graph, attributes=attributes)
 
 
+def declare_results(model: ir.Model) -> None:
+    """onnxruntime infers no shape through a kernel. It needs them to optimise what follows, and to work in place."""
+    kernels = {key for key, function in model.functions.items() if is_primitive(function)}
+    results = [x for node in model.graph.all_nodes() if node.op_identifier() in kernels for x in node.outputs]
+    if not results:
+        return
+    shapes = Shapes(model)
+    named = {
+        size: dim
+        for value in model.graph.inputs
+        for size, dim in zip(shapes[value].shape or (), value.shape or (), strict=False)
+    }
+    for value in results:
+        if value.shape is None and (fact := shapes[value]).dtype and fact.shape is not None:
+            value.type = ir.TensorType(fact.dtype)
+            value.shape = ir.Shape(
+                [size if isinstance(size, int) else named.get(size) for size in fact.shape]
+            )
+
+
 def name_for_kernels(model: ir.Model, copies: int = COPIES) -> None:
     """Number each primitive's bodies up to `copies`. Any further ones are overloads of the bare name."""
     before = dict(model.functions)

@@ -33,7 +33,8 @@ FIELD(GetOutputCharacteristic);
 FIELD(GetInputMemoryType);
 FIELD(CreateKernelV2);
 FIELD(KernelComputeV2);
-FIELD(GetEndVersion);
+FIELD(GetMayInplace);
+FIELD(ReleaseMayInplace);
 static_assert(offsetof(OrtCustomOp, ReleaseAliasMap) + sizeof(void*) == sizeof(ort::CustomOp));
 static_assert(offsetof(OrtApiBase, GetApi) == offsetof(ort::ApiBase, GetApi));
 

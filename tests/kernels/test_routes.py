@@ -119,6 +119,26 @@ def test_index_tuples(library, tmp_path):
     assert set(operators) == {"Reshape", "number_rows", "scatter_rows"}
 
 
+@pytest.mark.parametrize("include_self", [False, True])
+def test_a_kernel_may_write_into_data_that_nothing_else_reads(library, include_self):
+    @sf.script()
+    def chain(x: FLOAT["N", 64], index: INT64["E"], rows: FLOAT["E", 64]):
+        doubled = x + x
+        return -sf.index_reduce(doubled, index, rows, dim=0, reduction="max", include_self=include_self)
+
+    model, expected = sf.to_model(chain, target="kernels"), X + X
+    call = next(node for node in model.graph.node if node.op_type == "scatter_rows")
+    (declared,) = (
+        value.type.tensor_type.shape.dim for value in model.graph.value_info if value.name in call.output
+    )
+    assert (declared[0].dim_param, declared[1].dim_value) == ("N", 64)
+    expected[TARGET[:50]] = expected[TARGET[:50]] if include_self else -np.inf
+    np.maximum.at(expected, TARGET[:50], ROWS[:50])
+    assert_same(
+        Session(model, library=library).run({"x": X, "index": TARGET[:50], "rows": ROWS[:50]})[0], -expected
+    )
+
+
 RACY = """g (float[N, 64] x, int64[E, 1] i, float[E, 64] rows) => (float[N, 64] y)
     { y = ScatterND<reduction = "add">(x, i, rows) }"""
 

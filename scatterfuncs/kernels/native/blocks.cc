@@ -83,7 +83,7 @@ bool for_each_block(const Layout& layout, int64_t lane, Range updates, Range row
     int64_t kept = 0;
     uint64_t highest = 0;
     for (int64_t k = 0; k < count; ++k) {  // no branch, since none could be predicted
-      const uint64_t row = ids[k] + (ids[k] < 0 ? wrap : 0);
+      const uint64_t row = ids[k] + (wrap & (0 - uint64_t{ids[k] < 0}));
       kept_rows[kept] = row;
       kept_positions[kept] = k;
       kept += row - begin < size;

@@ -14,7 +14,7 @@ using Wrapping = std::conditional_t<std::is_integral_v<A>, uint64_t, A>;
 struct Replace {
   template <class A>
   static A identity() {
-    return 0;
+    return A(0);
   }
   template <class A>
   static A apply(A, A update) {

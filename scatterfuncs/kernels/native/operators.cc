@@ -83,6 +83,14 @@ struct Operator : ort::CustomOp {
       });
     };
     KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+    if (signature.compute != kernels::scatter_rows && signature.compute != kernels::merge_at) return;
+    // These may write into their data, if nothing else reads it and the result's shape is declared.
+    GetMayInplace = [](int** inputs, int** outputs) -> size_t {
+      static int first = 0;
+      *inputs = *outputs = &first;
+      return 1;
+    };
+    ReleaseMayInplace = [](int*, int*) {};
   }
 };
 

@@ -89,7 +89,9 @@ struct CustomOp {
   void* InferOutputShapeFn;
   void* GetStartVersion;
   void* GetEndVersion;
-  void* for_aliases[4];
+  size_t (*GetMayInplace)(int** inputs, int** outputs);
+  void (*ReleaseMayInplace)(int* inputs, int* outputs);
+  void* for_aliases[2];
 };
 
 }  // namespace ort

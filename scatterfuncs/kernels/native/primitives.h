@@ -11,7 +11,7 @@ namespace scatterfuncs {
 struct Reduction {
   std::string name;            // none, add, mul, max, min or mean
   const void* updates;         // or the table, if the layout has a source
-  const void* data = nullptr;  // without it, rows start from the identity
+  const void* data = nullptr;  // may be the result; without it, rows start from the identity
   bool include_self = false;   // whether a row that is named keeps its data as an operand
   bool zero_empty = false;     // without data: whether a row that is not named is 0
   const void* weights = nullptr;

@@ -35,7 +35,8 @@ class RowReducer final : public Reducer {
     A* total = static_cast<A*>(totals);
     const int64_t size = rows.size() * width_;
     if (first_chunk && reduction_.data && reduction_.include_self) {
-      std::copy_n(static_cast<const T*>(reduction_.data) + rows.begin * width_, size, total);
+      const T* data = static_cast<const T*>(reduction_.data) + rows.begin * width_;
+      if (totals != data) std::copy_n(data, size, total);
     } else if (std::is_same_v<Op, Add> && std::is_floating_point_v<A> && !first_chunk) {
       std::fill_n(total, size, static_cast<A>(-0.0));  // adding 0.0 would change a -0.0 in the data
     } else {
@@ -154,7 +155,12 @@ using Unsigned = typename std::conditional_t<std::is_integral_v<T> && std::is_si
                                              std::make_unsigned<T>, std::common_type<T>>::type;
 
 template <class Op, class T, class A = Accumulator<T>>
-bool run(const Layout& layout, const Reduction& reduction, void* result, Machine& machine) {
+bool run(const Layout& layout, Reduction reduction, void* result, Machine& machine) {
+  // Without include_self, the data is read after the totals have been written.
+  const bool overwritten = reduction.data == result && !reduction.include_self;
+  const int64_t size = layout.lanes * layout.rows * layout.width;
+  const Scratch<T> copy = machine.scratch<T>(overwritten ? size : 0);
+  if (overwritten) reduction.data = std::memcpy(copy.get(), result, size * sizeof(T));
   return reduce(layout, RowReducer<Op, T, A>(layout, reduction, result, machine.vectors), machine);
 }
 
@@ -164,7 +170,7 @@ bool reduce_rows(const Layout& layout, Type type, const Reduction& reduction, vo
                  Machine& machine) {
   const auto chosen = with_type(type, [&name = reduction.name](auto* pointer) {
     using T = std::remove_pointer_t<decltype(pointer)>;
-    if (name == "none") return &run<Replace, Unsigned<T>>;
+    if (name == "none") return &run<Replace, Unsigned<T>, Unsigned<T>>;
     if (name == "add") return &run<Add, Unsigned<T>>;
     if (name == "mul") return &run<Multiply, Unsigned<T>>;
     if (name == "max") return &run<Maximum, T>;
