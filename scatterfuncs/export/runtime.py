@@ -54,6 +54,8 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if bare_names:
             options.add_session_config_entry("scatterfuncs.bare_names", "1")
+        if (threads or 0) > (os.cpu_count() or 1):  # a spinning thread would hold up a working one
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if library is not None:
             options.register_custom_ops_library(library)
         if not optimize:

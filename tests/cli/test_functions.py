@@ -58,7 +58,7 @@ def test_every_command_has_json(run, command):
 
 def test_choice_of_targets_is_the_librarys():
     (option,) = target_option(lambda: None).__click_params__
-    assert tuple(option.type.choices) == TARGETS
+    assert tuple(option.type.choices) == tuple(TARGETS)
 
 
 def test_list_has_every_variant_with_its_options(run):
