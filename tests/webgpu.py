@@ -4,6 +4,9 @@ Mark a test with `@webgpu.required`. `.ci/run` shows how to set up a software dr
 """
 
 import functools
+import json
+import math
+from pathlib import Path
 
 import onnxruntime
 import pytest
@@ -36,3 +39,16 @@ def session(model, options=None):
 
 def run(model, feeds):
     return session(model).run(None, feeds)
+
+
+def copies(model, feeds, folder):
+    """The number of elements in each copy between host and device, besides the model's inputs and outputs."""
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
+    loaded = session(model, options)
+    loaded.run(None, feeds)
+    events = [event.get("args", {}) for event in json.loads(Path(loaded.end_profiling()).read_text())]
+    shapes = [
+        event["input_type_shape"][0] for event in events if event.get("op_name", "").startswith("Memcpy")
+    ]
+    return [math.prod(*shape.values()) for shape in shapes]

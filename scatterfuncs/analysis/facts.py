@@ -15,6 +15,7 @@ from scatterfuncs.analysis.sizes import Size, Sizes
 from scatterfuncs.graph.nodes import is_operator
 
 Array = npt.NDArray[Any]
+Bounds = tuple[int, int]
 
 SMALL = 256
 """The most elements in a tensor that is computed from smaller ones before the graph runs."""
@@ -25,11 +26,13 @@ class Fact:
     """An element type, a shape and the elements; each is None if it is not known.
 
     If some elements are symbolic, `contents` is an array of objects. Only int64 and bool tensors have those.
+    `bounds` are the least and the greatest value that integer elements can have.
     """
 
     dtype: ir.DataType | None = None
     shape: Sizes | None = None
     contents: Array | None = None
+    bounds: Bounds | None = None
 
     @classmethod
     def of_tensor(cls, tensor: ir.TensorProtocol) -> Fact:

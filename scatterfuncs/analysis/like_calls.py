@@ -56,9 +56,9 @@ def _renamed(fact: Fact, names: Mapping[Symbol, Symbol]) -> Fact:
     shape, contents = fact.shape and tuple(sizes.renamed(size, names) for size in fact.shape), fact.contents
     if contents is not None and (elements := _symbolic_contents(fact)):
         contents = np.array([sizes.renamed(size, names) for size in elements], object).reshape(contents.shape)
-    return Fact(fact.dtype, shape, contents)
+    return Fact(fact.dtype, shape, contents, fact.bounds)
 
 
 def _key(fact: Fact) -> Hashable:
     digest = None if fact.array is None else hashlib.sha256(fact.array.tobytes()).digest()
-    return fact.dtype, fact.shape, digest, *_symbolic_contents(fact)
+    return fact.dtype, fact.shape, fact.bounds, digest, *_symbolic_contents(fact)

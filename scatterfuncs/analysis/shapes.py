@@ -15,6 +15,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.bounds import result_bounds
 from scatterfuncs.analysis.element_types import output_types
 from scatterfuncs.analysis.evaluation import VIEWS, result_contents
 from scatterfuncs.analysis.facts import Fact, constant_tensor
@@ -172,11 +173,14 @@ class Shapes:
         shapes: Sequence[Sizes | None] = [shape] * len(node.outputs)
         if shape is None:
             shapes = onnx_shapes(schema, self._opsets[""], given, attributes, len(node.outputs))
-        first, *others = (
-            Fact(dtype or value.dtype, shape)
-            for value, dtype, shape in zip(node.outputs, dtypes, shapes, strict=True)
-        )
-        return [Fact(first.dtype, first.shape, result_contents(node.op_type, given, values, first)), *others]
+        results = []
+        for position, (value, dtype, shape) in enumerate(zip(node.outputs, dtypes, shapes, strict=True)):
+            fact, bounds = Fact(dtype or value.dtype, shape), None
+            contents = None if position else result_contents(node.op_type, given, values, fact)
+            with contextlib.suppress(IndexError, TypeError, ValueError):
+                bounds = result_bounds(node, position, given, fact)
+            results.append(Fact(fact.dtype, shape, contents, bounds))
+        return results
 
     def _branch(self, node: ir.Node, *, added: bool = False) -> list[Fact]:
         branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
@@ -256,7 +260,7 @@ def _with_symbols(fact: Fact) -> Fact:
     if fact.contents is not None or not isinstance(count, int) or not 0 <= count <= _MOST_SIZES:
         return fact
     symbols = np.array([unknown(signed=True) for _ in range(count)], object if count else np.int64)
-    return Fact(fact.dtype, fact.shape, symbols if fact.rank else symbols.reshape(()))
+    return Fact(fact.dtype, fact.shape, symbols if fact.rank else symbols.reshape(()), fact.bounds)
 
 
 def declared_fact(value: ir.Value) -> Fact:

@@ -22,7 +22,7 @@ from scatterfuncs.graph.arrays import open_shape
 from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_call
 from scatterfuncs.lowering.kernel_calls import name_for_kernels
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
-from scatterfuncs.lowering.targets import KERNELS, ONNXRUNTIME, PLAIN
+from scatterfuncs.lowering.targets import KERNELS, ONNXRUNTIME, UNSORTED
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
@@ -127,7 +127,7 @@ def complete_proto(function: AnyFunction, model: onnx.ModelProto) -> onnx.ModelP
     opset = guarded.opset_imports[""]
     if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
         # An operator or a subscript must not tie a script to the opset of the library.
-        lower(guarded, target=PLAIN, opset=opset)
+        lower(guarded, target=UNSORTED, opset=opset)
     for callee in guarded.functions.values():
         if callee.domain == marks.DOMAIN:
             shield_captures(callee.graph)

@@ -7,7 +7,14 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
-from scatterfuncs.functions.primitives import clip_ids, drop_spare, exp_or_nan, finite_or_zero, segment_rows
+from scatterfuncs.functions.primitives import (
+    clip_ids,
+    drop_spare,
+    exp_or_nan,
+    finite_or_zero,
+    scatter_rows,
+    segment_rows,
+)
 from scatterfuncs.functions.shapes import align_index, count_to, shape_with, size_along
 from scatterfuncs.functions.steps import count_at, gather_at
 from scatterfuncs.scripting import Tensor, template
@@ -69,4 +76,7 @@ def segment_position(
     found = (values == own) | ~(values <= values)
     length = size_along(values, axis=axis)
     candidates = op.Where(found, align_index(count_to(length), values, axis=axis), length)
-    return op.Min(segment_rows(candidates, index, size, reduction="min", **place), length)
+    # The minimum starts from `length`. The largest int64 would be a NaN to CUDA, which reads these as floats.
+    start = op.Expand(length, shape_with(values, size + 1, axis=axis))
+    ids = op.Clip(index, -1, op.Squeeze(size, [0]))
+    return drop_spare(scatter_rows(start, ids, candidates, reduction="min", **place), axis=axis)

@@ -7,7 +7,7 @@ updates of another shape, make the scatter operator fail the run.
 
 from __future__ import annotations
 
-from onnxscript import FLOAT, INT64, opset18 as op
+from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_float, widened
 from scatterfuncs.functions.guards import refuse_negative
@@ -65,7 +65,8 @@ def reduce_at(
     if reduction in SELECTING and keep_nan and is_float(data):
         # Runtimes lose NaN in these. A sum of magnitudes is NaN just where an operand is.
         sums = scatter_at(op.Abs(data), index, op.Abs(updates), reduction="add", **place)
-        result = op.Where(op.IsNaN(op.Cast(sums, to=FLOAT.dtype)), sums, result)
+        # Not IsNaN, for which WebGPU goes back to the host. Subtracting 0 keeps the sign of a zero.
+        result = result - op.Where(op.LessOrEqual(0, sums), 0, sums)
     return result
 
 

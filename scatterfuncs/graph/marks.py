@@ -36,6 +36,9 @@ CHECK = "scatterfuncs.check"
 IGNORED = "scatterfuncs.ignored"
 """In the `meta` of a node that the user wants kept, even if onnxruntime has no kernel for it."""
 
+UNSAFE = "scatterfuncs.unsafe"
+"""In the `meta` of a library scatter that `lint` found unsafe on a GPU, so that it is built again."""
+
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""
 

@@ -11,6 +11,7 @@ from scatterfuncs.functions.reductions import (
 )
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
+from scatterfuncs.lowering.gpu import reduces_like_float64
 from scatterfuncs.lowering.rows import row_index
 
 
@@ -36,6 +37,8 @@ def _may_count_the_rows(indices: Fact, data: Fact) -> bool:
 
 def _scatter_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
     data, _, updates = call.inputs
+    if reduces_like_float64(build[data], build[updates], call.options["reduction"]):
+        return None  # positions and counts, which CUDA's ScatterND does not take
     if (rows := row_index(build, call)) is None or rows[1] != 0 or build[data].rank == 1:
         return None
     return _scatter_nd(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from scatterfuncs.functions.reductions import has_reduction, scattered_as
-from scatterfuncs.lowering import native, portable
+from scatterfuncs.lowering import gpu, native, portable
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.onnxruntime import sorted_rows
 from scatterfuncs.lowering.rows import SHARED_RULES
@@ -25,6 +25,7 @@ class Target:
         runs_kernels: Kernels replace the primitives, so every Gather that can be fused into one is.
         is_onnxruntime: The model is fitted to the installed onnxruntime's kernels and faults.
         exact_scatter_nd: ScatterND loses no update when an index repeats.
+        suits_gpus: Scatters keep to the forms that TensorRT and CUDA get right.
         has_reductions: The scatter operators honour `reduction`.
         has_cast_like: CastLike is supported.
         scatters_well: Scatters are cheap, and take negative and repeated indices.
@@ -36,6 +37,7 @@ class Target:
     runs_kernels: bool = False
     is_onnxruntime: bool = False
     exact_scatter_nd: bool = False
+    suits_gpus: bool = False
     has_reductions: bool = True
     has_cast_like: bool = True
     scatters_well: bool = True
@@ -60,12 +62,14 @@ class Target:
 
 
 ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)
-PLAIN = Target("plain")
+PLAIN = Target("plain", gpu.RULES, suits_gpus=True)
 NATIVE = Target("native", native.RULES, exact_scatter_nd=True)
 PORTABLE = Target("portable", portable.RULES, has_reductions=False, has_cast_like=False, scatters_well=False)
 KERNELS = Target(
     "kernels", {"row_numbers": sorted_rows.RULES["row_numbers"]}, runs_kernels=True, is_onnxruntime=True
 )
+UNSORTED = Target("onnxruntime")
+"""The definitions as they are, for a call on onnxruntime that is known to be small."""
 
 TARGETS = {target.name: target for target in (ONNXRUNTIME, PLAIN, NATIVE, PORTABLE, KERNELS)}
 """The targets that users can name."""

@@ -9,6 +9,7 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.reductions import (
     SELECTING,
 )
+from scatterfuncs.lowering.gpu import is_integer
 from scatterfuncs.lowering.portable import MOST_GATHERED_ROWS
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair.replacing import Scatter
@@ -32,7 +33,8 @@ def of_replacing(scatter: Scatter, facts: Shapes, *, target: Target, sorts: bool
     if scatter.block is not None:
         count = 2 + max(len(scatter.block.spans), 1) * (3 if fixed else 25)
         return f"the fix takes about {count} operators, such as Slice, Concat and Gather, and no scatter"
-    if not target.has_reductions or not has_reduction:
+    integers = target.suits_gpus and scatter.reduction != "none" and is_integer(facts[node.inputs[0]])
+    if not target.has_reductions or not has_reduction or integers:
         if scatter.positions is not None and _is_gathered(scatter.positions, facts[node.inputs[0]]):
             return "the fix takes about 10 operators, such as Gather and Concat, and no scatter"
         rows = facts[scatter.rows.index if scatter.rows else node.inputs[1]].size

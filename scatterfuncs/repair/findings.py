@@ -34,6 +34,7 @@ RULES = (
     "slow-scatter",
     "stale-type",
     "unknown-reduction",
+    "unsafe-on-gpu",
 )
 
 

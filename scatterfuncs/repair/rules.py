@@ -16,7 +16,7 @@ from scatterfuncs.lowering.onnxruntime.missing_kernels import choose_carriers
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.passes.constants import type_name
-from scatterfuncs.repair import costs
+from scatterfuncs.repair import costs, gpu_rules
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.constants import typings
 from scatterfuncs.repair.findings import Finding, Waivers, finding
@@ -30,6 +30,7 @@ def node_faults(model: ir.Model, facts: Shapes, target: Target, waivers: Waivers
     """The faults of every node that runs. The user's functions that scatter must have been inlined."""
     faults = []
     live = set(_live_nodes(model.graph, facts))
+    hazards = gpu_rules.own_hazards(model, facts) if target.suits_gpus else {}
     for scope, types in typings(model):
         opset = standard_opset(scope, model)
         for node in scope.all_nodes():
@@ -38,7 +39,7 @@ def node_faults(model: ir.Model, facts: Shapes, target: Target, waivers: Waivers
                 rules = ScatterRules(node, facts, opset, target, waivers)
                 own = rules.faults(found, is_live=node in live)
             else:
-                own = [Fault(each) for each in (*found, *_target_faults(node, target))]
+                own = [Fault(each) for each in (*found, *_target_faults(node, target, hazards.get(node)))]
             kept = [fault for fault in own if not waivers.ignores(fault.finding.rule, node)]
             if own and not kept:
                 node.meta[marks.IGNORED] = True
@@ -78,7 +79,7 @@ def _kernel_faults(node: ir.Node, types: Types, opset: int) -> Iterator[Finding]
     )
 
 
-def _target_faults(node: ir.Node, target: Target) -> Iterator[Finding]:
+def _target_faults(node: ir.Node, target: Target, gpu_hazard: str | None) -> Iterator[Finding]:
     """The library's own scatters are mended by lowering their functions anew."""
     cost = f"the fix takes the operators of an export for {target.name}, up to about 100"
     if (
@@ -88,6 +89,9 @@ def _target_faults(node: ir.Node, target: Target) -> Iterator[Finding]:
     ):
         reason = "it was exported for the native target, and can lose updates on onnxruntime's threads"
         yield finding("lost-updates", node, reason, f"{cost}, and exactness may take several times as long")
+    if gpu_hazard is not None:
+        node.meta[marks.UNSAFE] = True
+        yield finding(gpu_rules.RULE, node, gpu_hazard, cost)
     if not target.has_cast_like and is_operator(node, "CastLike"):
         yield finding("not-portable", node, "some back ends lack CastLike", costs.NOTHING)
     if not target.has_reductions and is_operator(node, *SCATTERS) and "reduction" in node.attributes:

@@ -28,7 +28,7 @@ from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, type_name
-from scatterfuncs.repair import costs
+from scatterfuncs.repair import costs, gpu_rules
 from scatterfuncs.repair.findings import Finding, Waivers, finding, given_up
 from scatterfuncs.repair.replacing import Scatter
 
@@ -172,6 +172,8 @@ class ScatterRules:
                 yield self._replace("not-portable", "it only writes slices, and many NPUs have no scatter")
             elif array is not None and array.size and not (self._unique and array.min() >= 0):
                 yield self._replace("not-portable", "some back ends misplace a negative or repeated index")
+        if self._target.suits_gpus and (reason := gpu_rules.hazard(node, self._facts)):
+            yield self._replace(gpu_rules.RULE, reason)
         if self._unique:
             return
         if node.op_type == "ScatterND" and not self._target.exact_scatter_nd:

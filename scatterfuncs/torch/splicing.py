@@ -24,7 +24,7 @@ from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.linking import AnyFunction, link, link_call
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.calls import ORDER
-from scatterfuncs.lowering.targets import PLAIN, Target
+from scatterfuncs.lowering.targets import UNSORTED, Target
 from scatterfuncs.numpy.parameters import slot_of
 from scatterfuncs.numpy.script import Script
 from scatterfuncs.numpy.table import leaves, mapped
@@ -77,7 +77,7 @@ class Splicer:
     ) -> Any:
         """The one result of a script function, or a tuple of several."""
         shared = index is not None and may_share(_unviewed(index))
-        target = PLAIN if small and self._target.sorts else self._target
+        target = UNSORTED if small and self._target.sorts else self._target
         graph = _lowered(function, tuple(map(_type_of, inputs)), target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
         values = [value for subgraph in graph.subgraphs() for value in subgraph.inputs]

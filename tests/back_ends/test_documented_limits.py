@@ -28,7 +28,9 @@ def test_plain_keeps_to_tensorrts_limits(trial):
     if str(trial).startswith("bincount") and not orders_int64():
         pytest.skip("the installed onnxruntime needs float64 to find the largest int64")
     for node in typed_nodes(trial.export[0]):
-        assert node.op_type not in CONTROL_FLOW | {"TopK"}
+        assert node.op_type not in CONTROL_FLOW
+        # Many integers are sorted, since CUDA would reduce them as floats.
+        assert node.op_type != "TopK" or (trial.dtype.kind == "i" and node.outputs[0].shape[0] < 3840)
         assert node.op_type != "ScatterND" or "reduction" not in node.attributes
         assert node.outputs[0].dtype not in LACKING_TYPES
         # Floats count exactly only to 2**24, so a total of unknown size stays an integer.

@@ -102,6 +102,11 @@ def trials_with_nan(target):
     ]
 
 
+def is_close(result, expected):
+    rtol, atol = (2e-3, 1e-3) if expected.dtype == np.float16 else (1e-5, 1e-6)
+    return result.shape == expected.shape and np.allclose(result, expected, rtol, atol, equal_nan=True)
+
+
 class BackEnd:
     """A worker process, started anew after each crash."""
 
@@ -134,9 +139,7 @@ class BackEnd:
                 return "refused", " ".join(error.split())
             results = [np.load(folder / f"run_{number}.npy") for number in range(2)]
         for result in results:
-            if result.shape != expected.shape or not np.allclose(
-                result, expected, 1e-5, 1e-6, equal_nan=True
-            ):
+            if not is_close(result, expected):
                 return "wrong", f"{result.tolist()} for {expected.tolist()}"
         return "right", ""
 

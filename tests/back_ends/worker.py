@@ -19,6 +19,21 @@ def onnxruntime(path, inputs):
     return lambda: session.run(None, {end.name: inputs[end.name] for end in session.get_inputs()})[0]
 
 
+def webgpu(path, inputs):
+    import onnxruntime
+    import onnxruntime_ep_webgpu as plugin
+
+    def devices():
+        return [device for device in onnxruntime.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
+
+    if not devices():
+        onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices(devices()[:1], {})
+    session = onnxruntime.InferenceSession(path, options, enable_fallback=False)
+    return lambda: session.run(None, inputs)[0]
+
+
 def openvino(path, inputs):
     sys.modules["openvino_telemetry"] = None  # it then reports nothing
     import openvino

@@ -12,6 +12,7 @@ SIZES = {"N": 8, "F": 4, "E": 3, "B": 2, "H": 5}
 
 # Fixed and small; symbolic for `plain` and `native`; symbolic for the default target.
 BARE, REDUCING, STATISTIC, WRITING = (4, 15, 250), (24, 40, 350), (50, 70, 600), (16, 35, 50)
+GPU_GUARD = 3  # what `plain` may add, so that no index is negative
 
 DATA, INDEX, ROWS, WIDE = (FLOAT, "N", "F"), (INT64, "E"), (FLOAT, "E", "F"), (INT64, "E", "F")
 SEGMENTS = ROWS, INDEX, (INT64,)
@@ -84,7 +85,8 @@ def operators(variant, options, tensors, target, sizes):
 )
 def test_budget(variant, options, tensors, budget, target):
     fixed, symbolic = (operators(variant, options, tensors, target, sizes) for sizes in (SIZES, {}))
-    assert len(fixed) <= (1 if (variant, budget, target) == (sf.scatter_nd, BARE, "native") else budget[0])
+    most = budget[0] + GPU_GUARD * (target == "plain")
+    assert len(fixed) <= (1 if (variant, budget, target) == (sf.scatter_nd, BARE, "native") else most)
     assert len(symbolic) <= budget[2 if target == "onnxruntime" else 1]
     assert not CONTROL_FLOW & {*fixed, *([] if target == "onnxruntime" else symbolic)}
 

@@ -7,7 +7,7 @@ import math
 
 from onnxscript import FLOAT, INT64, opset18 as op, script
 
-INFINITY, MINUS_INFINITY, INT64_MAX = math.inf, -math.inf, 2**63 - 1
+INFINITY, MINUS_INFINITY = math.inf, -math.inf
 ROW = [1, 4]  # each matrix has 4 columns
 
 
@@ -77,16 +77,20 @@ def segment_argmax(values, index, size):
     start = op.Expand(op.CastLike(MINUS_INFINITY, values), shape)
     best = op.ScatterElements(start, places, values, axis=0, reduction="max")
     nans = op.ScatterElements(op.Abs(start), places, op.Abs(values), axis=0, reduction="add")
-    best = op.Slice(op.Where(op.IsNaN(op.Cast(nans, to=FLOAT.dtype)), nans, best), [0], [-1], [0])
+    best = best - op.Where(op.CastLike(0, nans) <= nans, op.CastLike(0, nans), nans)
+    best = op.Slice(best, [0], [-1], [0])
 
     ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
     wins = op.Or(values == op.Gather(best, op.Squeeze(ids, [1])), op.Not(values <= values))
     count = op.Shape(values, end=1)
     rows = op.Range(op.CastLike(0, count), op.Squeeze(count), op.CastLike(1, count))
     candidates = op.Where(wins, op.Unsqueeze(rows, [1]), count)
-    last = op.Expand(INT64_MAX, op.Concat(padded, op.Shape(values, start=1), axis=0))
-    first = op.ScatterElements(last, op.Expand(ids, ROW), candidates, axis=0, reduction="min")
-    return op.Min(op.Slice(first, [0], [-1], [0]), count)
+    clipped = op.Clip(index, op.CastLike(-1, index), size)
+    last = op.Expand(count, op.Concat(padded, op.Shape(values, start=1), axis=0))
+    first = op.ScatterElements(
+        last, op.Expand(op.Unsqueeze(clipped, [1]), ROW), candidates, axis=0, reduction="min"
+    )
+    return op.Slice(first, [0], [-1], [0])
 
 
 @script()
@@ -100,16 +104,20 @@ def segment_argmin(values, index, size):
     start = op.Expand(op.CastLike(INFINITY, values), shape)
     best = op.ScatterElements(start, places, values, axis=0, reduction="min")
     nans = op.ScatterElements(op.Abs(start), places, op.Abs(values), axis=0, reduction="add")
-    best = op.Slice(op.Where(op.IsNaN(op.Cast(nans, to=FLOAT.dtype)), nans, best), [0], [-1], [0])
+    best = best - op.Where(op.CastLike(0, nans) <= nans, op.CastLike(0, nans), nans)
+    best = op.Slice(best, [0], [-1], [0])
 
     ids = op.Clip(op.Unsqueeze(index, [1]), op.CastLike(-1, index), size)
     wins = op.Or(values == op.Gather(best, op.Squeeze(ids, [1])), op.Not(values <= values))
     count = op.Shape(values, end=1)
     rows = op.Range(op.CastLike(0, count), op.Squeeze(count), op.CastLike(1, count))
     candidates = op.Where(wins, op.Unsqueeze(rows, [1]), count)
-    last = op.Expand(INT64_MAX, op.Concat(padded, op.Shape(values, start=1), axis=0))
-    first = op.ScatterElements(last, op.Expand(ids, ROW), candidates, axis=0, reduction="min")
-    return op.Min(op.Slice(first, [0], [-1], [0]), count)
+    clipped = op.Clip(index, op.CastLike(-1, index), size)
+    last = op.Expand(count, op.Concat(padded, op.Shape(values, start=1), axis=0))
+    first = op.ScatterElements(
+        last, op.Expand(op.Unsqueeze(clipped, [1]), ROW), candidates, axis=0, reduction="min"
+    )
+    return op.Slice(first, [0], [-1], [0])
 
 
 @script()

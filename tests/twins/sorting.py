@@ -2,9 +2,12 @@
 
 import math
 
-from onnxscript import FLOAT, INT64, opset18 as op, script
+import numpy as np
+from onnx.numpy_helper import from_array
+from onnxscript import BOOL, FLOAT, INT64, graph, opset18 as op, script
 
 INFINITY, END = math.inf, [2**63 - 1]
+ZEROS = from_array(np.zeros((1, 3), np.int64))
 STEPS = [2**bit for bit in range(63)]
 
 
@@ -38,12 +41,14 @@ def unique(values):
 
 @script()
 def searchsorted(sequence, values):
-    """A binary search in a sequence of 4 to 7 elements, which takes steps of 4, 2 and 1."""
+    """A binary search for 3 values in a sequence of 5 elements, which takes steps of 4, 2 and 1."""
     row, wanted = op.Unsqueeze(sequence, [0]), op.Unsqueeze(values, [0])
-    size = op.Shape(sequence)
-    below = op.Expand(0, op.Shape(wanted))
-    for turn in range(3):
-        further = op.Min(below + op.Gather(STEPS, op.CastLike(2, size) - turn), size)
+    size, steps = op.Constant(value_ints=[5]), op.Constant(value_ints=STEPS)
+
+    @graph()
+    def halve(turn: INT64, running: BOOL, below):
+        further = op.Min(below + op.Gather(steps, op.CastLike(2, size) - turn), size)
         found = op.GatherElements(row, further - op.CastLike(1, further), axis=1)
-        below = op.Where(op.And(op.Not(found >= wanted), found == found), further, below)
-    return op.Squeeze(below, [0])
+        return op.Identity(running), op.Where(op.And(op.Not(found >= wanted), found == found), further, below)
+
+    return op.Squeeze(op.Loop(3, True, op.Constant(value=ZEROS), body=halve), [0])

@@ -14,7 +14,7 @@ def scatter_reduce(input, index, src):
     index = op.Where(index < op.CastLike(0, index), op.Squeeze(op.Shape(input, end=1)), index)
     largest = op.ScatterElements(input, index, src, axis=0, reduction="max")
     nans = op.ScatterElements(op.Abs(input), index, op.Abs(src), axis=0, reduction="add")
-    return op.Where(op.IsNaN(op.Cast(nans, to=FLOAT.dtype)), nans, largest)
+    return largest - op.Where(op.CastLike(0, nans) <= nans, op.CastLike(0, nans), nans)
 
 
 @script()

@@ -50,7 +50,8 @@ def _raised(node: ir.Node, target: Target, names: Names) -> AnyFunction | None:
     if marks.IGNORED in node.meta:
         return None
     races = kind == marks.NATIVE_SCATTER and not target.exact_scatter_nd
-    if not races and not (kind and not target.has_reductions and "reduction" in node.attributes):
+    unsupported = kind and not target.has_reductions and "reduction" in node.attributes
+    if not (races or unsupported or marks.UNSAFE in node.meta):
         return None
     reduction = node.attributes.get_string("reduction", "none")
     if node.op_type == "ScatterND":
