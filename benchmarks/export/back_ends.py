@@ -1,6 +1,6 @@
-"""Print the table of what runs on which back end, for docs/back-ends.md.
+"""Print the table of what runs on which back end, for docs/performance-accuracy.md.
 
-Run from the repository's root, with the extra `back-ends`: python -m benchmarks export back_ends FOLDER [BACK_END ...]
+Run from the repository's root, with the extras `back-ends` and `webgpu`: python -m benchmarks export back_ends FOLDER [BACK_END ...]
 
 The back ends that no extra has are installed into FOLDER on first use, with pip and npm: about 1.2 GB.
 """
@@ -19,6 +19,7 @@ BACK_ENDS = {
     "tract": ("tract", ["plain", "portable"], []),
     "openvino": ("OpenVINO", ["plain", "portable"], []),
     "mnn": ("MNN", ["portable"], []),
+    "webgpu": ("WebGPU", ["native", "plain", "onnxruntime", "portable"], []),
     "tvm": ("TVM", ["native"], ["apache-tvm", "onnx"]),
     "web": ("onnxruntime-web", ["plain"], ["onnxruntime-web"]),
     "onnxruntime": ("onnxruntime 1.17", ["plain"], ["onnxruntime==1.17.3", "numpy<2"]),
@@ -67,7 +68,9 @@ def main():
         title, targets, _ = BACK_ENDS[name]
         with BackEnd(name, installed(name, given.folder)) as back_end:
             for target in targets:
-                columns = trials(target), trials_with_nan(target), trials(target, ["float32"], symbolic=True)
+                floats = ["float32", "float16"] if name == "webgpu" else ["float32"]
+                fixed, symbolic = trials(target, [*floats, "int32"]), trials(target, floats, symbolic=True)
+                columns = fixed, trials_with_nan(target), symbolic
                 print(
                     f"| {title} | `{target}` |",
                     " | ".join(cell(back_end, c) for c in columns),

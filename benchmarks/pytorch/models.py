@@ -1,4 +1,4 @@
-"""Real models through torch's exporter, with and without our table: the table in docs/pytorch.md.
+"""Real models through torch's exporter, with and without our table: the table in docs/performance.md.
 
     python -m benchmarks pytorch models [--only GCN PNA] [--no-times]
 

@@ -10,7 +10,7 @@ from onnxscript import FLOAT, INT64
 import scatterfuncs as sf
 from tests.back_ends.trials import Trial, trials
 from tests.export.matrix import Case
-from tests.running import on_onnxruntime
+from tests.support import OLD_RELEASES, runner
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -67,6 +67,8 @@ def scatters(*, tensorrt, fixed=True):
 
 
 def run(model, arrays, **limits):
+    if OLD_RELEASES:
+        pytest.skip("the reference evaluator of this onnx has faults of its own")
     feeds = {value.name: np.asarray(array) for value, array in zip(model.graph.input, arrays, strict=True)}
     with np.errstate(all="ignore"):
         return ReferenceEvaluator(model, new_ops=scatters(**limits)).run(None, feeds)[0]
@@ -111,9 +113,8 @@ def test_positions_and_counts_are_right_on_cuda_under_every_target(trial):
 def test_an_index_out_of_range_still_fails(reduction, bad):
     function = sf.scatter_nd.function(reduction=reduction)
     model = sf.to_model(function, FLOAT[2, 2], INT64[4, 1], FLOAT[4, 2], target="plain")
-    feeds = {"data": np.zeros((2, 2), "f"), "indices": np.array([[0], [1], [bad], [0]])}
     with pytest.raises(Exception, match="require__indices_are_in_range"):
-        on_onnxruntime(model, feeds | {"updates": np.ones((4, 2), "f")})
+        runner(model)(np.zeros((2, 2), "f"), np.array([[0], [1], [bad], [0]]), np.ones((4, 2), "f"))
 
 
 @pytest.mark.parametrize("inline", [False, True])
