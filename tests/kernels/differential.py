@@ -194,6 +194,21 @@ def check_elements(library, rng, dtype, reduction):
         assert_refused(library, "merge_at", [data, index, updates], **options)
 
 
+def check_in_place(library, rng, reduction, include_self):
+    """onnxruntime gives the kernel one buffer for its data and its result, since their shapes are declared."""
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18, "scatterfuncs": 1]>
+        g (float[900, 64] x, int64[E] i, float[E, 64] u) => (float[900, 64] y) <float[900, 64] result> {{
+            data = Neg(x)
+            result = scatterfuncs.scatter_rows<reduce = "{reduction}", include_self = {include_self}>(data, i, u)
+            y = Neg(result) }}""")
+    x, updates = random_values(rng, "float32", (900, 64)), random_values(rng, "float32", (2000, 64))
+    index = rng.integers(0, 900, 2000)
+    (result,) = Session(model, arena=False, library=library, bare_names=True).run(
+        {"x": x, "i": index, "u": updates}
+    )
+    assert_same(-result, serial(-x, index, updates, reduction, include_self))
+
+
 def check_tuples(library, rng):
     sizes = rng.integers(1, 50, rng.integers(1, 6))
     tuples = rng.integers(-sizes, sizes, (rng.choice([0, 5, 30_000]), 2, len(sizes)))
@@ -368,6 +383,8 @@ if __name__ == "__main__":
         check_sorting(sys.argv[1], rng, dtype)
     for _ in range(20):
         check_tuples(sys.argv[1], rng)
+    for reduction, include_self in itertools.product(REDUCTIONS, (0, 1)):
+        check_in_place(sys.argv[1], rng, reduction, include_self)
     check_wrong_shapes(sys.argv[1])
     for dtype, log, _ in itertools.product(FLOATS, (False, True), range(3)):
         check_softmax(sys.argv[1], rng, dtype, log)

@@ -48,6 +48,12 @@ def test_positions_and_orders(library, dtype):
         differential.check_sorting(library, rng, dtype)
 
 
+@pytest.mark.parametrize("include_self", [0, 1])
+def test_the_result_may_be_the_data(library, include_self):
+    for reduction in differential.REDUCTIONS:
+        differential.check_in_place(library, np.random.default_rng(0), reduction, include_self)
+
+
 def test_index_tuples(library):
     rng = np.random.default_rng(0)
     for _ in range(10):
