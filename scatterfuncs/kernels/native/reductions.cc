@@ -157,7 +157,7 @@ using Unsigned = typename std::conditional_t<std::is_integral_v<T> && std::is_si
 template <class Op, class T, class A = Accumulator<T>>
 bool run(const Layout& layout, Reduction reduction, void* result, Machine& machine) {
   // Without include_self, the data is read after the totals have been written.
-  const bool overwritten = reduction.data == result && !reduction.include_self;
+  const bool overwritten = reduction.data && reduction.data == result && !reduction.include_self;
   const int64_t size = layout.lanes * layout.rows * layout.width;
   const Scratch<T> copy = machine.scratch<T>(overwritten ? size : 0);
   if (overwritten) reduction.data = std::memcpy(copy.get(), result, size * sizeof(T));
