@@ -2,18 +2,52 @@
 
 
 class ScriptError(ValueError):
-    """Python source that cannot become an ONNX function. The message starts with the file and the line."""
+    """Python source that cannot become an ONNX function. The message starts with the file and the line.
+
+    It is a `ValueError`.
+
+    Example:
+        >>> @sf.script()
+        ... def spectrum(x):
+        ...     return np.fft.fft(x)
+        >>> try:
+        ...     sf.to_model(spectrum, FLOAT[8])
+        ... except sf.ScriptError:
+        ...     print("not supported")
+        not supported
+    """
 
     raised: tuple[str, str] | None = None
     """The line and the message, if Python itself would raise there. Under a condition, that fails the run instead."""
 
 
 class LiteralError(ScriptError):
-    """A literal meets an element type that cannot hold it."""
+    """A literal meets an element type that cannot hold it.
+
+    It is a `ScriptError`. Only integer types and bool refuse a literal: a float type rounds it, to infinity if
+    need be.
+
+    Example:
+        >>> try:
+        ...     sf.add_scalar(np.uint8([1]), value=300)
+        ... except sf.LiteralError:
+        ...     print("uint8 cannot hold 300")
+        uint8 cannot hold 300
+    """
 
 
 class BoundsError(IndexError, ValueError):
-    """An index lies outside the tensor that it addresses."""
+    """An index lies outside the tensor that it addresses.
+
+    It is both an `IndexError` and a `ValueError`. It is raised where the index can be seen before the run.
+
+    Example:
+        >>> try:
+        ...     sf.scatter_nd([1, 2], [[5]], [9])
+        ... except sf.BoundsError:
+        ...     print("out of range")
+        out of range
+    """
 
 
 class ScriptTypeError(ScriptError, TypeError):

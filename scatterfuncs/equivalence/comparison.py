@@ -54,32 +54,54 @@ def compare(
     """Decide whether two graphs compute the same, and if not, say where they first differ.
 
     If the structure proves the two alike, they are run only if `inputs` or `backend` is given, or if a runtime
-    may read them otherwise than ONNX defines. A difference in such a run outranks the proof.
+    may read them otherwise than ONNX defines. A difference in such a run outranks the proof. A function is run as
+    `to_model` would export it, with its attributes at their defaults.
+
+    | `backend` | Runs on |
+    |---|---|
+    | `None` | onnxruntime's CPU provider, unoptimised, with every float16 and bfloat16 result rounded |
+    | `"onnxruntime"` | The same without that rounding, which hides overflow |
+    | `"onnxruntime-optimized"` | The CPU provider with all optimisations |
+    | `"CUDAExecutionProvider"` and the like | That provider, with all optimisations |
+    | `"WebGpuExecutionProvider"` | The same; it needs the extra `webgpu` |
+    | `"reference"` | ONNX's reference evaluator |
+    | `"openvino"` | OpenVINO on the CPU, in float32 precision; it needs the extra `openvino` |
 
     Args:
-        a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an
-            onnx-ir object. Neither is modified.
-        inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the
-            path of a saved counterexample, or a list of such sets.
-        backend: Where to run both sides, or a pair with one for each: "onnxruntime", "onnxruntime-optimized",
-            "reference", "openvino", an onnxruntime provider's name, or a function from a model's path to a
-            function from a dict of inputs to a list of outputs. By default they run on onnxruntime, with each
-            float16 and bfloat16 result rounded.
+        a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an onnx-ir
+            object. Neither is modified.
+        inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the path of
+            an .npz file such as a saved counterexample, or a list of such sets.
+        backend: Where to run both sides, or a pair with one for each. It is a name from the table, or a function
+            from a model's path to a function from a dict of inputs to a list of outputs. That function is
+            pickled, so create sessions inside it.
         match: How inputs and outputs are paired: by "name", by "position", or with "auto" by name where both
             sides have the same names.
-        ranges: The lowest and highest value to generate for an input, by its name in `a`.
-        sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`.
-        rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the
-            graphs accounts for. By default they follow the element type; 0 for both asks for equal values.
-        min_cosine: The least cosine similarity of each float output. Given alone, it replaces `rtol` and `atol`.
+        ranges: The lowest and highest value to generate for an input, by its name in `a`, as in
+            `{"image": (0, 1)}`. Such an input gets no NaN, and is not taken for an attention mask.
+        sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`, as in
+            `{"batch": 1, "length": [8, 128]}`.
+        rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the graphs
+            accounts for. By default they follow the element type; 0 for both asks for equal values.
+        min_cosine: The least cosine similarity of each float output in each run. Given alone, it replaces `rtol`
+            and `atol`. A NaN or an infinity on one side only still fails.
         signed_zeros: Whether 0.0 and -0.0 differ as results.
         seed: Decides the generated inputs.
-        trials: About how many sets of values to generate. By default, fewer for costly models.
-        timeout: Seconds of processor time for one run.
+        trials: About how many sets of values to generate for each element type. By default 192, or fewer for
+            costly models.
+        timeout: Seconds of processor time for one run. By default 120, or 3 for generated inputs if there is a
+            Loop, and more for large models.
         progress: Called with a few words at each stage and after each run.
 
     Raises:
         ValueError: if a graph is malformed, recursive or past a limit, or an option does not fit.
+
+    Example:
+        >>> a = onnx.parser.parse_graph("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+        >>> b = onnx.parser.parse_graph("g (float[2] x) => (float[2] y) { y = Abs(x) }")
+        >>> report = sf.compare(a, b, inputs={"x": [-1, 1]})
+        >>> report.verdict, report.errors["y"].max_absolute
+        ('different', 1.0)
     """
     tolerance = Tolerance(rtol, atol, signed_zeros, min_cosine)
     sizes, ranges = {} if sizes is None else sizes, {} if ranges is None else ranges
@@ -105,7 +127,16 @@ def compare(
 def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", **options: Any) -> Report:
     """Raise `AssertionError` with the report unless the verdict is `require` or stronger.
 
-    `options` are those of `compare`, whose report is returned.
+    Args:
+        a, b: As for `compare`.
+        require: The weakest verdict that passes: "identical", "equivalent" or "agrees".
+        **options: Those of `compare`, whose report is returned.
+
+    Example:
+        >>> a = onnx.parser.parse_graph("g (float[2] x, float[2] y) => (float[2] z) { z = Add(x, y) }")
+        >>> b = onnx.parser.parse_graph("g (float[2] x, float[2] y) => (float[2] z) { z = Add(y, x) }")
+        >>> sf.assert_equivalent(a, b, require="equivalent").verdict
+        'equivalent'
     """
     __tracebackhide__ = True
     rank(require)

@@ -47,6 +47,14 @@ def to_model(
         target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to replace the calls by the functions' bodies.
         output_names: One for each output, in place of the names of the variables and keys that are returned.
+
+    Example:
+        >>> @sf.script()
+        ... def halve(x):
+        ...     return x * 0.5
+        >>> model = sf.to_model(halve, FLOAT["N"], output_names=["half"])
+        >>> [value.name for value in model.graph.output]
+        ['half']
     """
     return to_proto(
         export(function, *inputs, opset=opset, target=target, inline=inline, output_names=output_names)
@@ -64,6 +72,10 @@ def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **op
         path: Its extension gives the format, which is binary by default.
         *inputs: As for `to_model`.
         **options: Those of `to_model`.
+
+    Example:
+        >>> sf.save(sf.scatter_nd.function(), "scatter.onnx", FLOAT[4], INT64[2, 1], FLOAT[2], opset=21)
+        >>> onnx.checker.check_model("scatter.onnx")
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a Path; got {type(path).__name__}")

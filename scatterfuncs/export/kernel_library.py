@@ -13,6 +13,11 @@ def library_path() -> str:
 
     Raises:
         FileNotFoundError: if the package was installed without a C++ compiler.
+
+    Example:
+        >>> import onnxruntime
+        >>> options = onnxruntime.SessionOptions()
+        >>> options.register_custom_ops_library(sf.kernels.library_path())
     """
     # In a clone, Python imports the sources, while the library is with the installed copy.
     for folder in [str(Path(__file__).parents[2]), *sys.path]:

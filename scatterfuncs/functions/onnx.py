@@ -83,8 +83,6 @@ def scatter_nd(
 ) -> Tensor:
     """ONNX's ScatterND: `out[*indices[i]] = reduction(out[*indices[i]], updates[i])`, starting from `data`.
 
-    `scatter_nd([10, 20, 30], [[0], [0], [2]], [2, 6, 4], reduction="add")` is `[18, 20, 34]`.
-
     Args:
         data: Any shape.
         indices: `[..., K]`: positions in the first K dimensions of `data`. Negative ones count from the end;
@@ -93,6 +91,10 @@ def scatter_nd(
         reduction: none (the last update wins), add, mul, max, min, or mean (which counts the old value too).
         unique_indices: A promise that no position is named twice.
         sorted_indices: A promise that the positions come in row-major order.
+
+    Example:
+        >>> sf.scatter_nd([10, 20, 30], [[0], [0], [2]], [2, 6, 4], reduction="add").tolist()
+        [18, 20, 34]
     """
     shape, depth = op.Shape(data), op.Shape(indices, start=-1)
     sizes, row_shape = op.Slice(shape, [0], depth), op.Slice(shape, depth, op.Shape(shape))
@@ -132,8 +134,6 @@ def scatter_elements(
 ) -> Tensor:
     """ONNX's ScatterElements: for axis 0, `out[indices[i, j], j]` is reduced with `updates[i, j]`.
 
-    `scatter_elements([10, 20, 30], [0, 0, 2], [2, 6, 4], reduction="mean")` is `[6, 20, 17]`.
-
     Args:
         data: At least one dimension.
         indices: Of the rank of `data`, and no larger except along `axis`. Negative ones count from the end;
@@ -143,6 +143,10 @@ def scatter_elements(
         reduction: none (the last update wins), add, mul, max, min, or mean (which counts the old value too).
         unique_indices: A promise that no element is named twice.
         sorted_indices: Accepted for symmetry; no graph is cheaper for it.
+
+    Example:
+        >>> sf.scatter_elements([10, 20, 30], [0, 0, 2], [2, 6, 4], reduction="mean").tolist()
+        [6, 20, 17]
     """
     options = {"axis": axis, "reduction": reduction, "unique_indices": unique_indices}
     return merge_at(data, as_index(indices), updates, broadcast=False, **options)
@@ -198,14 +202,16 @@ def tensor_scatter(
 ) -> Tensor:
     """ONNX's TensorScatter, the update of a key-value cache: batch entry `b` is written from `write_indices[b]`.
 
-    `tensor_scatter([[0, 0, 0]], [[1, 2]], [2], axis=1, mode="circular")` is `[[2, 0, 1]]`.
-
     Args:
         past: `[batch, ...]`, with the steps along `axis`.
         update: Of the shape of `past`, but it may be shorter along `axis`.
         write_indices: `[batch]`. By default, zeros.
         axis: Any dimension but the first.
         mode: linear, where writing outside the cache is an error, or circular, where it wraps round.
+
+    Example:
+        >>> sf.tensor_scatter([[0, 0, 0]], [[1, 2]], [2], axis=1, mode="circular").tolist()
+        [[2, 0, 1]]
     """
     # ScatterND refuses a position past the end, and an update that has not the shape of the block.
     sizes = op.Shape(past, end=None if axis == -1 else axis + 1)

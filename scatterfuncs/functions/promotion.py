@@ -29,20 +29,43 @@ _VALUE = {"value": number}
 def full_like(x: Tensor, *, value: float) -> Tensor:
     """A tensor of the shape and element type of `x`, filled with `value`.
 
-    `full_like(np.zeros(2), value=0.1)` is `[0.1, 0.1]`, with every digit of float64.
+    Args:
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.full_like(np.zeros(2), value=0.1).tolist()
+        [0.1, 0.1]
     """
     return op.Expand(scalar_like(x, value=value), op.Shape(x))
 
 
 @variant()
 def zeros_like(x: Tensor) -> Tensor:
-    """Zeros of the shape and element type of `x`."""
+    """Zeros of the shape and element type of `x`.
+
+    Args:
+        x: A tensor of any shape.
+
+    Example:
+        >>> sf.zeros_like([1, 2]).tolist()
+        [0, 0]
+    """
     return full_like(x, value=0)
 
 
 @variant()
 def ones_like(x: Tensor) -> Tensor:
-    """Ones of the shape and element type of `x`."""
+    """Ones of the shape and element type of `x`.
+
+    Args:
+        x: A tensor of any shape.
+
+    Example:
+        >>> sf.ones_like([1.5, 2.5]).tolist()
+        [1.0, 1.0]
+    """
     return full_like(x, value=1)
 
 
@@ -67,19 +90,43 @@ def finite_limit(x: Tensor, *, highest: bool) -> Tensor:
 
 @variant()
 def lowest_like(x: Tensor) -> Tensor:
-    """The lowest finite value of the element type of `x`, as a scalar: -128 for int8, -65504 for float16."""
+    """The lowest finite value of the element type of `x`, as a scalar: -128 for int8, -65504 for float16.
+
+    Args:
+        x: Only its element type is read.
+
+    Example:
+        >>> float(sf.lowest_like(np.float16([1])))
+        -65504.0
+    """
     return finite_limit(x, highest=False)
 
 
 @variant()
 def highest_like(x: Tensor) -> Tensor:
-    """The highest finite value of the element type of `x`, as a scalar: 127 for int8, 65504 for float16."""
+    """The highest finite value of the element type of `x`, as a scalar: 127 for int8, 65504 for float16.
+
+    Args:
+        x: Only its element type is read.
+
+    Example:
+        >>> int(sf.highest_like(np.int8([1])))
+        127
+    """
     return finite_limit(x, highest=True)
 
 
 @variant(check=lambda x: check_float("x", x))
 def epsilon_like(x: Tensor) -> Tensor:
-    """The step from 1 to the next value of the float type of `x`, as a scalar: 2**-23 for float32."""
+    """The step from 1 to the next value of the float type of `x`, as a scalar: 2**-23 for float32.
+
+    Args:
+        x: A float tensor. Only its element type is read.
+
+    Example:
+        >>> float(sf.epsilon_like(np.float32([1]))) == 2**-23
+        True
+    """
     return op.CastLike(op.Gather([0, *FLOAT_EPSILONS], float_kind(x)), x)
 
 
@@ -87,8 +134,14 @@ def epsilon_like(x: Tensor) -> Tensor:
 def identity_like(x: Tensor, *, reduction: str) -> Tensor:
     """The scalar of the element type of `x` from which `reduction` starts.
 
-    That is 0 for `add` and `mean`, 1 for `mul`, -inf for `max` and `logsumexp`, and inf for `min`. Integer
-    types give their limits in place of the infinities.
+    Args:
+        x: Only its element type is read.
+        reduction: add and mean give 0, mul 1, max and logsumexp -inf, and min inf. Integer types give their
+            limits in place of the infinities.
+
+    Example:
+        >>> int(sf.identity_like(np.int8([1]), reduction="max"))
+        -128
     """
     start = REDUCTIONS["max" if reduction == "logsumexp" else reduction].identity
     if math.isfinite(start):
@@ -102,13 +155,33 @@ def identity_like(x: Tensor, *, reduction: str) -> Tensor:
 
 @variant(options=_VALUE)
 def add_scalar(x: Tensor, *, value: float) -> Tensor:
-    """`x + value` in the element type of `x`. On bool it is OR."""
+    """`x + value` in the element type of `x`. On bool it is OR.
+
+    Args:
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.add_scalar(np.zeros(1), value=0.1).tolist()
+        [0.1]
+    """
     return x + value
 
 
 @variant(options=_VALUE)
 def mul_scalar(x: Tensor, *, value: float) -> Tensor:
-    """`x * value` in the element type of `x`. On bool it is AND."""
+    """`x * value` in the element type of `x`. On bool it is AND.
+
+    Args:
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.mul_scalar(np.int8([1, 2]), value=3).tolist()
+        [3, 6]
+    """
     return x * value
 
 
@@ -119,7 +192,17 @@ def _check_divisor(x: Spec, value: float) -> None:
 
 @variant(options=_VALUE, check=_check_divisor)
 def div_scalar(x: Tensor, *, value: float) -> Tensor:
-    """`x / value` in the element type of `x`. Integers round towards zero, as in ONNX."""
+    """`x / value` in the element type of `x`. Integers round towards zero, as in ONNX.
+
+    Args:
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.div_scalar([7, -7], value=2).tolist()
+        [3, -3]
+    """
     if value == -1:
         return x * value  # dividing the lowest integer by -1 would kill onnxruntime's process
     return x / value
@@ -127,7 +210,17 @@ def div_scalar(x: Tensor, *, value: float) -> Tensor:
 
 @variant(options=_VALUE)
 def equal_scalar(x: Tensor, *, value: float) -> Tensor:
-    """`x == value`, with `value` first rounded to the element type of `x`."""
+    """`x == value`, with `value` first rounded to the element type of `x`.
+
+    Args:
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.equal_scalar(np.float16([0.1, 0.2]), value=0.1).tolist()
+        [True, False]
+    """
     return x == value
 
 
@@ -140,7 +233,15 @@ def _check_condition(condition: Spec) -> None:
 def fill_where(condition: Tensor, x: Tensor, *, value: float) -> Tensor:
     """`value` where `condition` holds and `x` elsewhere; the two tensors broadcast.
 
-    `fill_where([True, False], [1.0, 2.0], value=-math.inf)` is `[-inf, 2.0]`.
+    Args:
+        condition: A bool tensor.
+        x: A tensor of any shape.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.fill_where([True, False], [1.0, 2.0], value=-np.inf).tolist()
+        [-inf, 2.0]
     """
     if repr(value) == "-0.0":
         # onnxruntime's Where turns a -0.0 in its first choice into 0.0, so the sign comes from a product.

@@ -95,19 +95,26 @@ def segment_reduce(
 ) -> Tensor:
     """`out[s] = reduction(values[i] for each i with index[i] == s)`, along `axis`.
 
-    `segment_reduce([2., 6., 4.], [0, 0, 2], 4, reduction="mean")` is `[4., 0., 4., 0.]`.
-
     Args:
         values: At least one dimension.
         index: A vector along `axis`, or a tensor that broadcasts to the first dimensions of `values`, such as
-            `[B, E]` for `[B, E, F]`. Ids outside `[0, size)` are dropped.
-        size: The number of segments: a scalar or one element. By default, the largest id plus one.
-        reduction: none (the last value), add, mul, max, min, mean; for floats also var, std and logsumexp.
+            `[B, E]` for `[B, E, F]` with `axis=1`. It has the length of `values` along `axis`. Ids outside
+            `[0, size)` are dropped, so -1 pads.
+        size: The number of segments: a scalar or one element, which may be computed in the graph. By default it
+            is the largest id plus one, so the result's shape depends on values.
+        reduction: none (the last value), add, mul, max, min, mean; for floats also var, std and logsumexp. var
+            and std of equal values are 0, even if they are infinite.
         axis: The dimension to reduce.
-        empty: What an empty segment gives: "zero" (but 1 for mul), or the reduction's "identity".
-        correction: var and std divide by the count less this, or by 1 if that is not positive.
+        empty: What an empty segment gives. With "zero" it is 0, but 1 for mul. With "identity", max and logsumexp
+            give -inf and min gives inf, or an integer type's limits.
+        correction: var and std divide by the count less this, or by 1 if that is not positive. So one member
+            gives 0, not NaN.
         unique_indices: A promise that no segment has two members.
         sorted_indices: A promise that `index` never falls along `axis`.
+
+    Example:
+        >>> sf.segment_reduce([2.0, 6.0, 4.0], [0, 0, 2], 4, reduction="mean").tolist()
+        [4.0, 0.0, 4.0, 0.0]
     """
     ids, count = as_index(index), segment_count(index, size)
     place = {"axis": axis, "sorted_indices": sorted_indices or unique_indices}
@@ -132,8 +139,16 @@ def segment_softmax(
 ) -> Tensor:
     """`exp(values[i]) / sum(exp(values[j]) for each j with index[j] == index[i])`, along `axis`.
 
-    `segment_softmax([1., 1., 5.], [0, 0, 1], 2)` is `[0.5, 0.5, 1.]`. A value that is dropped, or whose segment
-    holds only -inf, gets 0. The arguments are those of `segment_reduce`.
+    A value that is dropped, or whose segment holds only -inf, gets 0.
+
+    Args:
+        values, index, size: As for `segment_reduce`.
+        axis: The dimension along which the segments lie.
+        sorted_indices: A promise that `index` never falls along `axis`.
+
+    Example:
+        >>> sf.segment_softmax([1.0, 1.0, 5.0], [0, 0, 1], 2).tolist()
+        [0.5, 0.5, 1.0]
     """
     return softmax_rows(
         values,
@@ -156,7 +171,16 @@ def segment_log_softmax(
 ) -> Tensor:
     """The logarithm of `segment_softmax`, computed without leaving the logarithms.
 
-    `segment_log_softmax([0., -1000.], [0, 0], 1)` is `[0., -1000.]`.
+    A value that is dropped, or whose segment holds only -inf, gets -inf.
+
+    Args:
+        values, index, size: As for `segment_reduce`.
+        axis: The dimension along which the segments lie.
+        sorted_indices: A promise that `index` never falls along `axis`.
+
+    Example:
+        >>> sf.segment_log_softmax([0.0, -1000.0], [0, 0], 1).tolist()
+        [0.0, -1000.0]
     """
     return softmax_rows(
         values,
@@ -179,8 +203,16 @@ def segment_argmax(
 ) -> Tensor:
     """The first position along `axis` of each segment's largest value or first NaN, as int64.
 
-    An empty segment gives the length of `values` along `axis`: `segment_argmax([2, 6, 4], [0, 0, 2], 3)` is
-    `[1, 3, 2]`. The arguments are those of `segment_reduce`.
+    An empty segment gives the length of `values` along `axis`.
+
+    Args:
+        values, index, size: As for `segment_reduce`.
+        axis: The dimension along which the segments lie.
+        sorted_indices: A promise that `index` never falls along `axis`.
+
+    Example:
+        >>> sf.segment_argmax([2, 6, 4], [0, 0, 2], 3).tolist()
+        [1, 3, 2]
     """
     return segment_position(
         widened(values),
@@ -201,7 +233,17 @@ def segment_argmin(
     axis: int = 0,
     sorted_indices: bool = False,
 ) -> Tensor:
-    """As `segment_argmax`, for the smallest value: `segment_argmin([2, 6, 4], [0, 0, 2], 3)` is `[0, 3, 2]`."""
+    """As `segment_argmax`, for the smallest value: `segment_argmin([2, 6, 4], [0, 0, 2], 3)` is `[0, 3, 2]`.
+
+    Args:
+        values, index, size: As for `segment_reduce`.
+        axis: The dimension along which the segments lie.
+        sorted_indices: A promise that `index` never falls along `axis`.
+
+    Example:
+        >>> sf.segment_argmin([2, 6, 4], [0, 0, 2], 3).tolist()
+        [0, 3, 2]
+    """
     return segment_position(
         widened(values),
         as_index(index),
@@ -257,9 +299,16 @@ def segment_csr(
 ) -> Tensor:
     """`out[s] = reduction(values[pointers[s] : pointers[s + 1]])`, along `axis`.
 
-    `segment_csr([2, 6, 4], [0, 2, 2, 3])` is `[8, 0, 4]`. `pointers` never fall, and stay within the length
-    of `values`. They are a vector, or `[B, S + 1]` for values `[B, E, ...]` with `axis=1`, and so on. The options
-    are those of `segment_reduce`.
+    Args:
+        values: At least one dimension.
+        pointers: They never fall, and stay within the length of `values`. They are a vector, or have a row for
+            each batch entry, such as `[B, S + 1]` for values `[B, E, F]`. Empty pointers give no segments.
+        reduction, empty, correction: As for `segment_reduce`.
+        axis: The dimension to reduce. For a batch of pointers, it must be their last.
+
+    Example:
+        >>> sf.segment_csr([2, 6, 4], [0, 2, 2, 3]).tolist()
+        [8, 0, 4]
     """
     ids = segment_ids(as_index(pointers), size_along(values, axis=axis))
     size = op.Max(op.Shape(pointers, start=-1) - 1, 0)

@@ -44,11 +44,13 @@ def sort_order(values: Tensor, *, axis: int) -> Tensor:
 def argsort(values: Tensor, *, axis: int = -1) -> Tensor:
     """`np.argsort(values, axis, kind="stable")`: the int64 positions that sort `values`, equal ones in their order.
 
-    `argsort([2, 0, 2, 0])` is `[1, 3, 0, 2]`.
-
     Args:
         values: At least one dimension. NaN sorts after everything else.
         axis: The dimension to sort.
+
+    Example:
+        >>> sf.argsort([2, 0, 2, 0]).tolist()
+        [1, 3, 0, 2]
     """
     return sort_order(values, axis=axis)
 
@@ -104,8 +106,6 @@ def unique(
 ) -> Tensor:
     """`np.unique`: the distinct values in rising order, followed by the int64 results that are asked for.
 
-    `unique([7, 3, 7], return_inverse=True, return_counts=True)` is `[3, 7]`, `[1, 0, 1]` and `[1, 2]`.
-
     Args:
         values: Any shape. Without `axis`, all NaN count as one value.
         return_index: Whether to give the position at which each distinct value first occurs.
@@ -113,6 +113,10 @@ def unique(
             of `values`, or with `axis` is a vector.
         return_counts: Whether to give how often each distinct value occurs.
         axis: Compare whole slices along this dimension, such as rows for 0, and not single elements.
+
+    Example:
+        >>> [part.tolist() for part in sf.unique([7, 3, 7], return_inverse=True, return_counts=True)]
+        [[3, 7], [1, 0, 1], [1, 2]]
     """
     if axis is None:
         flat = op.Reshape(values, [-1])
@@ -144,13 +148,15 @@ def _check_search(sequence: Spec, values: Spec) -> None:
 def searchsorted(sequence: Tensor, values: Tensor, *, side: str = "left") -> Tensor:
     """`np.searchsorted`: the int64 position in the sorted `sequence` at which each value would keep it sorted.
 
-    `searchsorted([0, 0, 2], [0, 1, 2, 3])` is `[0, 2, 2, 3]`.
-
     Args:
         sequence: A vector that never falls, with any NaN last. As in torch, it may instead be a batch of such
             vectors, `[..., N]`, for `values` of the shape `[..., M]`.
         values: Any shape, which the result has too.
         side: left or right: whether a value goes before or after those that equal it.
+
+    Example:
+        >>> sf.searchsorted([0, 0, 2], [0, 1, 2, 3]).tolist()
+        [0, 2, 2, 3]
     """
     length, batch = op.Shape(sequence, start=-1), element_count(op.Shape(sequence, end=-1))
     table = op.Reshape(sequence, op.Concat(batch, length, axis=0), allowzero=1)

@@ -29,6 +29,16 @@ class Placement:
         output: The name of its result.
         kernel: The name of the kernel that runs it, or None.
         detail: What the kernel does, or why there is none.
+
+    Example:
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float[N, 64] x, int64[E, 1] i, float[E, 64] u) => (float[N, 64] y) {
+        ...         y = ScatterND<reduction = "add">(x, i, u)
+        ...     }''')
+        >>> (placement,) = sf.kernels.report(model)
+        >>> placement.output
+        'y'
     """
 
     output: str
@@ -40,7 +50,25 @@ class Placement:
 
 
 def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
-    """What `session` does with each scatter of a model or a file, in order. It needs no built library."""
+    """What `session` does with each scatter of a model or a file, in order. It needs no built library.
+
+    | Kernel | Runs |
+    |---|---|
+    | `scatter_rows`, `segment_rows` | Reductions of whole rows along any axis, and the Gather and Mul before them |
+    | `merge_at` | Reductions of single elements, and segments whose index has several dimensions |
+    | `softmax_rows` | `segment_softmax` and `segment_log_softmax` |
+    | `segment_position` | `segment_argmax` and `segment_argmin` |
+    | `sort_order`, `group_elements` | `argsort`, `unique`, and NumPy's sorts, by a stable radix sort |
+    | `number_rows` | The row numbers of index tuples |
+
+    Args:
+        model: A model or the path of one.
+
+    Example:
+        >>> model = sf.to_model(sf.segment_reduce.function(), FLOAT["E", 8], INT64["E"], INT64)
+        >>> [placement.kernel for placement in sf.kernels.report(model)]
+        ['segment_rows']
+    """
     read = read_model(model, read_only=True)
     lower_for_kernels(read)
     shapes, placements = Shapes(read), []

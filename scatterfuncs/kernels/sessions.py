@@ -28,11 +28,19 @@ def session(
     the Gather and the Mul that make their updates. `report` lists them. The model itself is not changed.
 
     Args:
-        model: A model or the path of one.
-        options: Not modified. If you register custom operators of your own with them, register `library_path()` too.
+        model: A model or the path of one. One with external data is loaded from a temporary file beside its data,
+            or from a copy if that folder cannot be written.
+        options: They are copied, and onnxruntime copies no libraries of custom operators. If you register one of
+            your own with them, register `library_path()` too; the options are then used as they are.
 
     Raises:
         FileNotFoundError: if the package was installed without a C++ compiler.
+
+    Example:
+        >>> model = sf.to_model(sf.segment_reduce.function(size=False), FLOAT["E"], INT64["E"])
+        >>> feeds = {"values": np.float32([2, 6, 4]), "index": np.int64([0, 0, 2])}
+        >>> sf.kernels.session(model).run(None, feeds)[0].tolist()
+        [8.0, 0.0, 4.0]
     """
     if options is None:
         options = onnxruntime.SessionOptions()

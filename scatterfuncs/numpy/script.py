@@ -180,9 +180,9 @@ def script(
 ) -> Callable[[Callable[..., Any]], Script]:
     """Turn a Python function that is written with NumPy, ONNX operators or our variants into an ONNX function.
 
-    The result gives what the function gives when NumPy 2 runs it, or an error with the file and the line. It keeps
-    the source, and translates it for the types and shapes that it is exported or called with. Called on arrays, it
-    runs its exported graph: `script()(lambda x: np.sum(x * 0.5))(np.ones(4))` is `2.0`.
+    The result gives what the function gives when NumPy 2 runs it, or an error with the file and the line. It
+    keeps the source, and translates it for the types and shapes that it is exported or called with. Called on
+    arrays, it runs its exported graph.
 
     Args:
         opset: The domain of the function, as in `onnxscript.script`.
@@ -192,6 +192,13 @@ def script(
 
     Raises:
         ScriptError: The source cannot be translated. If all parameters are annotated, that is found at once.
+
+    Example:
+        >>> @sf.script()
+        ... def half_sum(x):
+        ...     return np.sum(x * 0.5)
+        >>> float(half_sum(np.ones(4)))
+        2.0
     """
     if opset is not None and not isinstance(opset, Opset):
         raise TypeError(f"opset must be an onnxscript Opset; got {opset!r}. Write @script(), with brackets")

@@ -97,8 +97,9 @@ def entry(
 
     def declare(implementation: _Entry) -> _Entry:
         own = name or implementation.__name__.rstrip("_")
+        module = getattr(implementation, "func", implementation).__module__  # a partial's own is functools
         for path in (own, *aliases):
-            NAMES[path] = implementation.__module__.rpartition(".")[2]
+            NAMES[path] = module.rpartition(".")[2]
             if (function := find(path)) is not None:
                 TABLE[function] = _dispatcher(path, function, implementation, views)
         if method:

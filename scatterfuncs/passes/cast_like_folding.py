@@ -29,12 +29,26 @@ _Calls = Sequence[Mapping[ir.Value, ir.DataType]]
 
 @dataclasses.dataclass
 class FoldCastLikeResult(ir.passes.PassResult):
-    """What `FoldCastLikePass` did, and what it could not do."""
+    """What `FoldCastLikePass` did, and what it could not do.
+
+    Attributes:
+        model: The model, which was changed in place.
+        modified: Whether anything changed.
+        folded: How many CastLike nodes are gone.
+        unresolved: A sentence for each CastLike that stays because its type is unknown.
+
+    Example:
+        >>> import onnx_ir as ir
+        >>> model = ir.from_onnx_text('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float x, double like) => (double y) { y = CastLike(x, like) }''')
+        >>> result = sf.passes.FoldCastLikePass()(model)
+        >>> result.folded, result.unresolved
+        (1, ())
+    """
 
     folded: int = 0
-    """How many CastLike nodes are gone."""
     unresolved: tuple[str, ...] = ()
-    """A sentence for each CastLike that stays because its type is unknown."""
 
 
 class FoldCastLikePass(ir.passes.InPlacePass):
@@ -47,6 +61,15 @@ class FoldCastLikePass(ir.passes.InPlacePass):
 
     Raises:
         LiteralError: if a script's literal meets an integer type that cannot hold it.
+
+    Example:
+        >>> import onnx_ir as ir
+        >>> model = ir.from_onnx_text('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float x, double like) => (double y) { y = CastLike(x, like) }''')
+        >>> result = sf.passes.FoldCastLikePass()(model)  # changes the model in place
+        >>> [node.op_type for node in result.model.graph]
+        ['Cast']
     """
 
     def call(self, model: ir.Model) -> FoldCastLikeResult:

@@ -21,18 +21,31 @@ from scatterfuncs.passes.type_groups import Signatures
 
 @dataclasses.dataclass(frozen=True)
 class InsertedCast:
-    """One Cast or CastLike node that the pass added."""
+    """One Cast or CastLike node that the pass added.
+
+    Attributes:
+        op_type: "CastLike", or "Cast" below opset 15.
+        value: The name of the constant, or of the value made of constants, that is cast.
+        place: What reads the result, in words.
+        source_type: The type before the cast.
+        target_types: The types after it. Empty if unknown; several in a function that is called with several.
+        loses_digits: Whether one of `target_types` cannot hold one of the constants exactly.
+
+    Example:
+        >>> import onnx_ir as ir
+        >>> model = ir.from_onnx_text('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float16 x) => (float16 y) { half = Constant<value_float = 0.5>() y = Mul(x, half) }''')
+        >>> print(*sf.passes.InsertCastLikePass()(model).casts)
+        'half' is cast from float32 to float16 for the Mul node that makes 'y'
+    """
 
     op_type: str
     value: str
-    """The name of the constant, or of the value made of constants, that is cast."""
     place: str
-    """What reads the result, in words."""
     source_type: ir.DataType
     target_types: tuple[ir.DataType, ...]
-    """Empty if unknown; several in a function that is called with several."""
     loses_digits: bool
-    """Whether one of `target_types` cannot hold one of the constants exactly."""
 
     def __str__(self) -> str:
         target = " or ".join(map(type_name, self.target_types)) or "the type that it meets"
@@ -42,11 +55,26 @@ class InsertedCast:
 
 @dataclasses.dataclass
 class InsertCastLikeResult(ir.passes.PassResult):
-    """What `InsertCastLikePass` did, and what it could not do."""
+    """What `InsertCastLikePass` did, and what it could not do.
+
+    Attributes:
+        model: The model, which was changed in place.
+        modified: Whether anything changed.
+        casts: An `InsertedCast` for each node that was added.
+        unresolved: A sentence for each constant that stays as it is because the type that it meets is unknown.
+
+    Example:
+        >>> import onnx_ir as ir
+        >>> model = ir.from_onnx_text('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float16 x) => (float16 y) { half = Constant<value_float = 0.5>() y = Mul(x, half) }''')
+        >>> result = sf.passes.InsertCastLikePass()(model)
+        >>> result.modified, len(result.casts), result.unresolved
+        (True, 1, ())
+    """
 
     casts: tuple[InsertedCast, ...] = ()
     unresolved: tuple[str, ...] = ()
-    """A sentence for each constant that stays as it is because the type that it meets is unknown."""
 
 
 class InsertCastLikePass(ir.passes.InPlacePass):
@@ -64,6 +92,15 @@ class InsertCastLikePass(ir.passes.InPlacePass):
     - Below opset 15, Cast serves where the type is known.
 
     Every cast does nothing in a valid model, and a second run changes nothing.
+
+    Example:
+        >>> import onnx_ir as ir
+        >>> model = ir.from_onnx_text('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float16 x) => (float16 y) { half = Constant<value_float = 0.5>() y = Mul(x, half) }''')
+        >>> result = sf.passes.InsertCastLikePass()(model)  # changes the model in place
+        >>> [node.op_type for node in result.model.graph]
+        ['Constant', 'CastLike', 'Mul']
     """
 
     def call(self, model: ir.Model) -> InsertCastLikeResult:

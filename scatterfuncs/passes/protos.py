@@ -22,13 +22,20 @@ _logger = logging.getLogger("scatterfuncs")
 def insert_cast_like(x: _Proto, *, opset: int | None = None) -> _Proto:
     """A copy of a model, function or graph in which each literal takes the type of what it meets.
 
-    `Add(A, 1)` becomes `Add(A, CastLike(1, A))`; `sf.passes.InsertCastLikePass` has the rules, and returns
-    its report as data. Here each cast is logged at level INFO to the logger "scatterfuncs", one warning lists
-    the casts that lose digits, and another the literals whose type could not be found.
+    `Add(A, 1)` becomes `Add(A, CastLike(1, A))`; `sf.passes.InsertCastLikePass` has the rules, and returns its
+    report as data. Here each cast is logged at level INFO to the logger "scatterfuncs", one warning lists the
+    casts that lose digits, and another the literals whose type could not be found.
 
     Args:
-        x: Not modified.
+        x: A ModelProto, FunctionProto or GraphProto. It is not modified.
         opset: For a GraphProto, which does not record its own; by default the newest.
+
+    Example:
+        >>> graph = onnx.parser.parse_graph(
+        ...     "g (double x) => (double y) { one = Constant<value_int = 1>() y = Add(x, one) }"
+        ... )
+        >>> [node.op_type for node in sf.insert_cast_like(graph).node]
+        ['Constant', 'CastLike', 'Add']
     """
     result = InsertCastLikePass().call(_as_model(x, opset))
     for inserted in result.casts:
@@ -41,11 +48,17 @@ def insert_cast_like(x: _Proto, *, opset: int | None = None) -> _Proto:
 def fold_cast_like(x: _Proto, *, opset: int | None = None) -> _Proto:
     """A copy of a model, function or graph without CastLike; the inverse of `insert_cast_like`.
 
+    A cast that changes no type is removed, a cast of a literal becomes a constant, and any other becomes a Cast.
     A CastLike whose type is unknown, as in a function on its own, stays, and a warning lists them.
 
     Args:
-        x: Not modified.
+        x: A ModelProto, FunctionProto or GraphProto. It is not modified.
         opset: For a GraphProto, which does not record its own; by default the newest.
+
+    Example:
+        >>> graph = onnx.parser.parse_graph("g (float x, double like) => (double y) { y = CastLike(x, like) }")
+        >>> [node.op_type for node in sf.fold_cast_like(graph).node]
+        ['Cast']
     """
     result = FoldCastLikePass().call(_as_model(x, opset))
     _logger.info("%d CastLike nodes are folded", result.folded)

@@ -24,11 +24,25 @@ def lint(
 ) -> list[Finding]:
     """The wrong, unrunnable and slow scatters of a model, and what else keeps it from running.
 
+    The model is loaded in a child process, which `ignore=["does-not-load"]` saves. Subgraphs and called functions
+    are examined too. `scatterfuncs.repair.examine` does the same for an `onnx_ir.Model`.
+
     Args:
         model: A model or the path of one.
         target: "onnxruntime", "plain", "native", "portable" or "kernels": the kind of back end that will run it.
-        ignore: Names of rules and of nodes that are not to be reported.
-        assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
+        ignore: Names of rules and of nodes that are not to be reported. A node may also be named by its output. A
+            name that matches nothing is an error.
+        assume_unique: Names of scatter nodes whose indices, you promise, never repeat, such as the positions of a
+            key-value cache. Nothing checks that.
+
+    Example:
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float[N, 64] x, int64[E, 1] i, float[E, 64] u) => (float[N, 64] y) {
+        ...         y = ScatterND<reduction = "add">(x, i, u)
+        ...     }''')
+        >>> [finding.rule for finding in sf.lint(model, ignore=["does-not-load"])]
+        ['lost-updates']
     """
     read = read_model(model, read_only=True)
     return list(examine(read, target=target, ignore=ignore, assume_unique=assume_unique))
@@ -44,13 +58,26 @@ def rewrite(
 ) -> onnx.ModelProto:
     """A new model in which all that `lint` finds is mended, if that takes no guess. A warning lists the rest.
 
+    `scatterfuncs.repair.repair` does the work on an `onnx_ir.Model` without copying weights. Its result has
+    `model`, `findings`, `mended` and `left`.
+
     Args:
-        model: A model, which is not modified, or the path of one. A file's external data is read into the
-            result, unless it exceeds 1.5 GB: the result then refers to it, and belongs in the same folder.
+        model: A model, which is not modified, or the path of one. A file's external data is read into the result,
+            unless it exceeds 1.5 GB: the result then refers to it, and belongs in the same folder.
         target: "onnxruntime", "plain", "native", "portable" or "kernels".
-        inline: Whether to leave no functions. By default, a model that has none comes back with none.
-        ignore: Names of rules and of nodes that are neither reported nor mended.
-        assume_unique: Names of scatter nodes whose indices, you promise, never repeat.
+        inline: True inlines every function, yours too, and False keeps the library's as calls. By default, a
+            model that has no functions comes back with none.
+        ignore: As for `lint`. These findings are neither reported nor mended.
+        assume_unique: As for `lint`.
+
+    Example:
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float[N, 64] x, int64[E, 1] i, float[E, 64] u) => (float[N, 64] y) {
+        ...         y = ScatterND<reduction = "add">(x, i, u)
+        ...     }''')
+        >>> "ScatterND" in [node.op_type for node in sf.rewrite(model).graph.node]
+        False
     """
     read = read_model(model)
     result = repair(read, target=target, inline=inline, ignore=ignore, assume_unique=assume_unique)

@@ -51,6 +51,16 @@ class Finding:
         mendable: Whether `rewrite` mends it.
         severity: "slow" if the model only takes too long, and "wrong" if it may fail or give wrong values.
         cost: The operators that the fix adds, and any price in time. Empty if there is no fix.
+
+    Example:
+        >>> model = onnx.parser.parse_model('''
+        ...     <ir_version: 10, opset_import: ["": 18]>
+        ...     g (float[N, 64] x, int64[E, 1] i, float[E, 64] u) => (float[N, 64] y) {
+        ...         y = ScatterND<reduction = "add">(x, i, u)
+        ...     }''')
+        >>> (finding,) = sf.lint(model, ignore=["does-not-load"])
+        >>> finding.rule, finding.node, finding.severity, finding.mendable
+        ('lost-updates', 'y', 'wrong', True)
     """
 
     rule: str
@@ -68,7 +78,12 @@ class Finding:
         return f"{self.rule}: {subject}: {self.reason} ({'; '.join(filter(None, (self.severity, fix)))})"
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes, ready for `json.dumps`."""
+        """The attributes, ready for `json.dumps`.
+
+        Example:
+            >>> sf.Finding("lost-nan", "pool", "ScatterND", "the main graph", "NaN is lost").to_dict()["node"]
+            'pool'
+        """
         return dataclasses.asdict(self)
 
 

@@ -22,6 +22,11 @@ def prepare(model: onnx.ModelProto, *, target: str = "onnxruntime", inline: bool
         model: Not modified.
         target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to replace the calls by the functions' bodies.
+
+    Example:
+        >>> model = sf.to_model(sf.scatter_nd.function(), FLOAT[4], INT64[2, 1], FLOAT[2])
+        >>> len(sf.prepare(model, target="portable", inline=True).functions)
+        0
     """
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"model must be an onnx.ModelProto; got {type(model).__name__}")

@@ -54,9 +54,18 @@ def retype(
     Args:
         model: A model, which is not modified, or the path of one. External data is read into the result.
         to: "float16", "bfloat16", "float32" or "float64".
-        keep_io_types: Whether the model's inputs and outputs keep their types.
-        keep: Names of nodes, and operator types, that stay in float32.
-        inputs: Samples to run the model on, in the forms that `compare` takes. By default they are generated.
+        keep_io_types: Whether the model's inputs and outputs keep their types, behind casts.
+        keep: Names of nodes, and operator types, that stay in float32. Naming a call, an If or a loop keeps all
+            that is inside it.
+        inputs: Samples to run the model on, in the forms that `compare` takes. By default they are generated, and
+            the model is run only if the new type has a smaller range.
+
+    Example:
+        >>> model = onnx.parser.parse_model(
+        ...     '<ir_version: 10, opset_import: ["": 18]> g (float[2] x) => (float[2] y) { y = Neg(x) }'
+        ... )
+        >>> sf.retype(model, "float64").graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
+        True
     """
     dtype = float_type(to)
     edited = read_model(model)

@@ -58,10 +58,22 @@ class Template:
         return function(*inputs)
 
     def function(self, **options: Any) -> ScriptFunction:
-        """The ONNX function for these options. Equal options give the same object.
+        """The `OnnxFunction` for one choice of options, to export or to call from plain onnxscript.
 
-        An optional tensor is asked for by name (`weights=True`), and a sequence of tensors by its length
-        or by a flag for each place (`indices=(None, True)`).
+        Equal options give the same object, and different options give different function names.
+
+        Args:
+            **options: The variant's options. A tensor's name says which inputs the function has. An optional
+                tensor is asked for with True, as in `bincount.function(weights=True)`; `size` and `write_indices`
+                are inputs unless they are False. `index_put` takes its pattern, as in `indices=(None, True)` for
+                one index of dimension 1. `xla_scatter` takes a number of operands, as in `operand=2`; its inputs
+                are then the operands, the indices and the updates.
+
+        Example:
+            >>> add = sf.scatter_nd.function(reduction="add")
+            >>> model = sf.to_model(add, FLOAT["N", 8], INT64["E", 1], FLOAT["E", 8])
+            >>> [value.name for value in model.graph.input]
+            ['data', 'indices', 'updates']
         """
         layout = {
             name: self._layout(name, options.pop(name)) for name in self._default_layout if name in options

@@ -52,6 +52,10 @@ class Variant(Template):
     """A library function that takes tensors by position and static options by keyword.
 
     Call it on NumPy arrays, call it inside `script`, or take its ONNX function with `function(**options)`.
+
+    Example:
+        >>> isinstance(sf.scatter_nd, sf.Variant)
+        True
     """
 
     def __init__(self, definition: Callable[..., Any], rules: Rules) -> None:

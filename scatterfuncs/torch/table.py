@@ -88,11 +88,21 @@ def translation_table(
 ) -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` with which `torch.onnx.export` sends its scatter operators to this library.
 
-    If torch_scatter has been imported, this also lets torch trace its operators.
+    It is a plain dictionary, so you can merge it with your own. If torch_scatter has been imported, this also
+    lets torch trace its operators.
 
     Args:
-        target: "onnxruntime", "plain", "native" or "portable", as for `to_model`.
-        entries: Your own translations, by operator, which may call variants and scripts. They replace ours.
+        target: "onnxruntime", "plain", "native" or "portable", as for `to_model`. For "kernels", `prepare` the
+            exported model, since torch's exporter drops functions.
+        entries: Your own translations, by operator. They may call variants and scripts, which are built for the
+            same target, with onnxscript's operators between them. They replace ours.
+
+    Example:
+        >>> import torch
+        >>> table = sf.torch.translation_table(target="plain")
+        >>> torch.ops.aten.index_add.default in table
+        True
+        >>> torch.onnx.export(network, inputs, "model.onnx", custom_translation_table=table)  # doctest: +SKIP
     """
     if (chosen := target_named(target)).runs_kernels:
         raise ValueError(

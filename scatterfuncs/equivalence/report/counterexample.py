@@ -12,10 +12,26 @@ import numpy as np
 
 
 class Counterexample(dict[str, Any]):
-    """Arrays by the names of `a`'s inputs: feeds for a runtime, or `inputs` for `compare`."""
+    """Arrays by the names of `a`'s inputs: feeds for a runtime, or `inputs` for `compare`.
+
+    It is a `dict`, and is found at `Report.counterexample`.
+
+    Example:
+        >>> list(sf.Counterexample(x=np.zeros(2)))
+        ['x']
+    """
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz archive to exactly `path`. `numpy.load` reads it too."""
+        """Write an .npz archive to exactly `path`. `numpy.load` reads it too.
+
+        Args:
+            path: The file to write. No extension is added.
+
+        Example:
+            >>> sf.Counterexample(x=np.zeros(2)).save("inputs.npz")
+            >>> np.load("inputs.npz")["x"].tolist()
+            [0.0, 0.0]
+        """
         arrays: dict[str, np.ndarray] = {}
 
         def store(member: str, value: Any) -> Any:
@@ -45,7 +61,16 @@ class Counterexample(dict[str, Any]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Counterexample:
-        """Read what `save` or `numpy.savez` wrote."""
+        """Read what `save` or `numpy.savez` wrote.
+
+        Args:
+            path: An .npz archive of arrays by input name.
+
+        Example:
+            >>> np.savez("inputs.npz", x=[1, 2])
+            >>> sf.Counterexample.load("inputs.npz")["x"].tolist()
+            [1, 2]
+        """
         try:
             with zipfile.ZipFile(path) as archive:
                 arrays = {

@@ -186,7 +186,15 @@ class Findings:
         return [f"  {p.added:<7.2g} {p.op_type} {p.node or p.value}" for p in ranked if len(ranked) > 1]
 
     def meets(self, require: str) -> bool:
-        """Whether the verdict is `require` or stronger."""
+        """Whether the verdict is `require` or stronger.
+
+        Args:
+            require: A verdict.
+
+        Example:
+            >>> sf.Report("agrees", "no input tells them apart").meets("equivalent")
+            False
+        """
         return VERDICTS.index(self.verdict) <= rank(require)
 
     def __bool__(self) -> bool:
@@ -234,7 +242,12 @@ class Findings:
         return "\n".join(map(printable, lines))
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that strict JSON can hold. An array of over 4,096 elements comes without its values."""
+        """Plain data that strict JSON can hold. An array of over 4,096 elements comes without its values.
+
+        Example:
+            >>> sf.Report("agrees", "no input tells them apart").to_dict()["verdict"]
+            'agrees'
+        """
         fields = dataclasses.asdict(dataclasses.replace(self, counterexample=None))
         for difference in filter(
             None, map(fields.get, ("first_difference", "first_divergence", "error_jump"))
@@ -246,6 +259,12 @@ class Findings:
         return plain
 
     def to_json(self) -> str:
+        """`to_dict` as JSON text.
+
+        Example:
+            >>> '"verdict": "agrees"' in sf.Report("agrees", "no input tells them apart").to_json()
+            True
+        """
         return json.dumps(self.to_dict(), indent=2)
 
 

@@ -49,7 +49,16 @@ def count_bins(input: Tensor, minlength: Tensor, weights: Tensor = None) -> Tens
 def bincount(input: Tensor, weights: Tensor = None, *, minlength: int = 0) -> Tensor:
     """`torch.bincount`: `out[input[i]] += weights[i]`, or 1, in as many bins as that takes and at least `minlength`.
 
-    `bincount([0, 0, 2], minlength=4)` is `[2, 0, 1, 0]`. Counts are int64. Sums of weights keep the type that
-    they accumulate in, which for float32 and float64 is their own; torch gives float64 for the other types.
+    Counts are int64. Sums of weights keep the type that they accumulate in: their own for float32 and float64,
+    and otherwise float32, int32, int64 or uint64, where torch gives float64.
+
+    Args:
+        input: A vector of integers. A negative one is an error.
+        weights: Of the shape of `input`. By default each counts 1.
+        minlength: The least number of bins.
+
+    Example:
+        >>> sf.bincount([0, 0, 2], minlength=4).tolist()
+        [2, 0, 1, 0]
     """
     return count_bins(input, [minlength], weights)

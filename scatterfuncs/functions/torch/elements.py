@@ -75,7 +75,7 @@ def scatter_reduce(
 ) -> Tensor:
     """`torch.scatter_reduce`: for dim 0, `out[index[i, j], j]` is reduced with `src[i, j]`.
 
-    `scatter_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="mean")` is `[6, 20, 17]`.
+    As in torch, a tensor of no dimensions counts as a vector of one element.
 
     Args:
         input: Any shape.
@@ -86,6 +86,10 @@ def scatter_reduce(
         include_self: Whether an element that is named keeps its old value as an operand.
         unique_indices: A promise that no element is named twice.
         sorted_indices: Accepted for symmetry; no graph is cheaper for it.
+
+    Example:
+        >>> sf.scatter_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="mean").tolist()
+        [6, 20, 17]
     """
     data, ids, updates = at_least_vector(input), at_least_vector(as_index(index)), at_least_vector(src)
     shape = index_extent(ids, data)
@@ -123,8 +127,14 @@ def _check_masked(input: Spec, mask: Spec, source: Spec) -> None:
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """`torch.masked_scatter`: the elements where `mask` holds take those of `source`, in row-major order.
 
-    `masked_scatter([10, 20, 30], [True, False, True], [2, 6, 4])` is `[2, 20, 6]`. `input` and `mask` broadcast
-    together. `source` may have any shape, and more elements than are needed.
+    Args:
+        input: Any shape.
+        mask: A bool tensor. It and `input` broadcast together.
+        source: Any shape, with at least as many elements as are needed.
+
+    Example:
+        >>> sf.masked_scatter([10, 20, 30], [True, False, True], [2, 6, 4]).tolist()
+        [2, 20, 6]
     """
     data = op.Expand(input, op.Shape(mask))
     chosen = op.Reshape(op.Expand(mask, op.Shape(data)), [-1])

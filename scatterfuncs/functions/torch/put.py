@@ -196,7 +196,8 @@ def index_put(
 ) -> Tensor:
     """`torch.index_put`: `out[indices] = values`, where the last update wins, or with `accumulate`, `+=`.
 
-    `index_put([[1, 2], [3, 4]], (None, [1, 1]), 10, accumulate=True)` is `[[1, 22], [3, 24]]`.
+    As in torch, `indices` has one entry for each dimension: `[0, 1]` means `x[0, 1]`, and `([0, 1],)` means two
+    rows. Unlike in torch, a uint8 tensor holds positions and is no mask.
 
     Args:
         input: Any shape.
@@ -205,6 +206,10 @@ def index_put(
         values: Broadcasts to the shape of `input[indices]`.
         accumulate: Whether to add instead of overwriting.
         unique_indices: A promise that no position is named twice.
+
+    Example:
+        >>> sf.index_put([[1, 2], [3, 4]], (None, [1, 1]), 10, accumulate=True).tolist()
+        [[1, 22], [3, 24]]
     """
     entries = _entries([indices])
     if [index is not None for index in entries].count(True) > 1:

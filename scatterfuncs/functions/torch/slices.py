@@ -91,8 +91,6 @@ def index_reduce(
 ) -> Tensor:
     """`torch.index_reduce`: for dim 0, `out[index[i]]` is reduced with `source[i]`.
 
-    `index_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="prod")` is `[120, 20, 120]`.
-
     Args:
         input: Any shape.
         index: A vector or a scalar. A negative index is an error.
@@ -102,6 +100,10 @@ def index_reduce(
         include_self: Whether a slice that is named keeps its old value as an operand.
         unique_indices: A promise that no slice is named twice.
         sorted_indices: A promise that `index` never falls.
+
+    Example:
+        >>> sf.index_reduce([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, reduction="prod").tolist()
+        [120, 20, 120]
     """
     options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
     return scatter_slices(input, index, source, reduction=reduction, include_self=include_self, **options)
@@ -120,8 +122,18 @@ def index_add(
 ) -> Tensor:
     """`torch.index_add`: for dim 0, `out[index[i]] += alpha * source[i]`.
 
-    `index_add([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, alpha=-1)` is `[2, 20, 26]`. The other arguments are
-    those of `index_reduce`.
+    Args:
+        input: Any shape.
+        index: A vector or a scalar. A negative index is an error.
+        source: Of the shape of `input`, with the length of `index` along `dim`.
+        dim: The dimension that `index` addresses.
+        alpha: The factor of `source`. One that an integer type cannot hold is a `LiteralError`.
+        unique_indices: A promise that no slice is named twice.
+        sorted_indices: A promise that `index` never falls.
+
+    Example:
+        >>> sf.index_add([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0, alpha=-1).tolist()
+        [2, 20, 26]
     """
     options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
     return scatter_slices(input, index, source, reduction="add", alpha=alpha, **options)
@@ -139,8 +151,17 @@ def index_copy(
 ) -> Tensor:
     """`torch.index_copy`: for dim 0, `out[index[i]] = source[i]`, and the last update wins.
 
-    `index_copy([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0)` is `[6, 20, 4]`. The arguments are those of
-    `index_reduce`.
+    Args:
+        input: Any shape.
+        index: A vector or a scalar. A negative index is an error.
+        source: Of the shape of `input`, with the length of `index` along `dim`.
+        dim: The dimension that `index` addresses.
+        unique_indices: A promise that no slice is named twice.
+        sorted_indices: A promise that `index` never falls.
+
+    Example:
+        >>> sf.index_copy([10, 20, 30], [0, 0, 2], [2, 6, 4], dim=0).tolist()
+        [6, 20, 4]
     """
     options = {"dim": dim, "unique_indices": unique_indices, "sorted_indices": sorted_indices}
     return scatter_slices(input, index, source, reduction="none", **options)
@@ -164,6 +185,15 @@ def fill_slices(input: Tensor, index: Tensor, value: Tensor, *, dim: int) -> Ten
 def index_fill(input: Tensor, index: Tensor, *, dim: int, value: float) -> Tensor:
     """`torch.index_fill`: for dim 0, `out[index[i]] = value`. Negative indices count from the end.
 
-    `index_fill([10., 20., 30.], [0, -1], dim=0, value=0.1)` is `[0.1, 20., 0.1]`, with every digit of float64.
+    Args:
+        input: Any shape.
+        index: A vector or a scalar.
+        dim: The dimension that `index` addresses.
+        value: A number. It keeps every digit that the element type can hold. One that an integer type cannot hold
+            is a `LiteralError`.
+
+    Example:
+        >>> sf.index_fill([10.0, 20.0, 30.0], [0, -1], dim=0, value=0.1).tolist()
+        [0.1, 20.0, 0.1]
     """
     return fill_slices(input, index, scalar_like(input, value=value), dim=dim)

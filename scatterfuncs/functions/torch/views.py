@@ -90,7 +90,16 @@ def slice_scatter(
 ) -> Tensor:
     """`torch.slice_scatter`: for dim 0, `out[start:end:step] = src`, which has the shape of that slice.
 
-    `slice_scatter([10, 20, 30], [1, 2], step=2)` is `[1, 20, 2]`. The bounds are read as Python reads them.
+    Args:
+        input: At least one dimension.
+        src: Of the shape of the slice.
+        dim: The dimension to slice.
+        start, end: The bounds, which are read as Python reads them.
+        step: A positive step.
+
+    Example:
+        >>> sf.slice_scatter([10, 20, 30], [1, 2], step=2).tolist()
+        [1, 20, 2]
     """
     return write_slice(
         input, src, [start or 0], [FAR if end is None else end], None if step == 1 else [step], dim=dim
@@ -110,7 +119,15 @@ def _check_select(input: Spec, src: Spec, dim: int, index: int) -> None:
 def select_scatter(input: Tensor, src: Tensor, *, dim: int, index: int) -> Tensor:
     """`torch.select_scatter`: for dim 0, `out[index] = src`. A negative index counts from the end.
 
-    `select_scatter([[1, 2], [3, 4]], [8, 9], dim=1, index=-1)` is `[[1, 8], [3, 9]]`.
+    Args:
+        input: At least one dimension.
+        src: Of the shape of `input` without `dim`.
+        dim: The dimension that `index` addresses.
+        index: The position to write. One out of range is an error.
+
+    Example:
+        >>> sf.select_scatter([[1, 2], [3, 4]], [8, 9], dim=1, index=-1).tolist()
+        [[1, 8], [3, 9]]
     """
     return write_position(input, src, [index], dim=dim)
 
@@ -133,8 +150,15 @@ def _check_diagonal(input: Spec, src: Spec, offset: int, dim1: int, dim2: int) -
 def diagonal_scatter(input: Tensor, src: Tensor, *, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """`torch.diagonal_scatter`: for a matrix, `out[i, i + offset] = src[i]`.
 
-    `diagonal_scatter([[1, 2], [3, 4]], [8, 9])` is `[[8, 2], [3, 9]]`. `src` has the other dimensions of `input`,
-    in order, and then the diagonal.
+    Args:
+        input: At least two dimensions.
+        src: It has the other dimensions of `input`, in order, and then the diagonal.
+        offset: How far the diagonal lies above the main one; below it if negative.
+        dim1, dim2: The dimensions of the rows and of the columns.
+
+    Example:
+        >>> sf.diagonal_scatter([[1, 2], [3, 4]], [8, 9]).tolist()
+        [[8, 2], [3, 9]]
     """
     shape = op.Shape(input)
     _, rows, row_stride = around_axis(shape, axis=dim1)

@@ -20,20 +20,44 @@ _OF_OPERAND = ("inserted_window_dims", "operand_batching_dims", "scatter_dims_to
 class ScatterDims:
     """Which dimension of the operand, the indices and the updates plays which part, as in StableHLO's scatter.
 
-    `ScatterDims((1,), (0,), (0,), 1)` scatters the rows of a matrix. Each list is kept as a tuple.
+    It checks StableHLO's constraints, and an error names the field and the rule. It fixes the rank of the operand
+    alone, so one function serves indices of any rank. Each list is kept as a tuple. This is
+    `ScatterDims((1,), (0,), (0, 1), 1)`:
+
+    ```text
+    indices [2, 2]         updates [2, 3]          operand [3, 5]
+
+    index_vector_dim=1     update_window_dims=(1,)    0 1 2 3 4   dimension 1: the window runs along it
+       ----->                 ------->              +-----------+
+    |  [2, 1]  .........   |  [a b c]  ....       0 | d e f . . |
+    v  [0, 0]  .........   v  [d e f]     :       1 | . . . . . |
+                                          :.....> 2 | . a b c . |
+    The other dimensions of both                    +-----------+
+    count the windows.                            dimension 0: inserted_window_dims=(0,), a window is 1 high
+
+    scatter_dims_to_operand_dims=(0, 1): the vector [2, 1] starts a window at row 2, column 1.
+    ```
 
     Attributes:
-        update_window_dims: The dimensions of the updates that run within a window, rising. The others count
-            the windows, as do those of the indices.
-        inserted_window_dims: The dimensions of the operand in which a window has size 1 and the updates have
-            no dimension, rising.
-        scatter_dims_to_operand_dims: For each entry of an index vector, the dimension of the operand in which
-            it gives the window's start. In any other dimension a window starts at 0.
+        update_window_dims: The dimensions of the updates that run within a window, rising. They pair, in order,
+            with the operand's that are neither inserted nor batching, and may be shorter than those. The others
+            count the windows, as do those of the indices.
+        inserted_window_dims: The dimensions of the operand in which a window has size 1 and the updates have no
+            dimension, rising.
+        scatter_dims_to_operand_dims: For each entry of an index vector, the dimension of the operand in which it
+            gives the window's start. In any other dimension a window starts at 0.
         index_vector_dim: The dimension of the indices that holds the index vectors. It may be their rank, for
-            vectors of one entry, or -1 for the last dimension.
-        operand_batching_dims: The dimensions of the operand in which a window goes to its own position in
-            the indices, rising.
-        indices_batching_dims: For each of those, the dimension of the indices that gives that position.
+            vectors of one entry, or, unlike in XLA, -1 for the last dimension.
+        operand_batching_dims: The dimensions of the operand in which a window goes to its own position in the
+            indices, as under `vmap`, rising.
+        indices_batching_dims: For each of those, the dimension of the indices that gives that position. The two
+            have the same size.
+        operand_rank: The rank that the operand must have. It follows from the others.
+
+    Example:
+        >>> rows = sf.ScatterDims((1,), (0,), (0,), 1)  # scatters the rows of a matrix
+        >>> rows.operand_rank
+        2
     """
 
     update_window_dims: Sequence[int]
@@ -54,7 +78,15 @@ class ScatterDims:
     def from_jax(cls, dimension_numbers: Any, indices_rank: int | None = None) -> ScatterDims:
         """The same as a `jax.lax.ScatterDimensionNumbers`.
 
-        JAX's index vectors lie along the last dimension, so `index_vector_dim` is -1, or `indices_rank - 1`.
+        Args:
+            dimension_numbers: JAX's dimension numbers.
+            indices_rank: The rank of the indices. JAX's index vectors lie along the last dimension, so
+                `index_vector_dim` is this less 1, or by default -1.
+
+        Example:
+            >>> from jax import lax
+            >>> sf.ScatterDims.from_jax(lax.ScatterDimensionNumbers((1,), (0,), (0,))).index_vector_dim
+            -1
         """
         if not hasattr(dimension_numbers, "scatter_indices_batching_dims"):
             raise TypeError(

@@ -72,20 +72,27 @@ def xla_scatter(
 ) -> Tensor:
     """XLA's scatter: each index vector places a window of `updates` in `operand`.
 
-    With `dims=ScatterDims((1,), (), (0,), 1)`, `xla_scatter([0, 0, 0, 0], [0, 1, 3], [[1, 2], [3, 4], [5, 6]],
-    dims=dims, reduction="add")` is `[1, 5, 4, 0]`: two windows overlap, and the third does not fit.
-
     Args:
-        operand: A tensor, or a tuple of tensors of one shape. The result has the same form.
-        indices: The windows' starts, of any integer type. A negative one does not count from the end.
+        operand: A tensor, or a tuple of tensors of one shape, each with its own element type. The result has the
+            same form.
+        indices: The windows' starts, of any integer type. A negative one is out of range.
         updates: The windows; a tensor for each operand, of its element type.
-        dims: Which dimension plays which part.
-        reduction: none (the last update wins), add, mul, max, min, mean (which counts the old value too), or an
-            elementwise script function `f(*old, *updates)` that gives the new values. That is applied window by
-            window, in the row-major order of the indices.
-        mode: For a window that is not wholly inside: drop leaves all of it out, and clip moves it inside.
-        unique_indices: A promise that no two windows share an element.
-        sorted_indices: A promise that the index vectors are sorted.
+        dims: A `ScatterDims`, which says which dimension plays which part.
+        reduction: none (the last update wins), add, mul, max, min or mean (which counts the old value too), for
+            each operand. Or an elementwise function `f(*old, *updates)`, from `script` or `onnxscript.script`,
+            that gives the new values. That is applied window by window, in the row-major order of the indices.
+        mode: For a window that is not wholly inside: drop leaves all of it out, and clip moves it to the nearest
+            place inside.
+        unique_indices: A promise that no two windows share an element. It is ignored where distinct starts could
+            still meet: with clip, or if an index applies to a window dimension.
+        sorted_indices: A promise that the index vectors are sorted. It saves a sort, and the result is right even
+            if it is false.
+
+    Example:
+        >>> dims = sf.ScatterDims((1,), (), (0,), 1)
+        >>> windows = [[1, 2], [3, 4], [5, 6]]  # two overlap, and the third does not fit
+        >>> sf.xla_scatter([0, 0, 0, 0], [0, 1, 3], windows, dims=dims, reduction="add").tolist()
+        [1, 5, 4, 0]
     """
     axes = Axes(dims)
     operands, news = listed([operand]), listed([updates])
@@ -125,13 +132,15 @@ def xla_scatter(
 def dynamic_update_slice(operand: Tensor, update: Tensor, starts: Tensor) -> Tensor:
     """XLA's DynamicUpdateSlice: `operand` with `update` written from `starts`, moved inside if need be.
 
-    `dynamic_update_slice([0, 0, 0, 0], [1, 2], [3])` is `[0, 0, 1, 2]`.
-
     Args:
         operand: Any shape.
         update: Of the rank of `operand`, and no larger in any dimension.
         starts: A vector of any integer type, with an entry for each dimension. Each is clamped to
             `[0, operand.shape[d] - update.shape[d]]`, so a negative one means 0.
+
+    Example:
+        >>> sf.dynamic_update_slice([0, 0, 0, 0], [1, 2], [3]).tolist()
+        [0, 0, 1, 2]
     """
     shape = op.Shape(operand)
     sizes, window = op.Concat([1], shape, axis=0), op.Concat([1], op.Shape(update), axis=0)
