@@ -33,12 +33,23 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     assert any(not name.startswith("__") for name in run_script(tmp_path / "page.py", monkeypatch))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose_of(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!https?:)([^)#\s]+)", re.sub(r"`[^`]*`", "", page.read_text(encoding="utf-8"))
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"`[^`]*`", "", prose_of(page)))
+    targets = [(page.parent / (path or page.name), anchor) for path, anchor in links]
+    assert [path for path, _ in targets if not path.exists()] == []
+    assert [
+        (path.name, anchor) for path, anchor in targets if anchor and anchor not in anchors_of(path)
+    ] == []
 
 
 def test_the_readme_lists_every_page():
