@@ -1,6 +1,6 @@
 """Print the table of what runs on which back end, for docs/performance-accuracy.md.
 
-Run from the repository's root, with the extras `back-ends` and `webgpu`: python -m benchmarks export back_ends FOLDER [BACK_END ...]
+With the extras `back-ends` and `webgpu`: python -m benchmarks export back_ends FOLDER [BACK_END ...]
 
 The back ends that no extra has are installed into FOLDER on first use, with pip and npm: about 1.2 GB.
 """

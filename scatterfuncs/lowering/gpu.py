@@ -43,14 +43,13 @@ def loose_axes(index: Fact, data: Fact, axis: int) -> list[int]:
     return [other for other, (a, b) in enumerate(sizes) if a != b and other != axis % len(sizes)]
 
 
-def _reduce(build: FoldingBuilder, call: Call) -> ir.Value | None:
+def _reduce(build: FoldingBuilder, call: Call) -> ir.Value | list[ir.Value] | None:
     (data, index, updates), reduction = call.inputs, call.options["reduction"]
     if reduction == "none":
         return None
     integers, has_rank = is_integer(build[data]), None not in (build[data].rank, build[index].rank)
-    if integers and not reduces_like_float64(build[data], build[updates], reduction):
-        return portable.REDUCING["reduce_at"](build, call)
-    if not has_rank and not call.options["broadcast"]:
+    misread = integers and not reduces_like_float64(build[data], build[updates], reduction)
+    if misread or not (has_rank or call.options["broadcast"]):  # narrow updates are cut axis by axis
         return portable.REDUCING["reduce_at"](build, call)
     if not integers:
         return None

@@ -274,11 +274,16 @@ def read(x: Array, key: Key) -> Array:
 
 
 def _write_runs(x: Array, runs: Sequence[tuple[int, slice]], values: Array) -> Array:
-    """By Slice and Concat, which every back end has."""
+    """By Slice, Concat and Gather, which every back end has."""
     if not runs:
         return values
     (axis, part), length = runs[0], 0
     parts = [_write_runs(sliced(x, {axis: part}), runs[1:], values) if runs[1:] else values]
+    if part.step is not None:
+        picks = _stepped_picks(size(x, axis), part)
+        return emit(
+            "Gather", emit("Concat", x, *parts, axis=axis), picks, axis=axis, shape=_shape_if_known(x)
+        )
     if part.start is not None:
         parts.insert(0, sliced(x, {axis: slice(None, part.start)}))
         length = size(parts[0], axis)
@@ -286,6 +291,16 @@ def _write_runs(x: Array, runs: Sequence[tuple[int, slice]], values: Array) -> A
         parts.append(sliced(x, {axis: slice(length + size(parts[-1], axis), None)}))
     parts = [each for each in parts if each.fact.shape is None or each.fact.shape[axis] != 0] or parts[:1]
     return parts[0] if len(parts) == 1 else emit("Concat", *parts, axis=axis, shape=_shape_if_known(x))
+
+
+def _stepped_picks(length: Size, part: slice) -> Array:
+    """Each position itself or, if `part` names it, that of its new value behind the old ones."""
+    positions = count_to(length)
+    named = sliced(positions, {0: part})
+    offsets = positions - emit("ReduceSum", sliced(named, {0: slice(None, 1)}))
+    turns = emit("Div", offsets, asarray(part.step))
+    chosen = (turns * part.step == offsets) & (turns >= 0) & (turns < size(named, 0))
+    return emit("Where", chosen, turns + length, positions)
 
 
 def _shape_if_known(x: Array) -> tuple[Size, ...] | None:
@@ -335,9 +350,7 @@ def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array
     if any(entry is None for entry in key.entries):
         key = Key(tuple(entry for entry in key.entries if entry is not None), key.apart)
         values = reshaped_like(values, read(x, key))
-    if sets and all(
-        isinstance(e, int) or (isinstance(e, slice) and e.step is None) for e in selecting.values()
-    ):
+    if sets and all(isinstance(entry, int | slice) for entry in selecting.values()):
         positions = {axis: entry for axis, entry in selecting.items() if isinstance(entry, int)}
         for axis, position in positions.items():
             require(size(x, axis) > max(position, -1 - position), "an index must be in range", IndexError)

@@ -46,7 +46,8 @@ def test_the_model_loads_and_agrees(variant, arrays, options):
         result = variant(*operands, **options)
         return result, op.Concat(*[op.Shape(x, start=-1) for x in operands], op.Shape(result), axis=0)
 
-    expected = variant(*arrays, **options)
+    # The standard graph, since a call on arrays takes the kernels, which have an Exp of their own.
+    expected = runner(sf.to_model(variant.function(**options), *arrays))(*arrays)
     fixed = sf.to_model(computed, *arrays)
     plain = computed.to_model_proto()
     for ends, typed in ((plain.graph.input, fixed.graph.input), (plain.graph.output, fixed.graph.output)):

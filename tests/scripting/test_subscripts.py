@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from onnxscript import FLOAT
 
-from tests.scripting.generated import run
-from tests.support import ELEMENT_TYPES, FLOATS, INTEGERS, TARGETS, assert_same, random_values
+import scatterfuncs as sf
+from tests.scripting.generated import define, operators, run
+from tests.support import ELEMENT_TYPES, FLOATS, INTEGERS, TARGETS, assert_same, random_values, runner
 
 UFUNCS = {
     "add": np.add,
@@ -159,3 +161,12 @@ def test_floor_division_and_shifts_at_the_limits(dtype):
     with np.errstate(all="ignore"):
         expected = [eval(text, dict(arrays)).astype(dtype) for text in texts]
     compare(run([f"return {', '.join(texts)}"], arrays), expected, texts)
+
+
+@pytest.mark.parametrize("key", ["::2", "::-2, 1::3", "1, 4:0:-3"])
+def test_slices_with_steps_are_written_without_a_scatter(key):
+    function = define(["x", "v"], [f"x[{key}] = v", "return x"])
+    model = sf.to_model(sf.script()(function), FLOAT["N", "M"], FLOAT, inline=True)
+    assert not [name for name in operators(model) if name.startswith("Scatter")]
+    x = np.arange(30, dtype=np.float32).reshape(5, 6)
+    assert_same(runner(model)(x, np.float32(-1)), function(x.copy(), -1))
