@@ -14,9 +14,7 @@ from scatterfuncs.functions.guards import as_index, refuse_negative, require, sa
 from scatterfuncs.functions.optional import variant_with_optional
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.shapes import (
     element_count,
     numbering,

@@ -13,9 +13,7 @@ from onnxscript import opset18 as op
 from scatterfuncs.functions.element_types import widened
 from scatterfuncs.functions.guards import refuse_negative
 from scatterfuncs.functions.promotion import identity_like
-from scatterfuncs.functions.reductions import (
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import SELECTING
 from scatterfuncs.functions.shapes import align_index, shape_with, size_along
 from scatterfuncs.functions.steps import average_at, count_at, gather_at, merge_at, reduce_at
 from scatterfuncs.scripting import Tensor, template

@@ -13,10 +13,7 @@ from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_float
 from scatterfuncs.functions.element_types import FLOAT_EPSILONS, float_kind, integer_limit, is_float
 from scatterfuncs.functions.options import number, one_of
-from scatterfuncs.functions.reductions import (
-    COMBINERS,
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import COMBINERS, REDUCTIONS
 from scatterfuncs.scripting import Tensor, template, variant
 
 _FLOAT_HIGHEST = [

@@ -16,9 +16,7 @@ from scatterfuncs.functions.guards import as_index, require
 from scatterfuncs.functions.optional import variant_with_optional
 from scatterfuncs.functions.options import number, one_of
 from scatterfuncs.functions.primitives import drop_spare, segment_rows, softmax_rows
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.shapes import shape_with, size_along
 from scatterfuncs.functions.statistics import segment_deviation, segment_logsumexp, segment_position
 from scatterfuncs.functions.steps import count_at, running_total

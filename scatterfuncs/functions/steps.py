@@ -12,9 +12,7 @@ from onnxscript import INT64, opset18 as op
 from scatterfuncs.functions.element_types import is_float, widened
 from scatterfuncs.functions.guards import refuse_negative
 from scatterfuncs.functions.promotion import identity_like
-from scatterfuncs.functions.reductions import (
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import SELECTING
 from scatterfuncs.functions.shapes import shape_with, size_along
 from scatterfuncs.scripting import Tensor, template
 

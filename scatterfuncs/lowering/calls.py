@@ -122,10 +122,11 @@ class Lowering:
         body = self._finish(build, definition, build.call(definition, build.inputs))
         return self._kept_copy(body, definition, facts, {})
 
-    def _call_primitive(self, build: FoldingBuilder, call: Call) -> list[ir.Value] | None:
+    def _call_primitive(self, build: FoldingBuilder, call: Call) -> ir.Value | list[ir.Value] | None:
         facts = [build[value] for value in call.inputs]
         if not fits_kernel(call.definition, facts):
-            return None
+            rule = self._rules.get(marks.template_of(call.definition) or "")
+            return rule and rule(build, call)
         function = self._body(call.definition, facts)
         attributes = {a.name: a for a in kernel_attributes(call.definition)}
         results = build.node(

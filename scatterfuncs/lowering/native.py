@@ -6,9 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.functions.reductions import (
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import SELECTING
 from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.gpu import reduces_like_float64

@@ -13,11 +13,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.functions.reductions import (
-    COMBINERS,
-    REDUCTIONS,
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import COMBINERS, REDUCTIONS, SELECTING
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import (
     count_to,
@@ -144,9 +140,8 @@ def _reduce_densely(build: FoldingBuilder, rows: _Rows, reduction: str) -> ir.Va
     picks = build.Where(hits, build.Unsqueeze(count_to(build, end), [1]), end)
     spread = build.Gather(build.Concat(rows.updates, spare, axis=rows.axis), picks, axis=rows.axis)
     if dtype.is_floating_point() and (reducer := REDUCTIONS[reduction].float_reducer):
-        if (
-            reducer == "ReduceSum"
-        ):  # it starts from 0.0, which changes a -0.0 when added but not when subtracted
+        if reducer == "ReduceSum":
+            # It starts from 0.0, which changes a -0.0 when added but not when subtracted.
             return build.Sub(rows.data, build.ReduceSum(build.Neg(spread), [rows.axis], keepdims=0))
         (reduced,) = build.node(reducer, [spread, [rows.axis]], {"keepdims": 0})
         return _combine(build, rows.data, reduced, reduction)

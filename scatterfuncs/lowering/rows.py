@@ -5,9 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 
 

@@ -11,9 +11,7 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.call_sites import CallSites
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.functions.reductions import (
-    has_reduction,
-)
+from scatterfuncs.functions.reductions import has_reduction
 from scatterfuncs.graph.editing import Builder, Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28

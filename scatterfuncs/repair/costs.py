@@ -6,9 +6,7 @@ import math
 
 from scatterfuncs.analysis.facts import Array, Fact
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.functions.reductions import (
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import SELECTING
 from scatterfuncs.lowering.gpu import is_integer
 from scatterfuncs.lowering.portable import MOST_GATHERED_ROWS
 from scatterfuncs.lowering.targets import Target

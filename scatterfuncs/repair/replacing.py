@@ -17,10 +17,7 @@ from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.reductions import (
-    COMBINERS,
-    SELECTING,
-)
+from scatterfuncs.functions.reductions import COMBINERS, SELECTING
 from scatterfuncs.functions.steps import choose
 from scatterfuncs.functions.torch.views import write_slice
 from scatterfuncs.graph.dead_code import remove_unused

@@ -18,12 +18,7 @@ from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.functions.onnx import _check_elements, _check_nd
-from scatterfuncs.functions.reductions import (
-    ALIASES,
-    REDUCTIONS,
-    SELECTING,
-    has_reduction,
-)
+from scatterfuncs.functions.reductions import ALIASES, REDUCTIONS, SELECTING, has_reduction
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.onnxruntime.sorted_rows import may_be_faster
 from scatterfuncs.lowering.targets import Target

@@ -13,9 +13,7 @@ import onnx_ir as ir
 from scatterfuncs.functions import torch as family
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.torch.counting import count_bins
 from scatterfuncs.functions.torch.elements import scatter_all
 from scatterfuncs.functions.torch.flat import put_flat, write_strided

@@ -12,9 +12,7 @@ from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import check_bounds, shape_text
 from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.options import one_of
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.shapes import (
     count_to,
 )

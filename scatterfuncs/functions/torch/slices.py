@@ -15,9 +15,7 @@ from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.options import number, one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.promotion import scalar_like
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.shapes import (
     shape_with,
 )

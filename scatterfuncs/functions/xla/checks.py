@@ -13,9 +13,7 @@ from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.functions.checks import Shape, check_shape, differ, shape_text
 from scatterfuncs.functions.options import one_of
-from scatterfuncs.functions.reductions import (
-    REDUCTIONS,
-)
+from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.functions.xla.axes import Axes
 from scatterfuncs.functions.xla.dims import LAST, ScatterDims
 from scatterfuncs.graph.linking import AnyFunction, link

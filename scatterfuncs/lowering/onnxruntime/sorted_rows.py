@@ -16,9 +16,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import Size, at_least
-from scatterfuncs.functions.reductions import (
-    COMBINERS,
-)
+from scatterfuncs.functions.reductions import COMBINERS
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import (
