@@ -170,6 +170,8 @@ def _compare_integers(own: np.ufunc, operands: Sequence[Any], dtype: DType) -> A
     for position, x in enumerate(operands):
         other, order = operands[1 - position], 1 - 2 * position
         if is_number(x) and dtype.kind in "iu" and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+            if other.type.kind == "b":
+                raise OverflowError(f"a number that is compared with bool must fit in {dtype}; got {x}")
             holds = compare(*(x, 0)[::order])
             return (other == other) if holds else (other != other)
         if not is_number(x) and x.type.kind == "i" and not is_number(other) and other.type == np.uint64:

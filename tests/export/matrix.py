@@ -12,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxscript import onnx_types
 
 import scatterfuncs as sf
+from scatterfuncs.lowering.primitives import kernel_of
 from scatterfuncs.lowering.targets import TARGETS
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from tests.support import OLD_RELEASES, runner
@@ -154,7 +155,10 @@ def check_form(proto, opset, target, inline):
     model = ir.from_proto(proto)
     scopes = [model.graph, *model.functions.values()]
     assert {scope.opset_imports.get("", opset) for scope in scopes} == {opset}
-    assert not (inline and model.functions)
+    kept = [
+        function for function in model.functions.values() if target != "kernels" or not kernel_of(function)
+    ]
+    assert not (inline and kept)  # a kernel needs a call to replace
     if target == "portable":
         nodes = [node for scope in scopes for node in scope.all_nodes()]
         assert not [

@@ -85,8 +85,9 @@ def operators(variant, options, tensors, target, sizes):
 )
 def test_budget(variant, options, tensors, budget, target):
     fixed, symbolic = (operators(variant, options, tensors, target, sizes) for sizes in (SIZES, {}))
-    most = budget[0] + GPU_GUARD * (target == "plain")
-    assert len(fixed) <= (1 if (variant, budget, target) == (sf.scatter_nd, BARE, "native") else most)
+    budget = [most + GPU_GUARD * (target == "plain") for most in budget]
+    is_bare = (variant, target) == (sf.scatter_nd, "native") and budget == list(BARE)
+    assert len(fixed) <= (1 if is_bare else budget[0])
     assert len(symbolic) <= budget[2 if target == "onnxruntime" else 1]
     assert not CONTROL_FLOW & {*fixed, *([] if target == "onnxruntime" else symbolic)}
 
