@@ -115,11 +115,7 @@ class RowReducer final : public Reducer {
     const int64_t near = std::min<int64_t>(width, kBytesAhead / sizeof(T)), prefetched = block.count - ahead;
     const T* table = static_cast<const T*>(reduction_.updates) + block.base * width;
     const T* weights = static_cast<const T*>(reduction_.weights);
-    for (int64_t k = 0; k < block.count; ++k) {
-      if (k < prefetched) {
-        prefetch(totals + block.rows[k + ahead] * width, near * sizeof(A));
-        prefetch(table + block.sources[k + ahead] * width, near * sizeof(T));
-      }
+    const auto combine_one = [&](int64_t k) {
       A* total = totals + block.rows[k] * width;
       const T* update = table + block.sources[k] * width;
       for (int64_t group = 0; group < groups; ++group, total += group_width, update += group_width) {
@@ -127,7 +123,14 @@ class RowReducer final : public Reducer {
             kWeighted ? weights + (block.first + block.positions[k]) * per_row + group : nullptr;
         combine_row<kWidth, kWeighted>(total, update, weight, group_width);
       }
+    };
+    int64_t k = 0;
+    for (; k < prefetched; ++k) {
+      prefetch(totals + block.rows[k + ahead] * width, near * sizeof(A));
+      prefetch(table + block.sources[k + ahead] * width, near * sizeof(T));
+      combine_one(k);
     }
+    for (; k < block.count; ++k) combine_one(k);
   }
 
   template <int64_t kWidth, bool kWeighted>
