@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
@@ -30,6 +31,8 @@ from scatterfuncs.opsets.convert import fitting_ir_version
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
 from scatterfuncs.passes.check import EXPECTED, PROMOTED
 
+_CALLS_PER_BATCH = 32
+
 
 def lower(
     model: ir.Model,
@@ -46,7 +49,7 @@ def lower(
     The model is edited in place, and returned. With `separate_sorts`, each sort is a call of its own.
     `before_inlining` may examine the model while like calls still share one body.
     """
-    lowering = Lowering(target, opset)
+    lowering = Lowering(target, opset, inline=inline)
     legalize = LegalizeTypesPass(opset, installed=target.is_onnxruntime)
 
     def share(model: ir.Model) -> None:
@@ -115,6 +118,7 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
     calls = [node for node in all_nodes(model) if node.op_identifier() in keys]
     if calls or chosen is None:
         arguments = [value for node in calls for value in node.inputs]
+        _vary_names(model, calls)
         InlinePass(criteria=chosen)(model)
         remove_unused(arguments)
         if chosen is None:
@@ -122,6 +126,23 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
         # onnxruntime refuses a name in a subgraph that a later node outside it has too, which onnx-ir allows.
         for graph in (model.graph, *(function.graph for function in model.functions.values())):
             name_uniquely(graph)
+
+
+def _vary_names(model: ir.Model, calls: Sequence[ir.Node]) -> None:
+    """Give each batch of like calls a copy with other names. onnx-ir's inliner is quadratic in a name's repeats."""
+    counts: collections.Counter[ir.OperatorIdentifier] = collections.Counter()
+    for node in calls:
+        key = node.op_identifier()
+        batch, position = divmod(counts[key], _CALLS_PER_BATCH)
+        counts[key] += 1
+        if batch:
+            node.overload = f"{node.overload}.{batch}"
+        if batch and not position:
+            copy = model.functions[node.op_identifier()] = model.functions[key].clone()
+            copy.overload = node.overload
+            for inner in copy.all_nodes():
+                for named in (inner, *inner.outputs):
+                    named.name = named.name and f"{named.name}.{batch}"
 
 
 def _pass_defaults(model: ir.Model) -> None:

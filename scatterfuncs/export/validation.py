@@ -44,6 +44,7 @@ for line in sys.stdin:
 """
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?")
 _LONGEST_MESSAGE = 500
+_MOST_GRAPHS = 1000
 _MOST_INLINED_NODES = 5000
 
 
@@ -72,9 +73,10 @@ def validate(path: str | os.PathLike[str]) -> Validation:
 
 def loading_fault(model: ir.Model) -> str:
     """Why onnxruntime does not load the model on the CPU with default options; empty if it does."""
-    stored = sum(map(len, graphs_of(model)))
-    # Inlining takes it more than linear time. Without that step it still checks every node and type.
-    step = "load" if check_size(model) <= stored + _MOST_INLINED_NODES else "resolve"
+    sizes = [len(graph) for graph in graphs_of(model)]
+    # Inlining, and optimising subgraphs, take it over linear time. Without them it still checks every node and type.
+    is_quick = len(sizes) <= _MOST_GRAPHS and check_size(model) <= sum(sizes) + _MOST_INLINED_NODES
+    step = "load" if is_quick else "resolve"
     with loadable(model) as source, tempfile.TemporaryDirectory() as folder:
         if isinstance(source, bytes):
             (path := Path(folder, "model.onnx")).write_bytes(source)

@@ -14,7 +14,7 @@ from typing import TypeVar
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
-from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.analysis.like_calls import signature
 from scatterfuncs.analysis.model_types import mark_settled
 from scatterfuncs.analysis.shapes import Shapes
@@ -59,10 +59,11 @@ class Lowering:
     Args:
         target: Supplies the rules.
         opset: The opset to which the model will be converted.
+        inline: Whether the functions will be inlined.
     """
 
-    def __init__(self, target: Target, opset: int) -> None:
-        self.target, self._opset = target, opset
+    def __init__(self, target: Target, opset: int, *, inline: bool) -> None:
+        self.target, self._opset, self._inline = target, opset, inline
         self._made: dict[Hashable, ir.Function] = {}
         self._lowered: dict[Hashable, ir.Function] = {}  # by definition and signature
         self._rules = target.rules_at(opset)
@@ -85,7 +86,7 @@ class Lowering:
             if callee is None or callee.overload.startswith(_COPY) or not self._calling(callee):
                 continue
             facts = [shapes[value] for value in node.inputs]
-            if fits_kernel(callee, facts):
+            if self._stays_a_call(callee, facts):
                 self.lower_primitive(node, callee, facts)
                 continue
             if marks.is_definition(callee):
@@ -124,7 +125,7 @@ class Lowering:
 
     def _call_primitive(self, build: FoldingBuilder, call: Call) -> ir.Value | list[ir.Value] | None:
         facts = [build[value] for value in call.inputs]
-        if not fits_kernel(call.definition, facts):
+        if not self._stays_a_call(call.definition, facts):
             rule = self._rules.get(marks.template_of(call.definition) or "")
             return rule and rule(build, call)
         function = self._body(call.definition, facts)
@@ -135,6 +136,13 @@ class Lowering:
         if (node := results[0].producer()) is not None and self._may_fuse(call.definition, facts):
             node.meta[FUSIBLE] = call.definition
         return results
+
+    def _stays_a_call(self, definition: ir.Function, facts: Sequence[Fact]) -> bool:
+        """A tiny primitive gains nothing from a kernel, so when inlining it is folded with the nodes around it."""
+        is_tiny = all(isinstance(fact.size, int) and fact.size <= SMALL for fact in facts)
+        return fits_kernel(definition, facts) and not (
+            is_tiny and self._inline and not self.target.runs_kernels
+        )
 
     def _body(self, definition: ir.Function, facts: _Facts) -> ir.Function:
         """A body that a kernel replaces gains nothing from known sizes, so without them calls share it."""

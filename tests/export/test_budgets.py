@@ -1,11 +1,13 @@
 """How many operators each variant exports: other than Constant, inlined, subgraphs included, in float32."""
 
+import numpy as np
 import onnx_ir as ir
 import pytest
 from onnxscript import BOOL, FLOAT, INT64
 
 import scatterfuncs as sf
 from scatterfuncs.lowering.onnxruntime import missing_kernels
+from tests.support import runner
 
 CONTROL_FLOW = {"If", "Loop", "Scan", "NonZero", "Unique", "Compress"}
 SIZES = {"N": 8, "F": 4, "E": 3, "B": 2, "H": 5}
@@ -101,3 +103,22 @@ def test_the_default_target_chooses_at_export_where_it_can(sizes, branches, sort
         sf.scatter_nd, {"reduction": "add"}, (DATA, (INT64, "E", 1), ROWS), "onnxruntime", sizes
     )
     assert (found.count("If"), "TopK" in found) == (branches, sorts)
+
+
+def test_a_small_inlined_scatter_is_what_one_would_write_by_hand():
+    found = operators(
+        sf.scatter_nd, {"reduction": "add"}, (DATA, (INT64, "E", 1), ROWS), "onnxruntime", SIZES
+    )
+    assert found == ["Expand", "ScatterElements"]
+
+
+def test_many_like_calls_are_all_inlined():
+    @sf.script()
+    def repeated(x, index):
+        for rows in [x] * 70:
+            x = sf.scatter_nd(x, index, rows, reduction="add")
+        return x
+
+    model = sf.to_model(repeated, FLOAT["N"], INT64["N", 1], inline=True)
+    assert not model.functions
+    assert runner(model)(np.float32([1, 2]), np.array([[0], [0]])).tolist() == [211, 2]
