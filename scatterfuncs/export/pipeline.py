@@ -141,8 +141,9 @@ def _vary_names(model: ir.Model, calls: Sequence[ir.Node]) -> None:
             copy = model.functions[node.op_identifier()] = model.functions[key].clone()
             copy.overload = node.overload
             for inner in copy.all_nodes():
-                for named in (inner, *inner.outputs):
-                    named.name = named.name and f"{named.name}.{batch}"
+                inner.name = f"{inner.name}.{batch}"
+                for value in inner.outputs:
+                    value.name = value.name and f"{value.name}.{batch}"
 
 
 def _pass_defaults(model: ir.Model) -> None:
