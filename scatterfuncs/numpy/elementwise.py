@@ -73,7 +73,7 @@ def ufunc(*names: str, numbers: bool = False) -> Callable[[Ufunc], Ufunc]:
 
         def apply(*operands: Any) -> Any:
             if is_known(operands) and not any(isinstance(x, Array) and x.type == BFLOAT16 for x in operands):
-                return in_numpy(own, *operands)
+                return in_numpy(own, *_as_in_numpy_2(operands))
             unified = _in_loop_type(own, [*map(operand, operands)])
             if isinstance(unified, Array):
                 return unified
@@ -88,6 +88,14 @@ def ufunc(*names: str, numbers: bool = False) -> Callable[[Ufunc], Ufunc]:
         return apply
 
     return declare
+
+
+def _as_in_numpy_2(operands: Sequence[Any]) -> Sequence[Any]:
+    """NumPy 1 widens a scalar that meets a Python number, so there the number is converted first."""
+    if np.result_type(np.uint8(1), 1) == np.uint8 or not any(isinstance(x, Array) for x in operands):
+        return operands
+    dtype = result_type(*map(operand, operands))
+    return [convert(x, dtype) if is_number(x) and dtype is not None else x for x in operands]
 
 
 def _call(own: np.ufunc, apply: Ufunc, *args: Any, out: Any = None, dtype: Any = None, **others: Any) -> Any:

@@ -189,9 +189,8 @@ def test_each_target_gives_the_values_of_the_twin(name):
             for model in [twin_model(name, arrays), *models]
         ]
         for (result,) in results:
-            np.testing.assert_allclose(
-                result, wanted, rtol=1e-6 if dtype == "float32" else 1e-14, strict=True
-            )
+            assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+            np.testing.assert_allclose(result, wanted, rtol=1e-6 if dtype == "float32" else 1e-14)
 
 
 @pytest.mark.parametrize("name", ["add_right", "where_second", "fill_where", "index_add", "segment_softmax"])
