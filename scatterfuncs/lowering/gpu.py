@@ -14,10 +14,9 @@ from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.functions.reductions import SELECTING
 from scatterfuncs.lowering import portable
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
-from scatterfuncs.lowering.rows import count_to, shape_with
+from scatterfuncs.lowering.rows import TO_THE_END, count_to, shape_with, wrapped_constant
 
 _EVENLY_SPACED = 2**53  # up to here, the float64 with an integer's bits is proportional to it
-_TO_THE_END = 2**63 - 1
 
 
 def is_integer(fact: Fact) -> bool:
@@ -87,7 +86,7 @@ def _scatter(
     elif lengthen or reduction != "none":
         for other in loose_axes(build[index], build[data], axis):
             extent = build.Shape(index, start=other, end=other + 1)
-            remainders.append((other, build.Slice(data, extent, [_TO_THE_END], [other])))
+            remainders.append((other, build.Slice(data, extent, [TO_THE_END], [other])))
             data = build.Slice(data, [0], extent, [other])
     if lengthen:
         longer = build.Concat(data, updates, axis=axis)
@@ -102,9 +101,8 @@ def _scatter(
 
 def _from_the_start(build: FoldingBuilder, index: ir.Value, size: ir.Value) -> ir.Value:
     """A Gather from 0, 1, 2 and so on wraps a negative index, and refuses one that is out of range."""
-    known, limit = build[index].array, build[size].array
-    if known is not None and limit is not None and ((known >= -limit) & (known < limit)).all():
-        return build.constant(known % limit)
+    if (known := wrapped_constant(build, index, size)) is not None:
+        return known
     return build.node("Gather", [count_to(build, size), index], {}, name=IN_RANGE)[0]
 
 

@@ -24,6 +24,7 @@ from scatterfuncs.lowering.rows import (
     row_index,
     row_numbers_by_strides,
     shape_with,
+    wrapped_constant,
 )
 
 MOST_DENSE = 2**16
@@ -90,10 +91,9 @@ def _gather(build: FoldingBuilder, call: Call) -> ir.Value:
 
 def _checked(build: FoldingBuilder, ids: ir.Value, size: ir.Value, *shapes: ir.Value) -> ir.Value:
     """`ids` counted from the start. The run fails if one is out of range, or if the two `shapes` differ."""
-    known, limit = build[ids].array, build[size].array
     fits = not shapes or build[shapes[0]].sizes == build[shapes[1]].sizes is not None
-    if fits and known is not None and limit is not None and ((known >= -limit) & (known < limit)).all():
-        return build.constant(known % limit)
+    if fits and (known := wrapped_constant(build, ids, size)) is not None:
+        return known
     wrapped = build.Where(build.Less(ids, 0), build.Add(ids, size), ids)
     wrapped = build.Where(build.Less(wrapped, 0), size, wrapped)
     if shapes:

@@ -8,6 +8,9 @@ import onnx_ir as ir
 from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 
+TO_THE_END = 2**63 - 1
+"""As the end of a Slice."""
+
 
 def row_index(build: FoldingBuilder, call: Call) -> tuple[ir.Value, int] | None:
     """For a step that addresses whole rows: its index as a vector, and its axis, which is not negative."""
@@ -25,6 +28,14 @@ def row_index(build: FoldingBuilder, call: Call) -> tuple[ir.Value, int] | None:
 def count_to(build: FoldingBuilder, size: ir.Value) -> ir.Value:
     """0, 1, ... up to `size`, a vector of one element."""
     return build.Range(0, build.Squeeze(size, [0]), 1)
+
+
+def wrapped_constant(build: FoldingBuilder, index: ir.Value, size: ir.Value) -> ir.Value | None:
+    """`index` counted from the start, if it and `size` are known and it is in range."""
+    known, limit = build[index].array, build[size].array
+    if known is None or limit is None or not ((known >= -limit) & (known < limit)).all():
+        return None
+    return build.constant(known % limit)
 
 
 def shape_with(build: FoldingBuilder, x: ir.Value, size: ir.Value | list[int], axis: int) -> ir.Value:

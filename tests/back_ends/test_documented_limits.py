@@ -10,7 +10,6 @@ from onnx.reference import ReferenceEvaluator
 from onnxscript import FLOAT, INT64
 
 import scatterfuncs as sf
-from scatterfuncs.lowering.onnxruntime.int64_order import orders_int64
 from scatterfuncs.lowering.portable import MOST_DENSE
 from tests.back_ends.trials import trials
 
@@ -25,8 +24,6 @@ def typed_nodes(model):
 
 @pytest.mark.parametrize("trial", [*trials("plain"), *trials("plain", ["float32"], symbolic=True)], ids=str)
 def test_plain_keeps_to_tensorrts_limits(trial):
-    if str(trial).startswith("bincount") and not orders_int64():
-        pytest.skip("the installed onnxruntime needs float64 to find the largest int64")
     for node in typed_nodes(trial.export[0]):
         assert node.op_type not in CONTROL_FLOW
         # Many integers are sorted, since CUDA would reduce them as floats.
