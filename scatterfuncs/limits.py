@@ -17,3 +17,9 @@ MAX_PROTO_BYTES = 2**31 - 1
 
 MAX_MEASURED_GROWTH = 20_000
 """How many nodes inlining may add to a model that `retype` runs. onnxruntime loads it in quadratic time."""
+
+INT64_MAX = 2**63 - 1
+"""The largest index or size. As the end of a Slice, it means the end of the dimension."""
+
+FAR = 2**62
+"""Past the end of any dimension, with room left in int64 for arithmetic."""

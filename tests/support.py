@@ -9,8 +9,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from onnxscript.onnx_types import tensor_type_registry
 
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.opsets.convert import NEWEST_OPSET
+from scatterfuncs.runtime.session import Session
 
 # The tests also run on the oldest supported releases. That onnx's evaluator ignores `mul` and mishandles empty tensors.
 OLD_RELEASES = NEWEST_OPSET < 28

@@ -12,7 +12,7 @@ import scatterfuncs as sf
 PACKAGE = Path(sf.__file__).parent
 LAYERS = [
     {"errors", "limits", "graph"},
-    {"analysis"},
+    {"analysis", "runtime"},
     {"passes"},
     {"scripting"},
     {"functions"},

@@ -9,7 +9,7 @@ import argparse
 import os
 
 from scatterfuncs.equivalence import compare
-from scatterfuncs.equivalence.run import runner
+from scatterfuncs.runtime.process import stop_workers
 from tests.equivalence.large_graphs import branches, chain, pairs
 
 
@@ -23,7 +23,7 @@ def main():
             for verdict, other in pairs(make, size).items():
                 start = sum(os.times()[:4])
                 report = compare(model, other)
-                runner.stop_worker()  # a child's time is counted once it has ended
+                stop_workers()  # a child's time is counted once it has ended
                 seconds = sum(os.times()[:4]) - start
                 assert report.verdict == verdict, report
                 print(f"{make.__name__:10}{size:9,} nodes  {verdict:12}{seconds:7.2f} s", flush=True)

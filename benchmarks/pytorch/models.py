@@ -22,7 +22,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from benchmarks.timing import best_times, print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from scatterfuncs.torch import translation_table
 from tests.torch_export.zoo import MODELS
 

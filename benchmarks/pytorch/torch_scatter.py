@@ -17,7 +17,7 @@ import torch_scatter
 from torch.utils import _pytree as pytree
 
 from benchmarks.timing import print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from scatterfuncs.torch import translation_table
 from tests.torch_export.zoo import Wrapper
 

@@ -14,7 +14,7 @@ from onnx.backend.test.case.node import collect_testcases
 import scatterfuncs as sf
 from benchmarks.literals.node_tests import as_feed
 from benchmarks.timing import print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 ROUNDING = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-4}
 TOLERANCES = {to: ROUNDING[to] for to in ("float16", "bfloat16", "float64")}

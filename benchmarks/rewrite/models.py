@@ -15,7 +15,7 @@ import torch
 import scatterfuncs as sf
 from benchmarks.rewrite.zoo import MODELS, export
 from benchmarks.timing import best_times, print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 FACTOR, SECONDS_A_SCATTER = 1.1, 2e-5
 HEADER = ["Model", "Size", "Exporter", "Findings", "Before, ms", "After, ms", "Ratio", "Floor"]

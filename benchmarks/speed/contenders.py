@@ -9,7 +9,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
 from benchmarks.timing import best_times
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 ROWS = FLOAT["N", "F"], INT64["E", 1], FLOAT["E", "F"]
 

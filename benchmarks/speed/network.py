@@ -9,7 +9,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
 from benchmarks.timing import best_times, print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 NODES, EDGES, WIDTH = 10_000, 200_000, 64
 RNG = np.random.default_rng(0)

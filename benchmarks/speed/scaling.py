@@ -11,7 +11,7 @@ import scatterfuncs as sf
 from benchmarks.speed.contenders import OURS, Work, exported
 from benchmarks.speed.rows import measure, uniform
 from benchmarks.timing import best_times, print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
 ELEMENTS = (10**2, 10**3, 10**4, 10**5, 10**6, 10**7)

@@ -10,7 +10,7 @@ from onnxscript import FLOAT, INT64
 
 import scatterfuncs as sf
 from benchmarks.timing import best_times, print_table
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 WORKLOADS = [
     # The indexed sizes, the number of updates, the width of a row, and the options.

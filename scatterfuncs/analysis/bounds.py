@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.facts import Bounds, Fact, constant_tensor, read
+from scatterfuncs.analysis.facts import VIEWS, Bounds, Fact, constant_tensor, read
 from scatterfuncs.analysis.sizes import at_least
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by
 
 LARGEST_SIZE = 2**36
 """Taken as the most elements in a tensor of symbolic size."""
@@ -83,8 +82,7 @@ def _hull(operands: Sequence[Bounds]) -> Bounds:
 
 def _replaces_negatives(where: ir.Node) -> bool:
     """Whether it is `Where(x < 0, other, x)`."""
-    test = None if where.inputs[0] is None else where.inputs[0].producer()
-    if test is None or not is_operator(test, "Less") or test.inputs[0] is not where.inputs[2]:
+    if (test := made_by(where.inputs[0], "Less")) is None or test.inputs[0] is not where.inputs[2]:
         return False
     zero = read(constant_tensor(test.inputs[1]))
     return zero is not None and zero.size == 1 and zero.item() == 0

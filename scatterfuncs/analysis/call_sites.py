@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import VIEWS, constant_tensor
+from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.walking import made_by, skip_back
+
 _T = TypeVar("_T")
-_KEEP_INTEGERS = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
 
 class NotConstantError(Exception):
@@ -37,37 +39,28 @@ class CallSites:
         """The elements of a small constant such as a list of axes; none for an omitted input."""
         if value is None:
             return []
-        node = value.producer()
-        if node is None:
-            if value.const_value is not None and not value.is_graph_input():
-                return [int(element) for element in value.const_value.numpy().flat]
+        value = skip_back(value, "Cast", "CastLike", *VIEWS)
+        if (tensor := constant_tensor(value)) is not None:
+            return [int(element) for element in tensor.numpy().flat]
+        if value.is_graph_input():
             function, calls = self._callers(value.graph)
-            if value not in function.inputs:
-                raise NotConstantError
-            at = function.inputs.index(value)
-            return _agreed([self.integers(c.inputs[at] if at < len(c.inputs) else None) for c in calls])
-        if node.domain == "" and node.op_type in _KEEP_INTEGERS:
-            return self.integers(node.inputs[0])
-        if node.domain == "" and node.op_type == "Neg":
-            return [-element for element in self.integers(node.inputs[0])]
-        if node.domain == "" and node.op_type == "Concat":
-            return [element for part in node.inputs for element in self.integers(part)]
-        if node.domain == "" and node.op_type == "Constant":
-            attribute = self.attribute(node, next(iter(node.attributes)))
-            if attribute is not None:
-                return [int(element) for element in ir.tensor(attribute.value).numpy().flat]
+            if value in function.inputs:
+                at = function.inputs.index(value)
+                return _agreed([self.integers(c.inputs[at] if at < len(c.inputs) else None) for c in calls])
+        elif node := made_by(value, "Neg", "Concat"):
+            sign = -1 if node.op_type == "Neg" else 1
+            return [sign * element for part in node.inputs for element in self.integers(part)]
+        elif (node := made_by(value, "Constant")) and (
+            given := self.attribute(node, next(iter(node.attributes)))
+        ):
+            return [int(element) for element in ir.tensor(given.value).numpy().flat]
         raise NotConstantError
 
     def _callers(self, graph: ir.Graph | None) -> tuple[ir.Function, list[ir.Node]]:
         """The function that holds `graph`, and the nodes that call it. Found anew, as nodes get replaced."""
-        calls = defaultdict(list)
-        functions = self._model.functions.values()
-        for root in (self._model.graph, *(function.graph for function in functions)):
-            for node in root.all_nodes():
-                calls[node.op_identifier()].append(node)
-        for function in functions:
+        for key, function in self._model.functions.items():
             if graph in (function.graph, *function.subgraphs()):
-                return function, calls[function.identifier()]
+                return function, [node for node in all_nodes(self._model) if node.op_identifier() == key]
         raise NotConstantError
 
 

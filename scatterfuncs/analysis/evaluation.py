@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.facts import SMALL, Array, Fact
+from scatterfuncs.analysis.facts import SMALL, VIEWS, Array, Fact
 from scatterfuncs.analysis.shape_rules import pad_widths, slice_bounds
 from scatterfuncs.analysis.sizes import Size, at_least, maximum, minimum, quotient, result_of
 
-VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _PLAIN_TYPES = frozenset(range(ir.DataType.FLOAT, ir.DataType.COMPLEX64)) - {ir.DataType.STRING} | {
     ir.DataType.BFLOAT16
 }

@@ -13,9 +13,13 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.sizes import Size, Sizes
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by, skip_back
 
 Array = npt.NDArray[Any]
 Bounds = tuple[int, int]
+
+VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+"""The operators that change a shape and nothing else."""
 
 SMALL = 256
 """The most elements in a tensor that is computed from smaller ones before the graph runs."""
@@ -84,6 +88,15 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
         # get_const_tensor would rename it, and as_tensor checks a protocol, which is slow.
         return cast("ir.TensorProtocol", node.attributes["value"].value)
     return ir.convenience.get_const_tensor(value)
+
+
+def repeated_constant(value: ir.Value) -> ir.TensorProtocol | None:
+    """The constant whose elements are all that `value` holds, whatever its shape."""
+    value = skip_back(value, "Expand", "Tile", *VIEWS)
+    if (node := made_by(value, "ConstantOfShape")) is None:
+        return constant_tensor(value)
+    fill = node.attributes.get("value")
+    return ir.tensor([0.0], ir.DataType.FLOAT) if fill is None else fill.value
 
 
 def read(tensor: ir.TensorProtocol | None) -> Array | None:

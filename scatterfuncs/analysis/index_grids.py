@@ -7,14 +7,13 @@ import dataclasses
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.facts import Array
+from scatterfuncs.analysis.facts import VIEWS, Array
 from scatterfuncs.analysis.index_patterns import widens
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes, at_least, unknown
 from scatterfuncs.graph.nodes import is_operator
-
-_PAST_THE_END = 2**62
+from scatterfuncs.graph.walking import made_by
+from scatterfuncs.limits import FAR
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +52,7 @@ def has_unique_indices(node: ir.Node, facts: Shapes) -> bool:
     indices, shape = facts.origin(node.inputs[1]), facts[node.inputs[1]].shape
     if (positions := constant_positions(node, facts)) is not None:
         return len(np.unique(positions, axis=0)) == len(positions)
-    source = indices.producer()
-    if node.op_type == "ScatterND" and _lists_positions(source, facts):
+    if node.op_type == "ScatterND" and _lists_positions(indices, facts):
         return True
     if not shape:
         return False
@@ -63,7 +61,7 @@ def has_unique_indices(node: ir.Node, facts: Shapes) -> bool:
         shape, lines = shape[:-1], _columns(indices, facts)
     else:
         axis = node.attributes.get_int("axis", 0) % len(shape)
-        if source is not None and is_operator(source, "TopK") and indices is source.outputs[1]:
+        if (source := made_by(indices, "TopK")) and indices is source.outputs[1]:
             return shape[axis] == 1 or source.attributes.get_int("axis", -1) % len(shape) == axis
         needed, lines = {axis - len(shape)} & set(_long_axes(shape)), {axis: _line(indices, facts)}
     return needed <= {
@@ -137,18 +135,18 @@ def _wrapped(array: Array, size: Size) -> Array | None:
     return None if (array < 0).any() and (array >= 0).any() else array  # -1 may be any of the others
 
 
-def _lists_positions(node: ir.Node | None, facts: Shapes) -> bool:
-    """Whether `node` is the transpose of a NonZero, as for a mask."""
-    if node is None or not is_operator(node, "Transpose"):
+def _lists_positions(indices: ir.Value, facts: Shapes) -> bool:
+    """Whether `indices` are the transpose of a NonZero, as for a mask."""
+    node = made_by(indices, "Transpose")
+    if node is None or tuple(node.attributes.get_ints("perm", (1, 0))) != (1, 0):
         return False
-    swaps = tuple(node.attributes.get_ints("perm", (1, 0))) == (1, 0)
-    return swaps and is_operator(facts.origin(node.inputs[0]).producer(), "NonZero")
+    return made_by(facts.origin(node.inputs[0]), "NonZero") is not None
 
 
 def _columns(indices: ir.Value, facts: Shapes) -> dict[int, _Line | None]:
     """Each coordinate of a ScatterND's indices, without their last axis."""
-    node, shape = indices.producer(), facts[indices].shape or ()
-    joins = node and is_operator(node, "Concat") and node.attributes.get_int("axis") in (-1, len(shape) - 1)
+    node, shape = made_by(indices, "Concat"), facts[indices].shape or ()
+    joins = node and node.attributes.get_int("axis") in (-1, len(shape) - 1)
     lines: list[_Line | None] = []
     for part in node.inputs if node and joins else [indices]:
         if (array := facts[part].array) is not None:
@@ -199,9 +197,9 @@ def _is_distinct(vector: ir.Value | Array, size: Size, facts: Shapes) -> bool:
     if not isinstance(vector, ir.Value):
         wrapped = _wrapped(vector, size)
         return wrapped is not None and len(np.unique(wrapped)) == len(wrapped)
-    while is_operator(node := vector.producer(), "Slice", *VIEWS) and node is not None:
+    while node := made_by(vector, "Slice", *VIEWS):
         vector = facts.origin(node.inputs[0])
-    fact = facts[vector]
+    fact, node = facts[vector], vector.producer()
     if node is None or fact.shape is None or fact.size is None:
         return False
     if fact.array is not None:
@@ -218,14 +216,13 @@ def _is_distinct(vector: ir.Value | Array, size: Size, facts: Shapes) -> bool:
 
 def _progression(vector: ir.Value, facts: Shapes) -> tuple[Size, int] | None:
     """The start and the step of a Range, or of its sum with a number."""
-    node = vector.producer()
     if (array := facts[vector].array) is not None:
         steps = np.unique(np.diff(array.ravel())).tolist()
         return (int(array.flat[0]), steps[0]) if len(steps) == 1 and steps[0] else None
-    if node is not None and is_operator(node, "Range"):
+    if node := made_by(vector, "Range"):
         start, step = facts[node.inputs[0]].sizes, facts[node.inputs[2]].numbers
         return (start[0] if start else unknown(signed=True), step[0]) if step and step[0] else None
-    if node is not None and is_operator(node, "Add"):
+    if node := made_by(vector, "Add"):
         for counter, offset in (node.inputs, node.inputs[::-1]):
             if facts[offset].size == 1 and (found := _progression(facts.origin(counter), facts)):
                 return found[0] + (facts[offset].sizes or [unknown(signed=True)])[0], found[1]
@@ -238,17 +235,16 @@ def _span(line: _Line, axis: int, size: Size, facts: Shapes) -> Span | None:
         if (wrapped := _wrapped(vector, size)) is None:
             return None
         step, *others = np.unique(np.diff(wrapped)).tolist() or [1]
-        stop = int(wrapped[-1]) + 1 or _PAST_THE_END  # a slice up to -1 has no negative end
+        stop = int(wrapped[-1]) + 1 or FAR  # a slice up to -1 has no negative end
         return None if others or step <= 0 else Span(axis, int(wrapped[0]), stop, step)
-    node = vector.producer()
-    if node is not None and is_operator(node, "Range"):
+    if node := made_by(vector, "Range"):
         (start, end, _), found = node.inputs, _progression(vector, facts)
         assert start is not None
         assert end is not None
         limit = (facts[end].sizes or [-1])[0]
         if found and at_least(found[0], 0) and found[1] > 0 and at_least(limit, 0):
             return Span(axis, _bound(start, facts), _bound(end, facts), found[1])
-    if node is not None and is_operator(node, "Slice") and len(node.inputs) >= 3:
+    if (node := made_by(vector, "Slice")) and len(node.inputs) >= 3:
         whole, start, end, _, step = [*node.inputs, None, None][:5]
         steps = facts[step].numbers if step else [1]
         counts = facts[whole].shape == (size,) and _progression(facts.origin(whole), facts) == (0, 1)

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.analysis.facts import VIEWS, Fact, read, repeated_constant
 from scatterfuncs.analysis.sizes import Size
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by
 
-_VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+
+class Facts(Protocol):
+    """What the patterns ask of `Shapes`."""
+
+    def __getitem__(self, value: ir.Value | None) -> Fact: ...
+    def origin(self, value: ir.Value | None) -> ir.Value: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,18 +46,22 @@ class Rows:
     fill: ir.Node | None
 
 
-def match_rows(node: ir.Node, facts: Shapes, *, single_elements: bool = False) -> Rows | None:
-    """None unless the node scatters whole rows. Rows of one element count on request."""
-    data, indices, updates = (facts[value].shape for value in node.inputs)
+def match_rows(node: ir.Node, facts: Facts, *, single_elements: bool = False) -> Rows | None:
+    """None unless the ScatterElements writes whole rows. Rows of one element count on request."""
+    return rows_of(node.inputs, node.attributes.get_int("axis", 0), facts, single_elements=single_elements)
+
+
+def rows_of(inputs: Sequence[Any], axis: int, facts: Facts, *, single_elements: bool) -> Rows | None:
+    """`match_rows` for the data, the indices and the updates of a scatter that has no node yet."""
+    data, indices, updates = (facts[value].shape for value in inputs)
     spread = indices or updates
-    axis = node.attributes.get_int("axis", 0)
     if not spread or not -len(spread) <= axis < len(spread):
         return None
     rank, axis = len(spread), axis % len(spread)
     if any(shape is not None and len(shape) != rank for shape in (data, updates)):
         return None
-    index = _repeated(facts.origin(node.inputs[1]), axis - rank, facts)
-    index = index or (facts.origin(node.inputs[1]) if single_elements else None)
+    index = _repeated(facts.origin(inputs[1]), axis - rank, facts)
+    index = index or (facts.origin(inputs[1]) if single_elements else None)
     if index is None or (shape := facts[index].shape) is None:
         return None
     shape = (1,) * (rank - len(shape)) + shape
@@ -64,11 +75,11 @@ def match_rows(node: ir.Node, facts: Shapes, *, single_elements: bool = False) -
         return None
     count = None if shape[axis] in known[axis] else spread[axis]
     index = _without_views(index, facts)
-    source = facts.origin(node.inputs[2])
-    return Rows(index, axis, rank, count, loose, facts.origin(node.inputs[0]), source, _fill(source, facts))
+    source = facts.origin(inputs[2])
+    return Rows(index, axis, rank, count, loose, facts.origin(inputs[0]), source, _fill(source, facts))
 
 
-def _repeated(indices: ir.Value, axis: int, facts: Shapes) -> ir.Value | None:
+def _repeated(indices: ir.Value, axis: int, facts: Facts) -> ir.Value | None:
     """What Expand or Tile nodes make `indices` of. `axis` counts from the end."""
     found = None
     while (node := indices.producer()) is not None:
@@ -81,32 +92,27 @@ def _repeated(indices: ir.Value, axis: int, facts: Shapes) -> ir.Value | None:
     return found
 
 
-def widens(node: ir.Node, facts: Shapes) -> bool:
-    if not is_operator(node, "Cast"):
-        return False
-    return (facts[node.inputs[0]].dtype, facts[node.outputs[0]].dtype) == (
-        ir.DataType.INT32,
-        ir.DataType.INT64,
-    )
+def widens(node: ir.Node, facts: Facts) -> bool:
+    types = [facts[value].dtype for value in (*node.inputs, *node.outputs)]
+    return is_operator(node, "Cast") and types == [ir.DataType.INT32, ir.DataType.INT64]
 
 
-def _without_views(value: ir.Value, facts: Shapes) -> ir.Value:
+def _without_views(value: ir.Value, facts: Facts) -> ir.Value:
     """The earliest value with the same elements; if there is one, the earliest that is an int64 vector."""
     chain = [value]
-    while (node := chain[0].producer()) is not None and (is_operator(node, *_VIEWS) or widens(node, facts)):
+    while (node := chain[0].producer()) is not None and (is_operator(node, *VIEWS) or widens(node, facts)):
         chain.insert(0, facts.origin(node.inputs[0]))
     return next((v for v in chain if (facts[v].rank, facts[v].dtype) == (1, ir.DataType.INT64)), chain[0])
 
 
-def _fill(updates: ir.Value, facts: Shapes) -> ir.Node | None:
-    node = updates.producer()
-    if node is not None and is_operator(node, "Expand"):
+def _fill(updates: ir.Value, facts: Facts) -> ir.Node | None:
+    if node := made_by(updates, "Expand"):
         shape = facts[node.inputs[0]].shape
         return node if shape is not None and set(shape) <= {1} else None
-    return node if is_operator(node, "ConstantOfShape") else None
+    return made_by(updates, "ConstantOfShape")
 
 
-def is_added_to_data(node: ir.Node, facts: Shapes) -> bool:
+def is_added_to_data(node: ir.Node, facts: Facts) -> bool:
     """Whether a scatter writes into zeros, and its result is only added to a tensor of that shape."""
     (result,), data = node.outputs, facts.origin(node.inputs[0])
     readers = [reader for reader in result.consumers() if not is_operator(reader, "Shape")]
@@ -116,10 +122,7 @@ def is_added_to_data(node: ir.Node, facts: Shapes) -> bool:
     return len(shapes) <= 1 and _is_zero(data, facts)
 
 
-def _is_zero(value: ir.Value, facts: Shapes) -> bool:
-    node = value.producer()
-    if node is not None and is_operator(node, "Expand", "Cast", "CastLike"):
+def _is_zero(value: ir.Value, facts: Facts) -> bool:
+    if node := made_by(value, "Expand", "Cast", "CastLike"):
         return _is_zero(facts.origin(node.inputs[0]), facts)
-    if node is not None and is_operator(node, "ConstantOfShape"):
-        return "value" not in node.attributes or not node.attributes["value"].as_tensor().numpy().any()
-    return (array := read(constant_tensor(value))) is not None and not array.any()
+    return (array := read(repeated_constant(value))) is not None and not array.any()

@@ -8,6 +8,7 @@ from typing import Any
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import Size, Sizes, at_least, maximum, minimum, quotient, result_of, unknown
+from scatterfuncs.limits import FAR
 
 _BROADCASTING = frozenset(
     "Add Sub Mul Div Mod Pow Max Min Where Equal Less Greater LessOrEqual GreaterOrEqual And Or Xor".split()  # noqa: SIM905
@@ -15,7 +16,6 @@ _BROADCASTING = frozenset(
 _LIKE_FIRST = frozenset(
     "Abs Cast CastLike Clip CumSum Exp Identity IsNaN Log Neg Not Scatter ScatterElements ScatterND Sqrt".split()  # noqa: SIM905
 )
-_FAR = 2**62  # past the end of any dimension
 
 
 def result_shape(op_type: str, inputs: Sequence[Fact | None], attributes: Mapping[str, Any]) -> Sizes | None:
@@ -114,7 +114,7 @@ def _sliced(size: Size, start: Size, end: Size, step: Size) -> Size:
 
     def position(bound: Size) -> Size:
         if at_least(bound, 0):
-            return size if at_least(bound, _FAR) else minimum(bound, size)
+            return size if at_least(bound, FAR) else minimum(bound, size)
         return maximum(size + bound, 0) if at_least(-1, bound) else result_of("position", size, bound)
 
     if not at_least(step, 1):

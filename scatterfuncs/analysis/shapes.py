@@ -10,15 +10,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.bounds import result_bounds
 from scatterfuncs.analysis.element_types import output_types
-from scatterfuncs.analysis.evaluation import VIEWS, result_contents
-from scatterfuncs.analysis.facts import Fact, constant_tensor
+from scatterfuncs.analysis.evaluation import result_contents
+from scatterfuncs.analysis.facts import VIEWS, Fact, constant_tensor
 from scatterfuncs.analysis.like_calls import CallResults
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.onnx_inference import onnx_shapes
@@ -62,6 +62,13 @@ class Shapes:
         shapes._visit(function.graph, inputs)
         return shapes
 
+    @classmethod
+    def empty(cls, functions: Functions, opsets: Mapping[str, int]) -> Shapes:
+        """An analysis with no values yet, for a graph that is being built with `define` and `add`."""
+        shapes = cls.__new__(cls)
+        shapes._start(functions, opsets)
+        return shapes
+
     def _start(
         self,
         functions: Functions,
@@ -92,6 +99,16 @@ class Shapes:
         if is_operator(node, "If") and (condition := self[node.inputs[0]].numbers):
             return node.attributes["then_branch" if condition[0] else "else_branch"].as_graph()
         return None
+
+    def declare(self, values: Iterable[ir.Value], inputs: Iterable[ir.Value]) -> None:
+        """Write the types and shapes that `values` lack. A symbolic size gets the name that it has in `inputs`."""
+        names = {
+            size: dim for x in inputs for size, dim in zip(self[x].shape or (), x.shape or (), strict=False)
+        }
+        for value in values:
+            if (fact := self[value]).dtype and fact.shape is not None and value.shape is None:
+                value.type = value.type or ir.TensorType(fact.dtype)
+                value.shape = ir.Shape([n if isinstance(n, int) else names.get(n) for n in fact.shape])
 
     def holding(self, fact: Fact) -> ir.Value | None:
         """A value in the current scope that has the contents of `fact`."""

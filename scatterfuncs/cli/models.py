@@ -60,8 +60,8 @@ class Destination:
         Two faults are only reported: a complaint of the checker that the source gets too, and the source's custom
         operators. With `may_stay_broken`, so is any fault if the source does not load either.
         """
-        from scatterfuncs.export.validation import Validation, validate
         from scatterfuncs.graph.files import as_binary, save_model
+        from scatterfuncs.runtime.validation import Validation, validate
 
         lines: list[str] = []
 

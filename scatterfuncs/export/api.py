@@ -17,6 +17,7 @@ from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
+from scatterfuncs.graph.call_graph import bodies
 from scatterfuncs.graph.files import save_model
 from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.graph.nodes import is_operator
@@ -132,7 +133,7 @@ def finish(
 ) -> ir.Model:
     """Lower a linked model, declare its outputs and check it. With `unwrap`, its one call is replaced by the body."""
     check_size(model)
-    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+    for graph in bodies(model):
         start_loops(graph)
     wrapped = model.graph[0].op_type if unwrap else None
     model = lower(model, target=target, opset=opset, inline=inline, declare_outputs=True)

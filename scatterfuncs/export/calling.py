@@ -13,13 +13,11 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.kernel_library import library_path
 from scatterfuncs.export.pipeline import is_syntax, lower
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import open_shape
-from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_call
+from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete_imports, link, link_typed
 from scatterfuncs.lowering.kernel_calls import name_for_kernels
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.targets import KERNELS, ONNXRUNTIME, UNSORTED
@@ -27,6 +25,8 @@ from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.passes.type_groups import Signatures
+from scatterfuncs.runtime.kernel_library import library_path
+from scatterfuncs.runtime.session import Session
 from scatterfuncs.scripting.shield_captures import shield_captures
 
 _CACHED_SESSIONS = 128
@@ -68,16 +68,10 @@ def _session(
     types: tuple[tuple[ir.DataType, tuple[int | None, ...]], ...],
     attributes: tuple[tuple[str, Hashable], ...],
 ) -> Session:
-    model = (
-        link_call(function) if marks.is_definition(function.function_ir) else link(function, dict(attributes))
-    )
+    model = link_typed(function, types, dict(attributes))
     if marks.is_definition(function.function_ir):
         for callee in model.functions.values():
             callee.meta.pop(marks.CHECK, None)  # the arrays themselves are checked, which tells more
-    for value, (dtype, shape) in zip(model.graph.inputs, types, strict=True):
-        value.type, value.shape = ir.TensorType(dtype), ir.Shape(shape)
-    for value in model.graph.outputs:
-        value.type = value.shape = None
     opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
     # Without an arena, the memory of a large call is returned instead of staying with its cached session.
     try:

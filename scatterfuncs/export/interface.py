@@ -11,9 +11,9 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.export.runtime import Session
 from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.protos import from_proto, outline
+from scatterfuncs.runtime.session import Session
 
 
 def declare_inputs(graph: ir.Graph, inputs: Sequence[Any]) -> None:
@@ -64,19 +64,7 @@ def require_typed_inputs(graph: ir.Graph) -> None:
 
 def declare_outputs(model: ir.Model) -> None:
     """Give the outputs the types and shapes that the analysis finds, where they have none."""
-    shapes = Shapes(model)
-    names = {
-        size: dim
-        for value in model.graph.inputs
-        for size, dim in zip(shapes[value].shape or (), value.shape or (), strict=False)
-    }
-    for value in model.graph.outputs:
-        fact = shapes[value]
-        if value.shape is None and fact.dtype is not None and fact.shape is not None:
-            value.type = value.type or ir.TensorType(fact.dtype)
-            value.shape = ir.Shape(
-                [size if isinstance(size, int) else names.get(size) for size in fact.shape]
-            )
+    Shapes(model).declare(model.graph.outputs, model.graph.inputs)
 
 
 def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:

@@ -12,7 +12,7 @@ from onnx_ir.passes.common import InlinePass
 from scatterfuncs.export import interface
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import all_nodes, holders_of
+from scatterfuncs.graph.call_graph import all_nodes, bodies, holders_of
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.linking import complete_imports
@@ -124,7 +124,7 @@ def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | No
         if chosen is None:
             merge_repeats(model.graph)
         # onnxruntime refuses a name in a subgraph that a later node outside it has too, which onnx-ir allows.
-        for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        for graph in bodies(model):
             name_uniquely(graph)
 
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes, callees_first
-from scatterfuncs.graph.editing import Names
+from scatterfuncs.graph.editing import Names, bypass, set_inputs, turn_into
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 
@@ -49,12 +49,10 @@ def lift_captured_arrays(model: ir.Model) -> None:
                 if key not in values:
                     values[key] = ir.Value(name=names.fresh(weights[key][0]))
             if node in stored:
-                _bypass(node, values[keys[0]])
+                bypass(node, values[keys[0]])
             elif keys:
-                count = len(model.functions[node.op_identifier()].inputs)
-                node.resize_inputs(count)
-                for slot, key in enumerate(keys, count - len(keys)):
-                    node.replace_input_with(slot, values[key])
+                count = len(model.functions[node.op_identifier()].inputs) - len(keys)
+                set_inputs(node, [*[*node.inputs, *[None] * count][:count], *map(values.get, keys)])
         if function is not None:
             function.inputs.extend(values.values())
             needs[function.identifier()] = list(values)
@@ -75,12 +73,12 @@ def _key(array: npt.NDArray[Any]) -> Hashable:
 
 def _transposed(node: ir.Node) -> ir.Node:
     """Make a Constant the transpose of a new one, and return that."""
-    source = ir.node("Constant", [], {"value": ir.Tensor(_array(node).T)}, metadata_props=node.metadata_props)
-    transpose = ir.node("Transpose", source.outputs, name=node.name)
-    assert node.graph is not None
-    ir.convenience.replace_nodes_and_values(
-        node.graph, node, [node], [source, transpose], node.outputs, transpose.outputs
+    source = ir.node(
+        "Constant", [], {"value": ir.Tensor(_array(node).T)}, metadata_props={**node.metadata_props}
     )
+    node.prepend(source)
+    node.metadata_props.clear()
+    turn_into(node, "Transpose", source.outputs[0])
     return source
 
 
@@ -90,14 +88,3 @@ def _weight(node: ir.Node) -> ir.TensorProtocol | None:
     tensor = node.attributes["value"].as_tensor()
     is_weight = len(tensor.shape) > 0 and (tensor.dtype.is_floating_point() or tensor.size > MAX_LITERAL_SIZE)
     return tensor if is_weight and tensor.dtype != ir.DataType.STRING else None
-
-
-def _bypass(node: ir.Node, value: ir.Value) -> None:
-    old, graph = node.outputs[0], node.graph
-    assert graph is not None
-    if old.is_graph_output():
-        copy = ir.node("Identity", [value], name=node.name)
-        ir.convenience.replace_nodes_and_values(graph, node, [node], [copy], [old], copy.outputs)
-    else:
-        old.replace_all_uses_with(value)
-        graph.remove(node, safe=True)

@@ -6,6 +6,7 @@ from onnxscript import INT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_uint64
 from scatterfuncs.functions.operators import is_bool
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.scripting import Tensor, template
 
 
@@ -35,7 +36,7 @@ def as_index(indices: Tensor) -> Tensor:
     """Indices of any integer type as int64. Those too large for it stay too large; they do not turn negative."""
     index = op.Cast(indices, to=INT64.dtype)
     if is_uint64(indices):
-        index = op.Where(index < 0, 2**63 - 1, index)
+        index = op.Where(index < 0, INT64_MAX, index)
     return index
 
 

@@ -15,12 +15,7 @@ from scatterfuncs.functions.optional import variant_with_optional
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.reductions import REDUCTIONS
-from scatterfuncs.functions.shapes import (
-    element_count,
-    numbering,
-    size_along,
-    strides_of,
-)
+from scatterfuncs.functions.shapes import element_count, numbering, size_along, strides_of
 from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.scripting import Tensor, template, variant
 

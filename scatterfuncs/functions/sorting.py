@@ -13,6 +13,7 @@ from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.promotion import identity_like
 from scatterfuncs.functions.shapes import around_axis, count_to, element_count, size_along
 from scatterfuncs.functions.steps import running_total
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
 
@@ -160,7 +161,7 @@ def searchsorted(sequence: Tensor, values: Tensor, *, side: str = "left") -> Ten
     """
     length, batch = op.Shape(sequence, start=-1), element_count(op.Shape(sequence, end=-1))
     table = op.Reshape(sequence, op.Concat(batch, length, axis=0), allowzero=1)
-    each = element_count(op.Slice(op.Shape(values), op.Shape(op.Shape(sequence)) - 1, [2**63 - 1]))
+    each = element_count(op.Slice(op.Shape(values), op.Shape(op.Shape(sequence)) - 1, [INT64_MAX]))
     sought = op.Reshape(values, op.Concat(batch, each, axis=0), allowzero=1)
     # A binary search, which finds one bit of every position in each turn.
     position = op.Expand(0, op.Shape(sought))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
@@ -10,11 +11,17 @@ import onnx_ir as ir
 from scatterfuncs.limits import MAX_NESTING
 
 Functions = Mapping[ir.OperatorIdentifier, ir.Function]
+Scope = ir.Graph | ir.Function
 
 
-def scopes(model: ir.Model) -> list[ir.Graph | ir.Function]:
+def scopes(model: ir.Model) -> list[Scope]:
     """The parts of a model that each have their own opsets and names."""
     return [model.graph, *model.functions.values()]
+
+
+def bodies(model: ir.Model) -> list[ir.Graph]:
+    """The main graph, and the graph of each function."""
+    return [model.graph, *(function.graph for function in model.functions.values())]
 
 
 def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
@@ -31,7 +38,7 @@ def check_call(callee: ir.Function, callers: Sequence[ir.Function]) -> None:
         raise ValueError(f"function calls must nest at most {MAX_NESTING} deep; got more at {callee.name}")
 
 
-def callees(scope: ir.Graph | ir.Function, functions: Functions) -> list[ir.Function]:
+def callees(scope: Scope, functions: Functions) -> list[ir.Function]:
     """The function that each call in `scope` runs."""
     return [functions[key] for node in scope.all_nodes() if (key := node.op_identifier()) in functions]
 
@@ -75,9 +82,20 @@ def set_functions(model: ir.Model, functions: Iterable[ir.Function]) -> None:
     model.functions.update(listed)
 
 
-def numbered(stem: str, start: int = 2) -> Iterator[str]:
+@contextlib.contextmanager
+def renaming(model: ir.Model) -> Iterator[list[ir.Function]]:
+    """The model's functions, to be renamed inside the block. Their calls follow at its end."""
+    before = dict(model.functions)
+    yield list(before.values())
+    for node in all_nodes(model):
+        if (callee := before.get(node.op_identifier())) is not None:
+            node.op_type, node.overload = callee.name, callee.overload
+    set_functions(model, before.values())
+
+
+def numbered(stem: str) -> Iterator[str]:
     """The names for a function and its copies: `stem`, `stem_2` and so on."""
-    return itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(start)))
+    return itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
 
 
 def rename(function: ir.Function, names: Iterable[str], taken: Container[ir.OperatorIdentifier]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 import onnx_ir as ir
 
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import reachable
 
 
 def remove_dead_code(graph: ir.Graph) -> None:
@@ -18,13 +19,7 @@ def remove_dead_code(graph: ir.Graph) -> None:
     loops = {
         body: node for node in graph.all_nodes() if is_operator(node, "Loop") for body in subgraphs(node)
     }
-    live: set[ir.Value] = set()
-    pending: list[ir.Value | None] = list(graph.outputs)
-    while pending:
-        if (value := pending.pop()) is not None and value not in live:
-            live.add(value)
-            pending += _sources(value, loops)
-    _sweep(graph, live)
+    _sweep(graph, reachable(graph.outputs, lambda value: _sources(value, loops)))
 
 
 def _sources(value: ir.Value, loops: dict[ir.Graph, ir.Node]) -> Iterator[ir.Value | None]:

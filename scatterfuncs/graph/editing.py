@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.nodes import subgraphs
+from scatterfuncs.limits import INT64_MAX
 
 QUANTIZATION = "quant_parameter_tensor_names"
 """In a value's `meta`: its quantisation annotation, as onnx-ir keeps it."""
@@ -24,6 +25,11 @@ def values_of(scope: ir.Graph | ir.Function) -> Iterator[ir.Value]:
         yield from graph.initializers.values()
         for node in graph:
             yield from node.outputs
+
+
+def label(node: ir.Node) -> str:
+    """The name by which users know a node: its own, or else its first output's."""
+    return node.name or next((value.name for value in node.outputs if value.name), "")
 
 
 def describe(node: ir.Node) -> str:
@@ -81,11 +87,16 @@ class Builder:
     def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         return self.add(ir.node(op_type, inputs, attributes))[0]
 
-    def constant(self, value: int | Sequence[int], dtype: ir.DataType = ir.DataType.INT64) -> ir.Value:
-        return self.op("Constant", value=ir.tensor(np.array(value, dtype.numpy())))
+    def constant(self, value: Any, dtype: ir.DataType = ir.DataType.INT64) -> ir.Value:
+        return self.op("Constant", value=ir.Tensor(np.array(value, dtype.numpy())))
 
     def cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         return self.op("Cast", value, to=int(dtype))
+
+    def slice(self, vector: ir.Value | None, start: int, end: int | None) -> ir.Value:
+        return self.op(
+            "Slice", vector, self.constant([start]), self.constant([INT64_MAX if end is None else end])
+        )
 
 
 class Replacement(Builder):
@@ -132,6 +143,29 @@ class Replacement(Builder):
             if QUANTIZATION in old.meta:
                 new.meta[QUANTIZATION] = old.meta[QUANTIZATION]
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, outputs)
+
+
+def turn_into(node: ir.Node, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> None:
+    """Make `node` another operator, with the same name, metadata and outputs."""
+    node.op_type = op_type
+    set_inputs(node, inputs)
+    node.attributes.clear()
+    node.attributes.update({a.name: a for a in ir.convenience.convert_attributes(attributes)})
+
+
+def set_inputs(node: ir.Node, inputs: Sequence[ir.Value | None]) -> None:
+    node.resize_inputs(len(inputs))
+    for slot, value in enumerate(inputs):
+        node.replace_input_with(slot, value)
+
+
+def bypass(node: ir.Node, value: ir.Value) -> None:
+    """Give `value` to the readers of the node's one output. A graph's output needs a node, so it gets an Identity."""
+    if node.outputs[0].is_graph_output():
+        turn_into(node, "Identity", value)
+    elif node.graph is not None:
+        node.outputs[0].replace_all_uses_with(value)
+        node.graph.remove(node, safe=True)
 
 
 def name_uniquely(graph: ir.Graph) -> None:

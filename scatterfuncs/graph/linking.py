@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import onnx_ir as ir
 import onnxscript
 
-from scatterfuncs.graph.call_graph import (
-    callees_first,
-    numbered,
-    set_functions,
-)
+from scatterfuncs.graph.call_graph import bodies, callees_first, numbered, set_functions
+from scatterfuncs.graph.marks import is_definition
 
 AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 
@@ -102,13 +99,26 @@ def link_call(function: AnyFunction) -> ir.Model:
     return model
 
 
+def link_typed(
+    function: AnyFunction,
+    types: Sequence[tuple[ir.DataType, Any]],
+    attributes: Mapping[str, Any] | None = None,
+) -> ir.Model:
+    """A model of `function` for inputs of these types and shapes, whatever its annotations say."""
+    model = link_call(function) if is_definition(function.function_ir) else link(function, attributes)
+    for value, (dtype, shape) in zip(model.graph.inputs, types, strict=True):
+        value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
+    for value in model.graph.outputs:
+        value.type = value.shape = None
+    return model
+
+
 def complete_imports(model: ir.Model) -> None:
     """Import every domain wherever it is used, and list each function after those that it calls."""
-    scopes = [model.graph, *(function.graph for function in model.functions.values())]
     versions: dict[str, int] = {}
-    for scope in scopes:
+    for scope in bodies(model):
         versions = {**scope.opset_imports, **versions}
-    for scope in scopes:
+    for scope in bodies(model):
         for node in scope.all_nodes():
             versions.setdefault(node.domain, node.version or 1)
             scope.opset_imports.setdefault(node.domain, versions[node.domain])

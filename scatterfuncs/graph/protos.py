@@ -15,6 +15,7 @@ import onnx
 import onnx_ir as ir
 from onnx import AttributeProto
 
+from scatterfuncs.graph.call_graph import bodies
 from scatterfuncs.graph.size import TOO_DEEP, check_size
 from scatterfuncs.graph.tensors import (
     SparseTensor,
@@ -73,7 +74,7 @@ def from_proto(
 
     map_tensors(model, wrap)
     check_size(model)
-    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+    for graph in bodies(model):
         graph.sort()
         if (version := graph.opset_imports.pop("ai.onnx", None)) is None:
             continue

@@ -11,6 +11,8 @@ import numpy.typing as npt
 import onnx
 import onnx_ir as ir
 
+from scatterfuncs.graph.call_graph import bodies
+
 Tensor = ir.TensorProtocol
 
 
@@ -63,7 +65,7 @@ class SparseTensor(ir.LazyTensor):
 
 def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
     """The main graph, the functions' bodies, and all their subgraphs."""
-    for root in (model.graph, *(function.graph for function in model.functions.values())):
+    for root in bodies(model):
         yield from (root, *root.subgraphs())
 
 

@@ -11,10 +11,10 @@ import onnx
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InferenceSession, InvalidGraph
 
-from scatterfuncs.export.kernel_library import library_path
 from scatterfuncs.graph.files import loadable, read_model
 from scatterfuncs.graph.parsing import format_of
 from scatterfuncs.repair.raising import lower_for_kernels
+from scatterfuncs.runtime.kernel_library import library_path
 
 _FATAL_ONLY = 4
 

@@ -20,13 +20,7 @@ from scatterfuncs.analysis.model_types import mark_settled
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import unknown
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import (
-    all_nodes,
-    callees,
-    numbered,
-    rename,
-    set_functions,
-)
+from scatterfuncs.graph.call_graph import callees, numbered, rename, renaming
 from scatterfuncs.graph.nodes import Attributes, call_bindings
 from scatterfuncs.lowering.builder import Call, FoldingBuilder
 from scatterfuncs.lowering.onnxruntime import sorted_rows
@@ -264,14 +258,9 @@ def _without_sizes(fact: Fact | None) -> Fact | None:
 def name_copies(model: ir.Model) -> None:
     """Drop unused functions. The first copy of a function then takes its name, and the others are numbered."""
     RemoveUnusedFunctionsPass()(model)
-    before = dict(model.functions)
-    copies = [function for function in before.values() if function.overload.startswith(_COPY)]
-    taken = {function.identifier() for function in before.values()}
-    for function in copies:
-        function.overload = function.overload[len(_COPY) :].rpartition(_COPY)[0]
-        rename(function, numbered(function.name), taken)
-        taken.add(function.identifier())
-    for node in all_nodes(model):
-        if (callee := before.get(node.op_identifier())) is not None:
-            node.op_type, node.overload = callee.name, callee.overload
-    set_functions(model, before.values())
+    taken = set(model.functions)
+    with renaming(model) as functions:
+        for function in (each for each in functions if each.overload.startswith(_COPY)):
+            function.overload = function.overload[len(_COPY) :].rpartition(_COPY)[0]
+            rename(function, numbered(function.name), taken)
+            taken.add(function.identifier())

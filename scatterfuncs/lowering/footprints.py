@@ -22,6 +22,7 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import skip_back
 from scatterfuncs.lowering.primitives import is_primitive
 
 _PREFIX = "scatterfuncs "
@@ -70,9 +71,8 @@ def _annotate(function: ir.Function, facts: dict[ir.Value, Fact], results: list[
             inputs[formal.name] = _type_of(fact)
     call = {"template": marks.template_of(function), "options": marks.options_of(function)}
     for output, (value, fact) in enumerate(zip(function.outputs, results, strict=False)):
-        while (maker := value.producer()) is not None and is_operator(maker, "Identity") and maker.inputs[0]:
-            value = maker.inputs[0]
-        if maker is not None:
+        value = skip_back(value, "Identity")
+        if (maker := value.producer()) is not None:
             result = {"output": output, "slot": value.index(), "type": _type_of(fact)}
             notes[maker] |= {**call, **result, "inputs": inputs, "constants": constants}
     for node, note in notes.items():

@@ -12,9 +12,10 @@ import onnx_ir as ir
 from scatterfuncs.analysis.bounds import LARGEST_SIZE, bounds_of
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.functions.reductions import SELECTING
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.lowering import portable
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
-from scatterfuncs.lowering.rows import TO_THE_END, count_to, shape_with, wrapped_constant
+from scatterfuncs.lowering.rows import count_to, shape_with, wrapped_constant
 
 _EVENLY_SPACED = 2**53  # up to here, the float64 with an integer's bits is proportional to it
 
@@ -86,7 +87,7 @@ def _scatter(
     elif lengthen or reduction != "none":
         for other in loose_axes(build[index], build[data], axis):
             extent = build.Shape(index, start=other, end=other + 1)
-            remainders.append((other, build.Slice(data, extent, [TO_THE_END], [other])))
+            remainders.append((other, build.Slice(data, extent, [INT64_MAX], [other])))
             data = build.Slice(data, [0], extent, [other])
     if lengthen:
         longer = build.Concat(data, updates, axis=axis)

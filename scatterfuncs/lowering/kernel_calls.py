@@ -10,7 +10,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.reductions import COMBINERS
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import all_nodes, set_functions
+from scatterfuncs.graph.call_graph import renaming
 from scatterfuncs.graph.editing import Names, Replacement
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.primitives import ON_ELEMENTS, is_primitive, kernel_of
@@ -78,32 +78,16 @@ def declare_results(model: ir.Model) -> None:
     """onnxruntime infers no shape through a kernel. It needs them to optimise what follows, and to work in place."""
     kernels = {key for key, function in model.functions.items() if is_primitive(function)}
     results = [x for node in model.graph.all_nodes() if node.op_identifier() in kernels for x in node.outputs]
-    if not results:
-        return
-    shapes = Shapes(model)
-    named = {
-        size: dim
-        for value in model.graph.inputs
-        for size, dim in zip(shapes[value].shape or (), value.shape or (), strict=False)
-    }
-    for value in results:
-        if value.shape is None and (fact := shapes[value]).dtype and fact.shape is not None:
-            value.type = ir.TensorType(fact.dtype)
-            value.shape = ir.Shape(
-                [size if isinstance(size, int) else named.get(size) for size in fact.shape]
-            )
+    if results:
+        Shapes(model).declare(results, model.graph.inputs)
 
 
 def name_for_kernels(model: ir.Model, copies: int = COPIES) -> None:
     """Number each primitive's bodies up to `copies`. Any further ones are overloads of the bare name."""
-    before = dict(model.functions)
     counts: collections.Counter[str] = collections.Counter()
-    for function in filter(is_primitive, before.values()):
-        name = kernel_of(function) or ""
-        counts[name] += 1
-        function.name = f"{name}_{counts[name]}" if 1 < counts[name] <= copies else name
-        function.overload = str(counts[name]) if counts[name] > copies else ""
-    for node in all_nodes(model):
-        if (callee := before.get(node.op_identifier())) is not None:
-            node.op_type, node.overload = callee.name, callee.overload
-    set_functions(model, before.values())
+    with renaming(model) as functions:
+        for function in filter(is_primitive, functions):
+            name = kernel_of(function) or ""
+            counts[name] += 1
+            function.name = f"{name}_{counts[name]}" if 1 < counts[name] <= copies else name
+            function.overload = str(counts[name]) if counts[name] > copies else ""

@@ -8,9 +8,6 @@ import onnx_ir as ir
 from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 
-TO_THE_END = 2**63 - 1
-"""As the end of a Slice."""
-
 
 def row_index(build: FoldingBuilder, call: Call) -> tuple[ir.Value, int] | None:
     """For a step that addresses whole rows: its index as a vector, and its axis, which is not negative."""

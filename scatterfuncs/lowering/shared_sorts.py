@@ -25,8 +25,9 @@ from scatterfuncs.analysis.sizes import Size, unknown
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes, holders_of
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import Builder, Names, Replacement
+from scatterfuncs.graph.editing import Builder, Names, Replacement, set_inputs
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import made_by
 from scatterfuncs.lowering.calls import FUSIBLE, Lowering, name_copies
 from scatterfuncs.lowering.onnxruntime.sorted_rows import SORTING_A_ROW, may_pay, row_width
 from scatterfuncs.lowering.primitives import ON_ROWS, ONE_REDUCTION, OPTIONAL_INPUTS
@@ -113,9 +114,7 @@ class _Sharing:
             node.replace_input_with(plan.rows_at, plan.rows)
             extra = [plan.extra.get(name) for name in OPTIONAL_INPUTS]
             extra[0] = extra[0] and self._as_int64(extra[0], node)
-            node.resize_inputs(4 + max(map(OPTIONAL_INPUTS.index, plan.extra)))
-            for position in range(3, len(node.inputs)):
-                node.replace_input_with(position, extra[position - 3])
+            set_inputs(node, [*node.inputs[:3], *extra[: 1 + max(map(OPTIONAL_INPUTS.index, plan.extra))]])
             facts = [None if x is None else self._made.get(x) or self.shapes[x] for x in node.inputs]
             lowering.lower_primitive(node, node.meta[FUSIBLE], facts)
             replaced += (before, messages)
@@ -138,16 +137,12 @@ class _Sharing:
         if (index[:-1] <= index[1:]).all():
             return
         order = np.argsort(index, kind="stable")
-        arrays = {1: index[order], 3: source[order].astype(np.int64)}
-        inputs = {at: build.op("Constant", value=ir.Tensor(array)) for at, array in arrays.items()}
+        inputs = {1: build.constant(index[order]), 3: build.constant(source[order])}
         if (weights := plan.extra.get("weights")) and (fact := self.shapes[weights]).size != 1:
             # onnxruntime folds this if the weights are constant. If not, GatherElements is its fastest way.
             is_column = fact.size == index.size
             picks = order.reshape(-1, *[1] * ((fact.rank or 1) - 1)) if is_column else order
-            operator = "GatherElements" if is_column else "Gather"
-            inputs[4] = build.op(
-                operator, weights, build.op("Constant", value=ir.Tensor(picks.astype(np.int64)))
-            )
+            inputs[4] = build.op("GatherElements" if is_column else "Gather", weights, build.constant(picks))
         node.prepend(build.nodes)
         before = list(node.inputs)
         for position, value in inputs.items():
@@ -171,7 +166,7 @@ class _Sharing:
             return
         if not self._fusible(messages):
             return
-        if (product := messages.producer()) is not None and is_operator(product, "Mul"):
+        if product := made_by(messages, "Mul"):
             position = 0 if self._weighs_rows(product.inputs[1], product.inputs[0]) else 1
             messages, weights = (self.shapes.origin(product.inputs[i]) for i in (position, 1 - position))
             if not self._weighs_rows(weights, messages) or not self._only_read_by(
@@ -215,10 +210,10 @@ class _Sharing:
                     pending.append(reader.outputs[0])
                 elif is_operator(reader, "Shape"):
                     build = Replacement(reader, self._names, {})
-                    width = _part(build, build.op("Shape", plan.rows), 1, None)
+                    width = build.slice(build.op("Shape", plan.rows), 1, None)
                     shape = build.op("Concat", build.op("Shape", source), width, axis=0)
                     start, end = reader.attributes.get_int("start", 0), reader.attributes.get_int("end")
-                    build.commit([_part(build, shape, start, end)])
+                    build.commit([build.slice(shape, start, end)])
         remove_unused(pending)
 
     def _groups(self) -> Iterator[tuple[ir.Value, ir.Node, list[_Plan]]]:
@@ -260,9 +255,3 @@ class _Sharing:
             self._made[order] = Fact(ir.DataType.INT64, fact.shape if always else (unknown(),))
         place.prepend(build.nodes)
         return order
-
-
-def _part(build: Builder, vector: ir.Value, start: int, end: int | None) -> ir.Value:
-    return build.op(
-        "Slice", vector, build.constant([start]), build.constant([2**63 - 1 if end is None else end])
-    )

@@ -17,8 +17,7 @@ from typing import Protocol
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.facts import SMALL, Fact
+from scatterfuncs.analysis.facts import SMALL, VIEWS, Fact
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Sizes
 from scatterfuncs.graph.nodes import is_operator

@@ -9,11 +9,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import TypeInference, Types
 from scatterfuncs.analysis.model_types import SETTLED, input_signature
-from scatterfuncs.graph.call_graph import (
-    numbered,
-    rename,
-    set_functions,
-)
+from scatterfuncs.graph.call_graph import numbered, rename, set_functions
 from scatterfuncs.graph.editing import values_of
 from scatterfuncs.graph.nodes import Attributes, bind_attributes, call_bindings
 from scatterfuncs.passes.check import check_literals

@@ -28,8 +28,6 @@ from scatterfuncs.scripting.memory import Frame
 from scatterfuncs.scripting.tracing import Bare, Operand, current
 
 Size = Any
-FAR = 2**63 - 1
-"""Past the end of any dimension."""
 
 
 def emit(op_type: str, *inputs: Any, shape: Sequence[Size] | None = None, **attributes: Any) -> Array:

@@ -16,9 +16,9 @@ from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.steps import choose
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import (
-    FAR,
     Size,
     at_least,
     broadcast,
@@ -114,7 +114,7 @@ def _entry(part: Any) -> Any:
         bounds = [
             b if b is None else integer(b, "a slice's bound") for b in (part.start, part.stop, part.step)
         ]
-        start, stop, step = (max(-FAR, min(b, FAR)) if isinstance(b, int) else b for b in bounds)
+        start, stop, step = (max(-INT64_MAX, min(b, INT64_MAX)) if isinstance(b, int) else b for b in bounds)
         if step is not None:
             require(step != 0, "a slice's step must not be 0")
         step = None if isinstance(step, int) and step == 1 else step
@@ -196,10 +196,10 @@ def _bounds(x: Array, axis: int, part: slice) -> tuple[Size, Size, Size]:
     """The start, the end and the step with which Slice does what `part` does."""
     start, stop, step = part.start, part.stop, 1 if part.step is None else part.step
     if at_least(step, 0):
-        return 0 if start is None else start, FAR if stop is None else stop, step
+        return 0 if start is None else start, INT64_MAX if stop is None else stop, step
     backwards = step < 0
     if stop is None:
-        stop = -FAR if backwards is True else weak(where(backwards, -FAR, FAR))
+        stop = -INT64_MAX if backwards is True else weak(where(backwards, -INT64_MAX, INT64_MAX))
     elif not isinstance(stop, int) or stop >= 2**31 - 1:
         stop = weak(
             where(stop > size(x, axis), size(x, axis), stop)

@@ -147,9 +147,9 @@ def _unify(
             dtype = next(
                 each for each in (_INT64, _DOUBLE, ir.DataType.FLOAT, *sorted(allowed)) if each in allowed
             )
-        kind = (
-            {} if len(allowed) == 1 else {"bare" if all(x.bare for x in members.values()) else "weak": True}
-        )
+        # An operator on integers alone, such as BitwiseAnd, cannot follow a float that its result meets.
+        is_bare = all(x.bare for x in members.values()) and not allowed.isdisjoint(FLOATS)
+        kind = {} if len(allowed) == 1 else {"bare" if is_bare else "weak": True}
     operands: dict[int, Operand] = {}
     for slot, x in members.items():
         if x.bare and (strong or all(each.bare for each in members.values())):

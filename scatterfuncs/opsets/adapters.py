@@ -11,13 +11,13 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.call_sites import CallSites
 from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.functions.reductions import has_reduction
 from scatterfuncs.graph.editing import Builder, Names, Replacement
 
 FLOORED_FLOAT_MOD_OPSET = 28
 """The opset from which Mod with fmod=0 is valid on floats."""
 
-_INT64_MAX = 2**63 - 1
 _SCATTER_FUNCTIONS = {"ScatterND": "scatter_nd", "ScatterElements": "scatter_elements"}
 
 
@@ -61,16 +61,14 @@ def _axes_to_attribute(build: Adaptation) -> Outputs:
 
 
 def _slice_shape(build: Adaptation) -> Outputs:
-    start, end = build.attribute("start", 0), build.attribute("end", _INT64_MAX)
-    shape = build.again(build.operand(0), start=None, end=None)
-    if (start, end) == (0, _INT64_MAX):
-        return shape
-    return [build.op("Slice", *shape, build.constant([start]), build.constant([end]))]
+    start, end = build.attribute("start", 0), build.attribute("end")
+    (shape,) = build.again(build.operand(0), start=None, end=None)
+    return [shape if (start, end) == (0, None) else build.slice(shape, start, end)]
 
 
 def _reshape_without_allowzero(build: Adaptation) -> Outputs:
     data, shape = build.node.inputs
-    constant = ir.convenience.get_const_tensor(shape) if shape and not shape.is_graph_input() else None
+    constant = constant_tensor(shape)
     if not build.attribute("allowzero") or (constant is not None and constant.numpy().all()):
         return build.again(data, shape, allowzero=None)
     stand_in, emptied = shapes_without_zeros(build, shape)
@@ -256,7 +254,7 @@ def _gemm_of_any_rank(build: Adaptation) -> Outputs:
             return value
         if (dtype := _known_type(build)).is_integer() and not factor.is_integer():
             raise NoEquivalentError("that opset takes only an A of rank 2")
-        return build.op("Mul", value, build.op("Constant", value=ir.tensor(factor, dtype)))
+        return build.op("Mul", value, build.constant(factor, dtype))
 
     if build.attribute("transA") and rank != 1:
         if rank is None:

@@ -17,6 +17,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by
 
 _Options = Mapping[str, Any]
 
@@ -123,17 +124,14 @@ def spell_out_head_sizes(body: ir.Function) -> None:
     names = Names(body)
     for node in [node for node in body if is_operator(node, "Reshape") and _ends_open(node.inputs[1])]:
         (x, shape), build = node.inputs, Builder(names, "heads")
-        start, end = build.constant([2]), build.constant([-1])
-        others = build.op("Abs", build.op("ReduceProd", build.op("Slice", shape, start, build.constant([4]))))
+        others = build.op("Abs", build.op("ReduceProd", build.slice(shape, 2, 4)))
         last = build.op("Div", build.op("ReduceProd", build.op("Shape", x, start=2)), others)
-        node.replace_input_with(
-            1, build.op("Concat", build.op("Slice", shape, build.constant([0]), end), last, axis=0)
-        )
+        node.replace_input_with(1, build.op("Concat", build.slice(shape, 0, -1), last, axis=0))
         node.prepend(build.nodes)
 
 
 def _ends_open(shape: ir.Value | None) -> bool:
-    if shape is not None and (node := shape.producer()) is not None and is_operator(node, "Concat"):
+    if node := made_by(shape, "Concat"):
         return len(node.inputs) > 2 and _ends_open(node.inputs[-1])
     tensor = constant_tensor(shape)
     return tensor is not None and tensor.numpy().ravel().tolist()[-1:] == [-1]

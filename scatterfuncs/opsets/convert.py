@@ -17,8 +17,8 @@ from scatterfuncs.graph.nodes import bind_attributes
 from scatterfuncs.opsets.adapters import DOWN, UP, Adaptation, NoEquivalentError
 from scatterfuncs.opsets.bodies import own_body, spell_out_head_sizes
 from scatterfuncs.opsets.changes import COMPATIBLE, changed_at
-from scatterfuncs.opsets.installed import newest_opset
 from scatterfuncs.opsets.substitute_types import carriers
+from scatterfuncs.runtime.installed import newest_opset
 
 OLDEST_OPSET = 13
 NEWEST_OPSET = newest_opset()

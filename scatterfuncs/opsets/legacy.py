@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.model_types import model_types, standard_opset
+from scatterfuncs.analysis.model_types import model_types, places, standard_opset
 from scatterfuncs.graph.call_graph import scopes
-from scatterfuncs.graph.editing import Names, Replacement, describe
+from scatterfuncs.graph.editing import Replacement, describe
 from scatterfuncs.opsets.adapters import shapes_without_zeros
 from scatterfuncs.opsets.convert import OLDEST_OPSET, OpsetError
 
@@ -24,23 +24,19 @@ _LOWEST, _HIGHEST = float(np.finfo(np.float32).min), float(np.finfo(np.float32).
 def raise_opset(model: ir.Model) -> None:
     """Raises OpsetError if a node has no equivalent."""
     types = model_types(model)
-    for scope in scopes(model):
-        if (opset := standard_opset(scope, model)) >= OLDEST_OPSET:
+    for node, _, opset, names in places(model):
+        changed_in, adapt = _ADAPTERS.get(node.op_type, (0, None))
+        if node.domain or opset >= OLDEST_OPSET:
             continue
-        names = Names(scope)
-        for node in list(scope.all_nodes()):
-            changed_in, adapt = _ADAPTERS.get(node.op_type, (0, None))
-            if node.domain != "":
-                continue
-            node.version = None
-            if adapt is None or opset >= changed_in:
-                continue
-            if any(attribute.is_ref() for attribute in node.attributes.values()):
-                raise _refusal(node, "its attributes are a function's")
-            build = Replacement(node, names, types)
-            if (outputs := adapt(build, opset)) is not None:
-                build.commit(outputs)
-        scope.opset_imports[""] = OLDEST_OPSET
+        node.version = None
+        if adapt is None or opset >= changed_in:
+            continue
+        if any(attribute.is_ref() for attribute in node.attributes.values()):
+            raise _refusal(node, "its attributes are a function's")
+        if (outputs := adapt(build := Replacement(node, names, types), opset)) is not None:
+            build.commit(outputs)
+    for scope, opset in [(scope, standard_opset(scope, model)) for scope in scopes(model)]:
+        scope.opset_imports[""] = max(opset, OLDEST_OPSET)
 
 
 def _refusal(node: ir.Node, reason: str) -> OpsetError:
@@ -62,8 +58,9 @@ def _number(build: Replacement, name: str, default: float) -> ir.Value:
     """A float attribute as a scalar of the first operand's type."""
     if (dtype := build.types.get(build.node.outputs[0])) is None:
         raise _refusal(build.node, "its element type is not known")
-    number = np.array(build.node.attributes.get_float(name, default), np.float32)
-    return build.cast(build.op("Constant", value=ir.tensor(number)), dtype)
+    return build.cast(
+        build.constant(build.node.attributes.get_float(name, default), ir.DataType.FLOAT), dtype
+    )
 
 
 def _clip(build: Replacement, opset: int) -> _Outputs:

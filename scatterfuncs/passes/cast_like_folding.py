@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from scatterfuncs.analysis.element_types import TypeInference
+from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.model_types import agreed_types, types_by_call
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import describe
+from scatterfuncs.graph.editing import bypass, describe, turn_into
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.check import PROMOTED, check_literals
-from scatterfuncs.passes.constants import (
-    NUMBERS,
-    Array,
-    as_literal,
-    converted,
-    holds,
-    numbers_of,
-)
-
-_Calls = Sequence[Mapping[ir.Value, ir.DataType]]
-"""The types in one body, for each way in which it is called."""
+from scatterfuncs.passes.constants import NUMBERS, Array, as_literal, converted, holds, numbers_of
 
 
 @dataclasses.dataclass
@@ -73,18 +64,19 @@ class FoldCastLikePass(ir.passes.InPlacePass):
     """
 
     def call(self, model: ir.Model) -> FoldCastLikeResult:
-        bodies = _typed_bodies(model)
+        bodies = types_by_call(model)
         while generic := {body for body, calls in bodies.items() if _has_several_targets(body, calls)}:
             InlinePass(criteria=generic.__contains__)(model)
-            bodies = _typed_bodies(model)
+            bodies = types_by_call(model)
         for body, calls in bodies.items():
             for types in calls:
                 check_literals(body, types)
         folded, unresolved, spare = 0, [], []
         for body, calls in bodies.items():
+            types = agreed_types(calls)
             for node in _cast_likes(body):
-                if (dtype := _agreed(node.outputs[0], calls)) is not None:
-                    spare += _fold(node, dtype, _agreed(node.inputs[0], calls))
+                if node.outputs[0] in types:
+                    spare += _fold(node, types)
                     folded += 1
                 else:
                     where = f" in function {body.name!r}" if isinstance(body, ir.Function) else ""
@@ -93,56 +85,31 @@ class FoldCastLikePass(ir.passes.InPlacePass):
         return FoldCastLikeResult(model, folded > 0, folded, tuple(unresolved))
 
 
-def _typed_bodies(model: ir.Model) -> dict[ir.Graph | ir.Function, _Calls]:
-    inference = TypeInference(model.functions)
-    bodies: dict[ir.Graph | ir.Function, _Calls] = {
-        model.graph: [inference.infer(model.graph, model.opset_imports)]
-    }
-    called = {function: list(calls.values()) for function, calls in inference.calls.items()}
-    for function in model.functions.values():
-        bodies[function] = called.get(function) or [inference.infer(function, function.opset_imports)]
-    return bodies
-
-
 def _cast_likes(body: ir.Graph | ir.Function) -> list[ir.Node]:
     return [node for node in body.all_nodes() if is_operator(node, "CastLike")]
 
 
-def _has_several_targets(body: ir.Graph | ir.Function, calls: _Calls) -> bool:
+def _has_several_targets(body: ir.Graph | ir.Function, calls: Sequence[Types]) -> bool:
     return len(calls) > 1 and any(
         len({types.get(node.outputs[0]) for types in calls}) > 1 for node in _cast_likes(body)
     )
 
 
-def _agreed(value: ir.Value | None, calls: _Calls) -> ir.DataType | None:
-    dtypes = {None if value is None else types.get(value) for types in calls}
-    return dtypes.pop() if len(dtypes) == 1 else None
-
-
-def _fold(node: ir.Node, dtype: ir.DataType, source_type: ir.DataType | None) -> list[ir.Value]:
+def _fold(node: ir.Node, types: Types) -> list[ir.Value]:
     """Rewrite the node in place. Returns the values that this may have left unused."""
     source, result = node.inputs[0], node.outputs[0]
     assert source is not None
-    literal = as_literal(source)
-    node.resize_inputs(1)
+    literal, dtype = as_literal(source), types[result]
+    is_idle = types.get(source) == dtype
+    is_known = literal is not None and literal.array is not None and _cast_is_defined(literal.array, dtype)
     node.metadata_props.pop(PROMOTED, None)
-    # A graph's output needs a node of its own there, and a name that does not change.
-    if source_type == dtype and not result.is_graph_output():
-        result.replace_all_uses_with(source)
-        node.resize_inputs(0)
-        return [result]
-    if literal is not None and literal.array is not None and _cast_is_defined(literal.array, dtype):
-        node.op_type = "Constant"
-        node.resize_inputs(0)
-        node.attributes.clear()
-        node.attributes.add(ir.AttrTensor("value", ir.Tensor(converted(literal.array, dtype))))
+    if is_idle and not (is_known and result.is_graph_output()):
+        bypass(node, source)
+    elif is_known and literal is not None and literal.array is not None:
+        turn_into(node, "Constant", value=ir.Tensor(converted(literal.array, dtype)))
         return [source]
-    if source_type == dtype:
-        node.op_type = "Identity"
-        node.attributes.clear()
     else:
-        node.op_type = "Cast"
-        node.attributes.add(ir.AttrInt64("to", int(dtype)))
+        turn_into(node, "Cast", source, **node.attributes, to=int(dtype))
     return []
 
 

@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.element_types import TypeInference, infer_element_types
-from scatterfuncs.graph.call_graph import (
-    callees_first,
-)
+from scatterfuncs.analysis.element_types import infer_element_types
+from scatterfuncs.analysis.model_types import types_by_call
+from scatterfuncs.graph.call_graph import callees_first
 from scatterfuncs.graph.editing import describe
 from scatterfuncs.passes.check import check_literals
 from scatterfuncs.passes.constants import loses_digits, type_name
 from scatterfuncs.passes.promotion import CAST_LIKE_OPSET, Edit, Promotion
-from scatterfuncs.passes.scalars import mistyped_sizes
+from scatterfuncs.passes.sizes import mistyped_sizes
 from scatterfuncs.passes.type_groups import Signatures
 
 
@@ -115,15 +114,12 @@ class InsertCastLikePass(ir.passes.InPlacePass):
             edits[owner] = Promotion(
                 owner, owner.opset_imports, signatures, scripted=False, sizes=sizes
             ).run()
-        inference = TypeInference(model.functions)
-        if any(edits[function] for function in model.functions.values()):
-            inference.infer(model.graph, model.opset_imports)
+        calls = types_by_call(model, unused=False) if any(map(edits.get, model.functions.values())) else {}
         casts, unresolved = [], []
         for owner, owner_edits in edits.items():
-            calls = list(inference.calls.get(owner, {}).values()) if isinstance(owner, ir.Function) else []
             for edit in owner_edits:
                 if edit.cast is not None:
-                    casts.append(_report(edit, edit.cast, owner, calls))
+                    casts.append(_report(edit, edit.cast, owner, calls.get(owner, [])))
                 else:
                     unresolved.append(
                         f"{edit.use.value.name!r} stays {type_name(edit.source_type)} for "

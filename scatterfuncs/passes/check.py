@@ -41,7 +41,7 @@ def check_literals(graph_or_function: ir.Graph | ir.Function, types: Mapping[ir.
         if not samples and node.inputs[0] is not None and (literal := as_literal(node.inputs[0])):
             samples = _samples([literal], f"function {graph_or_function.name}")
         for number, location, *floating in samples:
-            _require_held(number, dtype, location)
+            require_held([number], dtype, location)
             if floating:
                 raise LiteralError(
                     f"{location}: a literal that meets {type_name(dtype)} must not pass through an operator "
@@ -59,14 +59,9 @@ def _check_kind(node: ir.Node, types: Mapping[ir.Value, ir.DataType]) -> None:
         )
 
 
-def require_held(numbers: Iterable[float], dtype: ir.DataType, location: str) -> None:
-    for number in numbers:
-        _require_held(number, dtype, location)
-
-
 def check_literal(literal: Literal, dtype: ir.DataType, function_name: str) -> None:
     for number, location in _samples([literal], f"function {function_name}"):
-        _require_held(number, dtype, location)
+        require_held([number], dtype, location)
 
 
 def mark_promoted(cast: ir.Node, literals: Sequence[Literal], function_name: str, *, floating: bool) -> None:
@@ -91,14 +86,14 @@ def _samples(literals: Iterable[Literal], default_location: str) -> list[tuple[f
     return sorted({min(numbers), max(numbers)}) if numbers else []
 
 
-def _require_held(number: float, dtype: ir.DataType, location: str) -> None:
+def require_held(numbers: Iterable[float], dtype: ir.DataType, location: str) -> None:
     if dtype == ir.DataType.BOOL:
         needed = "0 or 1"
     elif dtype.is_integer():
         needed = f"a whole number from {dtype.min} to {dtype.max}"
     else:
         return
-    if not holds(dtype, number):
+    if (number := next((each for each in numbers if not holds(dtype, each)), None)) is not None:
         raise LiteralError(
             f"{location}: a literal that meets {type_name(dtype)} must be {needed}; got {number}"
         )

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Names
 from scatterfuncs.graph.wiring import Use
 from scatterfuncs.passes.check import check_literal, mark_promoted
-from scatterfuncs.passes.constants import (
-    FLOATS,
-    Array,
-    Literal,
-    constant_node,
-    converted,
-    loses_digits,
-)
+from scatterfuncs.passes.constants import FLOATS, Array, Literal, constant_node, converted, loses_digits
 from scatterfuncs.passes.flow import Cluster, Demand, LiteralFlow
-from scatterfuncs.passes.scalars import ScalarTypes, runs_in_double
-from scatterfuncs.passes.type_groups import Group, Signatures, TypeGroups
+from scatterfuncs.passes.type_groups import Signatures, TypeGroups
 
 CAST_LIKE_OPSET = 15
 _BOOL, _INT64, _UINT64 = ir.DataType.BOOL, ir.DataType.INT64, ir.DataType.UINT64
@@ -55,7 +48,7 @@ class Promotion:
         signatures: Signatures,
         *,
         scripted: bool,
-        sizes: Mapping[ir.Value, str | None] | None = None,
+        sizes: Container[ir.Value] = (),
     ) -> None:
         self._opset = opset_imports.get("", opset_imports.get("ai.onnx", 0))
         self._graph = owner.graph if isinstance(owner, ir.Function) else owner
@@ -74,11 +67,11 @@ class Promotion:
             first, constraints = len(self._edits), cluster.constraints
             typed = any(literal.typed for literal in literals)
             has_sizes = any(literal.value in self._body.sizes for literal in literals)
-            computes = constraints.computes and not typed and runs_in_double(cluster, self._opset)
-            if self._scripted and computes:
-                self._compute_wide(cluster, literals)
-                continue
-            if has_sizes or _would_narrow(cluster, literals) or not self._push_down(cluster, literals):
+            # As in Python, a script's arithmetic on numbers alone is done in int64 or float64.
+            is_wide = self._scripted and constraints.computes and not typed
+            is_wide = is_wide and _runs_in_double(cluster, self._opset)
+            own_type = has_sizes or is_wide or _would_narrow(cluster, literals)
+            if own_type or not self._push_down(cluster, literals):
                 self._cast_results(cluster, literals)
             for edit in self._edits[first:]:
                 if self._scripted and edit.cast is not None:
@@ -86,46 +79,6 @@ class Promotion:
                     mark_promoted(edit.cast, edit.literals, self._name, floating=floating)
         remove_unused(self._replaced)
         return self._edits
-
-    def _is_free_output(self, group: Group) -> bool:
-        return not group.declared and any(use.owner is self._graph for use in group.uses)
-
-    def _compute_wide(self, cluster: Cluster, literals: Sequence[Literal]) -> None:
-        """Compute in int64 and float64, as Python does, and cast each result where it meets a tensor."""
-        types = ScalarTypes(cluster, literals, self._opset)
-
-        def convert(use: Use, dtype: ir.DataType | None, witness: ir.Value | None) -> None:
-            literal, source = self._body.literals.get(use.value), types.of(use.value)
-            if literal and literal.array is not None and not witness and dtype and dtype != _DOUBLE:
-                check_literal(literal, dtype, self._name)
-                self._insert(use, constant_node(converted(literal.array, dtype), literal.location), dtype)
-                self._replaced.append(use.value)
-                return
-            self._cast(use, literals, source, dtype, witness)
-            cast = self._edits[-1].cast
-            assert cast is not None
-            fractions = [each for each in literals if each.dtype in FLOATS and source in FLOATS]
-            if literal is None:
-                # A whole number may leave a type's range and come back, so only the result is checked.
-                fractions = [each for each in fractions if not _is_whole(each)]
-            floating = literal is None and use.value in types.never_whole
-            behind = [literal] if literal else literals if floating else fractions
-            mark_promoted(cast, behind, self._name, floating=floating)
-
-        for group in cluster.groups:
-            dtype = types.groups[group]
-            if dtype == _DOUBLE and self._is_free_output(group) and not cluster.demands:
-                dtype = _FLOAT
-            for use in group.uses:
-                if types.of(use.value) != dtype:
-                    convert(use, dtype, None)
-        for demand in cluster.demands:
-            source, witness = types.of(demand.use.value), self._witness(demand, demand.use)
-            if demand.fixed == source or (demand.is_index and source == _INT64 and not demand.known):
-                continue
-            if witness is not None or demand.known not in (None, source):
-                convert(demand.use, demand.known, witness)
-        self._redeclare(cluster, None)
 
     def _push_down(self, cluster: Cluster, literals: Sequence[Literal]) -> bool:
         """Cast the literals themselves, if all that the cluster meets has one type that is in reach."""
@@ -261,8 +214,15 @@ class Promotion:
                 value.type = ir.TensorType(dtype)
 
 
-def _is_whole(literal: Literal) -> bool:
-    return literal.array is not None and not loses_digits(literal.array, _INT64)
+def _runs_in_double(cluster: Cluster, opset: int) -> bool:
+    """Whether every onnxruntime has a float64 kernel for each operator of the cluster that takes only floats."""
+    for group in cluster.groups:
+        node = group.results[0].producer() if group.results and group.allowed <= FLOATS else None
+        if node is not None and (schema := schemas.schema_of(node, opset)) is not None:
+            binding = schemas.bind(node, schema, dict.fromkeys(group.results, _DOUBLE))
+            if not kernel_support.runs(node, schema, binding, installed=False):
+                return False
+    return True
 
 
 def _would_narrow(cluster: Cluster, literals: Sequence[Literal]) -> bool:

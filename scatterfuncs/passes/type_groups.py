@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import onnx_ir as ir
@@ -152,15 +152,15 @@ class TypeGroups:
         opset_imports: Mapping[str, int],
         signatures: Signatures,
         bindings: Attributes | None = None,
-        sizes: Mapping[ir.Value, str | None] | None = None,
+        sizes: Container[ir.Value] = (),
         scripted: bool = False,
     ) -> None:
-        """`sizes` are int64 values, such as sizes and loop counters, that count as literals, with their lines.
+        """`sizes` are int64 values, such as sizes and loop counters, that count as literals.
 
         In a script, a constant whose author chose its type is no literal.
         """
         self._scripted = scripted
-        self.sizes = sizes or {}
+        self.sizes = sizes
         self.groups: list[Group] = []
         self.meetings: list[tuple[Group, Group]] = []
         """Groups that may differ in type, though a number in one should follow the other."""
@@ -211,7 +211,7 @@ class TypeGroups:
         order[graph] = len(order)
         for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
             if value in self.sizes:
-                self.literals[value] = Literal(value, ir.DataType.INT64, None, False, self.sizes[value])
+                self.literals[value] = Literal(value, ir.DataType.INT64, None, typed=False)
 
     def _group(self, node: ir.Node, bodies: Sequence[ir.Graph]) -> None:
         uses = inputs_of(node)

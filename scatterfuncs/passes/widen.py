@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.editing import turn_into
 
 _ACCUMULATORS = {
     **dict.fromkeys((DataType.FLOAT16, DataType.BFLOAT16), DataType.FLOAT),
@@ -33,10 +33,5 @@ def widen(function: ir.Function, dtype: DataType) -> bool:
     body = [(node.op_type, {name: a.value for name, a in node.attributes.items()}) for node in function]
     if body == [(op_type, attributes)]:
         return False
-    old_nodes, name = list(function), function.outputs[0].name
-    build = Builder(Names(function), name)
-    function.outputs[0] = build.op(op_type, function.inputs[0], **attributes)
-    function.remove(old_nodes, safe=True)
-    function.extend(build.nodes)
-    function.outputs[0].name = name
+    turn_into(function[0], op_type, function.inputs[0], **attributes)
     return True

@@ -11,10 +11,7 @@ from onnx_ir.passes.common import InlinePass
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.analysis.schemas import schema_of
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import (
-    holders_of,
-    reached,
-)
+from scatterfuncs.graph.call_graph import holders_of, reached
 from scatterfuncs.graph.editing import describe
 from scatterfuncs.graph.linking import Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator

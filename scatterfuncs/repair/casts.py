@@ -7,10 +7,9 @@ import onnx_ir as ir
 from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.facts import constant_tensor
-from scatterfuncs.analysis.model_types import model_types, standard_opset
-from scatterfuncs.graph.call_graph import scopes
-from scatterfuncs.graph.editing import Names, Replacement
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.analysis.model_types import model_types, places
+from scatterfuncs.graph.editing import Replacement
+from scatterfuncs.graph.walking import made_by, reachable
 from scatterfuncs.passes.constants import FLOATS, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
@@ -19,37 +18,31 @@ from scatterfuncs.repair.findings import Finding, Waivers, finding
 def reconcile_casts(model: ir.Model, waivers: Waivers) -> list[Finding]:
     """Run each such node in the wider type, since a count may overflow the narrower, and cast its result back."""
     findings, types = [], model_types(model)
-    for scope in scopes(model):
-        opset, names = standard_opset(scope, model), Names(scope)
-        for node in list(scope.all_nodes()):
-            schema = schemas.schema_of(node, opset)
-            if schema is None or waivers.ignores("mixed-types", node):
+    for node, _, opset, names in places(model):
+        schema = schemas.schema_of(node, opset)
+        if schema is None or waivers.ignores("mixed-types", node):
+            continue
+        inputs = list(schemas.parameters(node.inputs, schema.inputs))
+        for parameter in filter(None, dict.fromkeys(inputs)):
+            operands = [v for v, p in zip(node.inputs, inputs, strict=True) if v and p == parameter]
+            if (conflict := _conflict(operands, types)) is None:
                 continue
-            inputs = list(schemas.parameters(node.inputs, schema.inputs))
-            for parameter in filter(None, dict.fromkeys(inputs)):
-                operands = [v for v, p in zip(node.inputs, inputs, strict=True) if v and p == parameter]
-                if (conflict := _conflict(operands, types)) is None:
-                    continue
-                count, needed = conflict
-                wide = (
-                    ir.DataType.DOUBLE if ir.DataType.DOUBLE in (types[count], needed) else ir.DataType.FLOAT
-                )
-                build = Replacement(node, names, {})
-                results = build.again(
-                    *(build.cast(v, wide) if v in operands and types[v] != wide else v for v in node.inputs)
-                )
-                outputs = schemas.parameters(node.outputs, schema.outputs)
-                results = [
-                    build.cast(value, needed) if p == parameter and wide != needed else value
-                    for value, p in zip(results, outputs, strict=True)
-                ]
-                reason = (
-                    f"{count.name!r} was cast to {type_name(types[count])}, and meets {type_name(needed)}"
-                )
-                findings.append(finding("mixed-types", node, reason, costs.casts(len(build.nodes) - 1)))
-                build.commit(results)
-                types = model_types(model)
-                break
+            count, needed = conflict
+            wide = ir.DataType.DOUBLE if ir.DataType.DOUBLE in (types[count], needed) else ir.DataType.FLOAT
+            build = Replacement(node, names, {})
+            results = build.again(
+                *(build.cast(v, wide) if v in operands and types[v] != wide else v for v in node.inputs)
+            )
+            outputs = schemas.parameters(node.outputs, schema.outputs)
+            results = [
+                build.cast(value, needed) if p == parameter and wide != needed else value
+                for value, p in zip(results, outputs, strict=True)
+            ]
+            reason = f"{count.name!r} was cast to {type_name(types[count])}, and meets {type_name(needed)}"
+            findings.append(finding("mixed-types", node, reason, costs.casts(len(build.nodes) - 1)))
+            build.commit(results)
+            types = model_types(model)
+            break
     return findings
 
 
@@ -66,14 +59,10 @@ def _conflict(operands: list[ir.Value], types: Types) -> tuple[ir.Value, ir.Data
 
 def _sources(value: ir.Value, types: Types) -> set[str]:
     """Whether a float tensor comes from a cast "integer", from some other "tensor", or from both."""
-    found, pending, seen = set(), [value], {value}
-    for each in pending:
-        if constant_tensor(each) is not None:
-            continue
+
+    def floats_before(each: ir.Value) -> list[ir.Value]:
         node = each.producer()
-        floats = [v for v in (node.inputs if node else ()) if v and types.get(v) in FLOATS]
-        if not floats:
-            found.add("integer" if is_operator(node, "Cast") else "tensor")
-        pending += (v for v in floats if v not in seen)
-        seen.update(floats)
-    return found
+        return [v for v in (node.inputs if node else ()) if v and types.get(v) in FLOATS]
+
+    roots = (v for v in reachable([value], floats_before) if not floats_before(v))
+    return {"integer" if made_by(v, "Cast") else "tensor" for v in roots if constant_tensor(v) is None}

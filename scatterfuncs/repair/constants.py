@@ -8,26 +8,15 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis import schemas
-from scatterfuncs.analysis.element_types import TypeInference, Types
-from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.facts import constant_tensor, read
-from scatterfuncs.analysis.model_types import model_types, standard_opset
-from scatterfuncs.graph.call_graph import all_nodes, scopes
-from scatterfuncs.graph.editing import Builder, Names
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.analysis.element_types import Types
+from scatterfuncs.analysis.facts import read, repeated_constant
+from scatterfuncs.analysis.model_types import model_types, places, types_by_call
+from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.editing import Builder, bypass
 from scatterfuncs.passes import InsertCastLikePass
 from scatterfuncs.passes.constants import FLOATS, NUMBERS, as_literal, converted, type_name
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
-
-Typing = tuple[ir.Graph | ir.Function, Types]
-
-
-def typings(model: ir.Model) -> list[Typing]:
-    """The main graph with its types, and each function with those of each different call."""
-    inference = TypeInference(model.functions)
-    found: list[Typing] = [(model.graph, inference.infer(model.graph, model.opset_imports))]
-    return found + [(callee, types) for callee, calls in inference.calls.items() for types in calls.values()]
 
 
 def cast_constants(model: ir.Model, waivers: Waivers) -> list[Finding]:
@@ -45,13 +34,13 @@ def _cast_literals(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
         (c.value, dtype) for c in result.casts if c.loses_digits for dtype in {*c.target_types} - FLOATS
     }
     casts = [n for n in all_nodes(model) if n not in before and n.op_type != "Constant"]
-    idle, all_types = [], typings(model)
+    idle, all_types = [], [types for calls in types_by_call(model, unused=False).values() for types in calls]
     for cast in casts:
         (constant, *_), (output,) = cast.inputs, cast.outputs
         assert constant is not None
         changes = {
             (types[constant], types[output]): None
-            for _, types in all_types
+            for types in all_types
             if constant in types and types.get(output, types[constant]) != types[constant]
         }
         mendable = not any((constant.name, needed) in unheld for _, needed in changes)
@@ -60,80 +49,47 @@ def _cast_literals(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
             changes = {}
         yield from (_finding(node, constant, *change, mendable=mendable) for change in changes)
         if not (changes and mendable):
-            idle.append(cast)
-    for cast in idle:
-        _take_back(cast)
-
-
-def _take_back(cast: ir.Node) -> None:
-    (constant, *_), (output,) = cast.inputs, cast.outputs
-    assert constant is not None
-    assert cast.graph is not None
-    if output.is_graph_output():
-        cast.op_type = "Identity"
-        cast.attributes.clear()
-        cast.resize_inputs(1)
-    else:
-        output.replace_all_uses_with(constant)
-        cast.graph.remove(cast, safe=True)
+            idle.append((cast, constant))
+    for cast, constant in idle:
+        bypass(cast, cast.inputs[0] or constant)
 
 
 def _cast_tensors(model: ir.Model, waivers: Waivers) -> Iterator[Finding]:
     """A constant too large for a literal may be a weight, so it is cast only if no digit is lost."""
     types = model_types(model)
-    for scope in scopes(model):
-        opset, names = standard_opset(scope, model), Names(scope)
-        for node in list(scope.all_nodes()):
-            if waivers.ignores("constant-type", node):
-                continue
-            for position, tensor, needed in _misfits(node, opset, types):
-                constant, array = node.inputs[position], read(tensor)
-                assert constant is not None
-                exact = array is not None and needed in NUMBERS and tensor.dtype in NUMBERS
-                if array is not None and exact:
-                    with np.errstate(invalid="ignore"):
-                        cast = converted(array, needed)
-                        exact = bool(
-                            ((cast.astype(array.dtype) == array) & ((cast < 0) == (array < 0))).all()
-                        )
-                yield _finding(node, constant, tensor.dtype, needed, mendable=exact)
-                if exact:
-                    build = Builder(names, constant.name)
-                    node.replace_input_with(position, build.cast(constant, needed))
-                    node.prepend(build.nodes)
-                    types = model_types(model)
+    for node, _, opset, names in places(model):
+        if waivers.ignores("constant-type", node):
+            continue
+        for position, constant, tensor, needed in _misfits(node, opset, types):
+            exact = _casts_exactly(tensor, needed)
+            yield _finding(node, constant, tensor.dtype, needed, mendable=exact)
+            if exact:
+                build = Builder(names, constant.name)
+                node.replace_input_with(position, build.cast(constant, needed))
+                node.prepend(build.nodes)
+                types = model_types(model)
 
 
-def _misfits(node: ir.Node, opset: int, types: Types) -> Iterator[tuple[int, ir.TensorProtocol, ir.DataType]]:
+def _casts_exactly(tensor: ir.TensorProtocol, dtype: ir.DataType) -> bool:
+    if (array := read(tensor)) is None or not {dtype, tensor.dtype} <= NUMBERS:
+        return False
+    with np.errstate(invalid="ignore"):
+        cast = converted(array, dtype)
+        return bool(((cast.astype(array.dtype) == array) & ((cast < 0) == (array < 0))).all())
+
+
+def _misfits(
+    node: ir.Node, opset: int, types: Types
+) -> Iterator[tuple[int, ir.Value, ir.TensorProtocol, ir.DataType]]:
     if (schema := schemas.schema_of(node, opset)) is None:
         return
     operands = list(zip(node.inputs, schemas.parameters(node.inputs, schema.inputs), strict=True))
-    needed = {p: types[v] for v, p in operands if p and v in types and _elements(v) is None}
+    needed = {p: types[v] for v, p in operands if p and v and v in types and repeated_constant(v) is None}
     for position, (value, parameter) in enumerate(operands):
         if value is not None and parameter in needed and as_literal(value) is None:
-            tensor = _elements(value)
+            tensor = repeated_constant(value)
             if tensor is not None and tensor.dtype != needed[parameter]:
-                yield position, tensor, needed[parameter]
-
-
-def _elements(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """The constant whose elements are all that `value` holds, whatever its shape."""
-    while (
-        value is not None
-        and is_operator(node := value.producer(), "Expand", "Tile", *VIEWS)
-        and node is not None
-    ):
-        value = node.inputs[0]
-    if value is not None and (node := value.producer()) is not None and is_operator(node, "ConstantOfShape"):
-        fill = node.attributes.get("value")
-        return (
-            ir.tensor([0.0], ir.DataType.FLOAT)
-            if fill is None
-            else None
-            if fill.is_ref()
-            else fill.as_tensor()
-        )
-    return constant_tensor(value)
+                yield position, value, tensor, needed[parameter]
 
 
 def _finding(

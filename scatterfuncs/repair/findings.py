@@ -9,7 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from scatterfuncs.graph.call_graph import all_nodes
-from scatterfuncs.graph.editing import describe
+from scatterfuncs.graph.editing import describe, label
 
 _PLACE = "scatterfuncs.place"
 SUCCESSOR = " -> "
@@ -96,19 +96,15 @@ def record_places(model: ir.Model) -> None:
 
 def _record(graph: ir.Graph, where: str) -> None:
     for node in graph:
-        node.meta[_PLACE] = _own_name(node), node.op_type, where
+        node.meta[_PLACE] = label(node), node.op_type, where
         for attribute in node.attributes.values():
             if isinstance(attribute.value, ir.Graph):
                 _record(attribute.value, f"the {attribute.name} of {describe(node)} in {where}")
 
 
-def _own_name(node: ir.Node) -> str:
-    return node.name or next((value.name for value in node.outputs if value.name), "")
-
-
 def name_of(node: ir.Node) -> str:
     """The name by which findings and users know a node."""
-    return str(node.meta[_PLACE][0]) if _PLACE in node.meta else _own_name(node)
+    return str(node.meta[_PLACE][0]) if _PLACE in node.meta else label(node)
 
 
 def finding(rule: str, node: ir.Node, reason: str, cost: str | None) -> Finding:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from scatterfuncs.analysis.bounds import MOVING, bounds_of
@@ -10,6 +12,7 @@ from scatterfuncs.analysis.like_calls import signature
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import reachable
 from scatterfuncs.lowering.gpu import is_integer, is_longer, loose_axes, reduces_like_float64
 
 RULE = "unsafe-on-gpu"
@@ -42,22 +45,18 @@ def _is_fixed(axis: int, *facts: Fact) -> bool:
 
 def _shows_negative(index: ir.Value | None, facts: Shapes) -> bool:
     """Whether a negative number is written into the index, as padding is."""
-    pending, seen = [index], set()
-    while pending:
-        value = pending.pop()
-        fact, node = facts[value], None if value is None else value.producer()
-        if fact.array is not None and bounds_of(fact)[0] < 0:
-            return True
-        if node is None or node in seen or bounds_of(fact)[0] >= 0:
-            continue
-        seen.add(node)
-        if is_operator(node, *MOVING, "Cast"):
-            pending.append(node.inputs[0])
-        elif is_operator(node, "Clip", "Concat", "Max", "Where"):
-            pending += node.inputs
-        elif is_operator(node, "Pad"):
-            pending += node.inputs[:3:2]
-    return False
+
+    def written_from(value: ir.Value) -> Sequence[ir.Value | None]:
+        if (node := value.producer()) is None or bounds_of(facts[value])[0] >= 0:
+            return ()
+        if is_operator(node, "Clip", "Concat", "Max", "Where"):
+            return node.inputs
+        if is_operator(node, "Pad"):
+            return node.inputs[:3:2]
+        return node.inputs[:1] if is_operator(node, *MOVING, "Cast") else ()
+
+    sources = (facts[value] for value in reachable([index], written_from))
+    return any(fact.array is not None and bounds_of(fact)[0] < 0 for fact in sources)
 
 
 def own_hazards(model: ir.Model, facts: Shapes) -> dict[ir.Node, str]:

@@ -6,11 +6,10 @@ import re
 
 import onnx_ir as ir
 
-from scatterfuncs.export.validation import loading_fault
-from scatterfuncs.graph.call_graph import scopes
-from scatterfuncs.graph.editing import Names
+from scatterfuncs.analysis.model_types import places
 from scatterfuncs.graph.files import external_tensors
 from scatterfuncs.repair.findings import Finding, Waivers, finding, name_of, record_places
+from scatterfuncs.runtime.validation import loading_fault
 
 RULE = "does-not-load"
 EXPLAINING = frozenset(
@@ -41,11 +40,9 @@ def load_findings(model: ir.Model, waivers: Waivers) -> list[Finding]:
     model = model.clone()
     record_places(model)
     nodes: dict[str | None, ir.Node] = {}
-    for scope in scopes(model):
-        names = Names(scope)
-        for node in scope.all_nodes():
-            node.name = node.name or names.fresh(f"{node.op_type}_of_{name_of(node)}")
-            nodes.setdefault(node.name, node)
+    for node, _, _, names in places(model):
+        node.name = node.name or names.fresh(f"{node.op_type}_of_{name_of(node)}")
+        nodes.setdefault(node.name, node)
     if not (fault := loading_fault(model)):
         return []
     nodes = {value.name: node for node in nodes.values() for value in node.outputs} | nodes

@@ -23,7 +23,7 @@ from scatterfuncs.functions.torch.views import write_slice
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Names, Replacement
 from scatterfuncs.graph.linking import Linker
-from scatterfuncs.lowering.rows import TO_THE_END
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.scripting.template import Template
 
 _ALLOWZERO_OPSET = 14
@@ -143,7 +143,7 @@ class _Writer(Replacement):
         data, remainders = rows.data, []
         for axis in rows.loose_axes:
             size, axes = self._size(rows.updates, axis), self.constant([axis])
-            remainders.append((axis, self.op("Slice", data, size, self.constant([TO_THE_END]), axes)))
+            remainders.append((axis, self.op("Slice", data, size, self.constant([INT64_MAX]), axes)))
             data = self.op("Slice", data, self.constant([0]), size, axes)
         index = self._index(rows)
         is_bool = self._facts[rows.data].dtype == ir.DataType.BOOL

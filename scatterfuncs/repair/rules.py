@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import standard_opset
+from scatterfuncs.analysis.model_types import standard_opset, types_by_call
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.nodes import is_operator, subgraphs
@@ -18,7 +18,6 @@ from scatterfuncs.opsets.convert import NEWEST_OPSET
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.repair import costs, gpu_rules
 from scatterfuncs.repair.calls import SCATTERS
-from scatterfuncs.repair.constants import typings
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 from scatterfuncs.repair.scatter_rules import Fault, ScatterRules, reduction_of
 
@@ -31,7 +30,7 @@ def node_faults(model: ir.Model, facts: Shapes, target: Target, waivers: Waivers
     faults = []
     live = set(_live_nodes(model.graph, facts))
     hazards = gpu_rules.own_hazards(model, facts) if target.suits_gpus else {}
-    for scope, types in typings(model):
+    for scope, types in ((s, t) for s, calls in types_by_call(model, unused=False).items() for t in calls):
         opset = standard_opset(scope, model)
         for node in scope.all_nodes():
             found = [*_kernel_faults(node, types, opset)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import warnings
 from collections.abc import Iterable
@@ -17,8 +18,10 @@ from scatterfuncs.analysis.model_types import SETTLED, mark_settled, model_types
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph.call_graph import all_nodes, scopes
 from scatterfuncs.graph.dead_code import remove_unused
+from scatterfuncs.graph.editing import label, turn_into
 from scatterfuncs.graph.files import external_tensors, read_model, to_proto
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import made_by, reachable
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
@@ -139,21 +142,16 @@ def _mark_kept(model: ir.Model, keep: Iterable[str]) -> None:
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"keep must be a list of node names and operator types; got {keep!r}")
-    labels = {node: {node.op_type, _label(node)} for node in all_nodes(model)}
+    labels = {node: {node.op_type, label(node)} for node in all_nodes(model)}
     known = set().union(*labels.values())
     if unknown := [name for name in names if name not in known and not onnx.defs.has(name)]:
         raise ValueError(f"keep must name nodes of the model or operator types; got {unknown[0]!r}")
-    wanted = set(names)
-    pending = [node for node, own in labels.items() if own & wanted]
-    while pending:
-        if _KEPT not in (node := pending.pop()).metadata_props:
-            node.metadata_props[_KEPT] = "yes"
-            pending += model.functions.get(node.op_identifier(), ())
-            pending += [inner for body in subgraphs(node) for inner in body]
 
+    def inside(node: ir.Node) -> Iterable[ir.Node]:
+        return itertools.chain(model.functions.get(node.op_identifier(), ()), *subgraphs(node))
 
-def _label(node: ir.Node) -> str:
-    return node.name or next((value.name for value in node.outputs if value.name), "")
+    for node in reachable((node for node, own in labels.items() if not own.isdisjoint(names)), inside):
+        node.metadata_props[_KEPT] = "yes"
 
 
 def _modernise(model: ir.Model, to: DataType) -> None:
@@ -209,10 +207,8 @@ def _spell_out_cast_like(model: ir.Model, types: Types) -> None:
     for node in all_nodes(model):
         if is_operator(node, "CastLike") and types.get(node.outputs[0]) in FLOATS:
             witnesses += filter(None, node.inputs[1:])
-            node.op_type = "Cast"
-            node.resize_inputs(1)
-            node.attributes.add(ir.AttrInt64("to", int(types[node.outputs[0]])))
-    remove_unused(value for value in witnesses if is_operator(value.producer(), "Constant"))
+            turn_into(node, "Cast", node.inputs[0], **node.attributes, to=int(types[node.outputs[0]]))
+    remove_unused(value for value in witnesses if made_by(value, "Constant"))
 
 
 def _has_other_type(site: Site, plan: Plan) -> bool:
@@ -223,4 +219,4 @@ def _describe(site: Site, plan: Plan) -> Kept:
     why = site.reason, site in plan.at_risk
     if site.node is None:
         return Kept(site.values[0].name or "", "input" if site.results else "output", *why)
-    return Kept(_label(site.node), site.node.op_type, *why)
+    return Kept(label(site.node), site.node.op_type, *why)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import collections
 
-import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
 from scatterfuncs.analysis.model_types import standard_opset
 from scatterfuncs.graph.call_graph import scopes
-from scatterfuncs.graph.editing import QUANTIZATION, Builder, Names
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.editing import QUANTIZATION, Builder, Names, bypass
 from scatterfuncs.graph.wiring import Use
 from scatterfuncs.passes.constants import as_literal, type_name
 from scatterfuncs.retyping.constants import Loss, convert, largest, loss_of
@@ -37,7 +35,7 @@ def apply_plan(model: ir.Model, plan: Plan) -> tuple[list[Loss], list[str]]:
             editor.connect(use, editor.cast(value, site.dtype or plan.types[value]))
     for site in plan.sites:
         if site.op_type == "Cast" and site.dtype and site.uses and site.results and site.node:
-            _remove_idle_cast(site.node)
+            bypass(site.node, site.node.inputs[0] or site.operands[0])
     return editor.losses, editor.clipped
 
 
@@ -101,10 +99,8 @@ class _Editor:
                 if opset < _CLIP_INPUTS_OPSET:
                     source = build.op("Clip", value, **bounds)
                 else:
-                    arrays = (np.array(bound, self._types[value].numpy()) for bound in bounds.values())
-                    source = build.op(
-                        "Clip", value, *(build.op("Constant", value=ir.tensor(a)) for a in arrays)
-                    )
+                    limits = (build.constant(bound, self._types[value]) for bound in bounds.values())
+                    source = build.op("Clip", value, *limits)
                 self.clipped.append(value.name or "")
             cast = self._casts[value, dtype] = build.cast(source, dtype)
             cast.type, cast.shape = ir.TensorType(dtype), value.shape
@@ -177,13 +173,3 @@ def _place_after(value: ir.Value, nodes: list[ir.Node]) -> None:
         value.graph[0].prepend(nodes)
     else:
         value.graph.extend(nodes)
-
-
-def _remove_idle_cast(node: ir.Node) -> None:
-    assert is_operator(node, "Cast") and node.graph is not None and node.inputs[0] is not None
-    if node.outputs[0].is_graph_output():
-        node.op_type = "Identity"
-        node.attributes.clear()
-    else:
-        node.outputs[0].replace_all_uses_with(node.inputs[0])
-        node.graph.remove(node, safe=True)

@@ -12,9 +12,10 @@ import onnx_ir as ir
 from scatterfuncs.analysis import schemas
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.facts import constant_tensor
-from scatterfuncs.analysis.model_types import standard_opset
-from scatterfuncs.graph.call_graph import all_nodes, scopes
+from scatterfuncs.analysis.model_types import places
+from scatterfuncs.graph.call_graph import all_nodes
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import reachable
 from scatterfuncs.graph.wiring import Use, inputs_of, links, outputs_of
 from scatterfuncs.passes.constants import FLOATS
 
@@ -68,35 +69,23 @@ class Flow:
 
     def downstream(self, values: Iterable[ir.Value], through: Callable[[Site], bool]) -> set[ir.Value]:
         """These values, and all that are computed from them by sites for which `through` is true."""
-        return _closure(
+        return reachable(
             values, lambda v: (r for site in self.readers[v] if through(site) for r in site.results)
         )
 
     def upstream(self, values: Iterable[ir.Value], through: Callable[[Site], bool]) -> set[ir.Value]:
         """These values, and all from which such sites compute them."""
-        return _closure(
+        return reachable(
             values, lambda v: site.operands if (site := self.makers.get(v)) and through(site) else ()
         )
-
-
-def _closure(values: Iterable[ir.Value], step: Callable[[ir.Value], Iterable[ir.Value]]) -> set[ir.Value]:
-    found = set(values)
-    pending = list(found)
-    while pending:
-        new = set(step(pending.pop())) - found
-        found |= new
-        pending += new
-    return found
 
 
 def find_sites(model: ir.Model, types: Types) -> list[Site]:
     """The sites of all nodes. Those that can never change have their `reason`. Fills gaps in `types`."""
     sites: list[Site] = []
-    for scope in scopes(model):
-        opset = standard_opset(scope, model)
-        for node in scope.all_nodes():
-            if node.op_identifier() not in model.functions:
-                sites += _node_sites(node, schemas.schema_of(node, opset), types)
+    for node, _, opset, _ in places(model):
+        if node.op_identifier() not in model.functions:
+            sites += _node_sites(node, schemas.schema_of(node, opset), types)
     sites += _call_sites(model)
     for site in sites:
         site.uses = [use for use in site.uses if types.get(use.value) in FLOATS]

@@ -18,6 +18,7 @@ import onnx_ir as ir
 import onnxscript
 from onnxscript.values import Op, Opset
 
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.scripting.literals import is_literal
 from scatterfuncs.scripting.signatures import as_attribute, split_arguments
 from scatterfuncs.scripting.tensors import Traced, holds_tensors, is_tensor
@@ -136,7 +137,7 @@ class Semantics:
             return subject[key]
         if not isinstance(key, slice) or key.step is not None:
             raise ValueError(f"a library function's subscript must be `start:stop`; got {key!r}")
-        numbers = [key.start or 0, 2**63 - 1 if key.stop is None else key.stop, 0, 1]
+        numbers = [key.start or 0, INT64_MAX if key.stop is None else key.stop, 0, 1]
         constants = {number: Traced(current().literal([number])) for number in numbers}
         return self._op("Slice", subject, *(constants[number] for number in numbers))
 

@@ -7,10 +7,13 @@ view that nothing else reads has no Shape to fold, and keeps the tensor in use. 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from scatterfuncs.graph.editing import Builder, Names
 from scatterfuncs.graph.nodes import is_operator, subgraphs
+from scatterfuncs.graph.walking import reachable
 
 
 def shield_captures(scope: ir.Graph) -> None:
@@ -31,20 +34,13 @@ def shield_captures(scope: ir.Graph) -> None:
 
 def _operands(condition: ir.Value | None) -> set[ir.Value]:
     """Values that must be constants, which have no producer to delete, for onnxruntime to fold `condition`."""
-    found: set[ir.Value] = set()
-    pending = [condition]
-    while pending:
-        value = pending.pop()
-        if value is not None and value not in found:
-            found.add(value)
-            node = value.producer()
-            if (
-                node is not None
-                and not node.domain
-                and not is_operator(node, "Shape", "CastLike", "If", "Loop")
-            ):
-                pending += node.inputs
-    return found
+
+    def inputs(value: ir.Value) -> Sequence[ir.Value | None]:
+        node = value.producer()
+        stops = is_operator(node, "Shape", "CastLike", "If", "Loop")
+        return () if node is None or node.domain or stops else node.inputs
+
+    return reachable([condition], inputs)
 
 
 def _captures(branching: ir.Node) -> dict[ir.Value, list[tuple[ir.Node, int]]]:

@@ -20,7 +20,7 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.analysis.sizes import Size, Symbolic
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.linking import AnyFunction, called_functions, original
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by
 from scatterfuncs.passes.check import EXPECTED
 from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.type_groups import Signatures
@@ -76,9 +76,7 @@ class Tracer:
         """Each captured array with its tensor, by the array's `id`."""
         self.functions: dict[ir.OperatorIdentifier, ir.Function] = {}
         self.signatures = Signatures(self.functions)
-        self.shapes = Shapes.of_call(
-            self.functions, ir.Function("", name, graph=self.graph, attributes=[]), []
-        )
+        self.shapes = Shapes.empty(self.functions, self.graph.opset_imports)
         self.state = Frame({CHECKS: 0})
         """Holds a zero that depends on every run-time check so far. It passes through If and Loop like a variable."""
         self._open = [self.graph]
@@ -225,9 +223,8 @@ class Tracer:
                 self._holders[size] = value, axis
 
     def negation(self, condition: ir.Value) -> ir.Value:
-        node = condition.producer()
-        source = node.inputs[0] if node is not None and is_operator(node, "Not") else None
-        return source or self.op("Not", condition)
+        node = made_by(condition, "Not")
+        return (node and node.inputs[0]) or self.op("Not", condition)
 
     def require(self, conditions: ir.Value, message: str) -> None:
         """Fail the run, in a node whose name is this line and `message`, unless all of the bool `conditions` hold."""

@@ -10,11 +10,11 @@ import numpy as np
 import onnx_ir as ir
 import onnxscript.evaluator
 
-from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.analysis.sizes import Size, named, unknown
+from scatterfuncs.analysis.facts import Fact, constant_tensor
+from scatterfuncs.analysis.shapes import Shapes, declared_fact
 from scatterfuncs.export.calling import argument_types
 from scatterfuncs.graph import marks
+from scatterfuncs.graph.walking import made_by
 from scatterfuncs.numpy.script import Script
 from scatterfuncs.numpy.table import leaves
 from scatterfuncs.scripting.function import ScriptFunction
@@ -50,29 +50,17 @@ def _infer_types(nodes: Sequence[ir.Node], wanted: Sequence[ir.Value]) -> None:
     """The exporter types only the results of whole aten operators, and not those of `nodes`, which are inside one."""
     if all(value.dtype is not None and value.shape is not None for value in wanted):
         return
-    shapes = Shapes(ir.Model(ir.Graph([], [], nodes=[], opset_imports={"": marks.OPSET}), ir_version=10))
-    inside, dims = {value for node in nodes for value in node.outputs}, dict[Size, Any]()
-
-    def size(dim: int | ir.SymbolicDim) -> Size:
-        result = dim if isinstance(dim, int) else named(dim.value) if dim.value else unknown()
-        dims[result] = dim
-        return result
-
-    for value in dict.fromkeys(x for node in nodes for x in node.inputs if x is not None and x not in inside):
-        if (producer := value.producer()) is not None and producer.op_type == "Constant":
-            shapes.add(producer)
-        else:
-            shapes.define(
-                value, Fact(value.dtype, None if value.shape is None else tuple(map(size, value.shape)))
-            )
+    shapes, inside = Shapes.empty({}, {"": marks.OPSET}), {value for node in nodes for value in node.outputs}
+    outside = dict.fromkeys(x for node in nodes for x in node.inputs if x is not None and x not in inside)
+    for value in outside:
+        tensor = constant_tensor(value) if made_by(value, "Constant") else None
+        shapes.define(value, declared_fact(value) if tensor is None else Fact.of_tensor(tensor))
     for node in nodes:
         shapes.add(node)
-    for value in (value for value in wanted if value in inside):
-        fact = shapes[value]
-        if value.dtype is None and fact.dtype is not None:
-            value.dtype = fact.dtype
-        if value.shape is None and fact.shape is not None:
-            value.shape = ir.Shape([s if isinstance(s, int) else dims.get(s) for s in fact.shape])
+    shapes.declare(inside.intersection(wanted), outside)
+    for value in inside.intersection(wanted):
+        if value.dtype is None and (dtype := shapes[value].dtype):  # its rank is not known
+            value.dtype = dtype
 
 
 def _as_values(function: ScriptFunction, inputs: Mapping[str, Any]) -> list[ir.Value]:

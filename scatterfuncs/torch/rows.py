@@ -6,48 +6,34 @@ from typing import Any
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.evaluation import VIEWS
+from scatterfuncs.analysis.facts import VIEWS, Fact
+from scatterfuncs.analysis.index_patterns import rows_of
+from scatterfuncs.analysis.shapes import declared_fact
 from scatterfuncs.functions.torch.slices import scatter_slices
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by, skip_back
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.torch.splicing import op
 
 _CONTENT_BLIND = ("aten.sym_size", "aten.new_")
 
 
+class _Declared:
+    """The exporter's own types and shapes. It gives equal sizes the same number or symbol."""
+
+    def __getitem__(self, value: Any) -> Fact:
+        return declared_fact(value)
+
+    def origin(self, value: Any) -> ir.Value:
+        return skip_back(value, "Identity")
+
+
 def row_index(input: Any, dim: int, index: Any, src: Any) -> ir.Value | None:
-    """The tensor that `index` was expanded from, if scattering by `index` moves whole slices of `src` along `dim`.
-
-    Sizes count as equal only where the exporter has given them the same number or symbol.
-    """
-    rank = len(input.shape)
-    if rank == 0 or len(index.shape) != rank or list(index.shape) != list(src.shape):
+    """The vector that `index` was expanded from, if scattering by `index` moves whole slices of `src` along `dim`."""
+    rows = rows_of([input, index, src], dim, _Declared(), single_elements=True)
+    if rows is None or rows.loose_axes or rows.count is not None or list(index.shape) != list(src.shape):
         return None
-    dim %= rank
-    if any(index.shape[i] != input.shape[i] for i in range(rank) if i != dim):
-        return None
-    vector_shape = [index.shape[i] if i == dim else 1 for i in range(rank)]
-    while index.shape is not None:
-        if [1] * (rank - len(index.shape)) + list(index.shape) == vector_shape:
-            return _unviewed(index)
-        if not is_operator(index.producer(), "Expand", "Identity"):
-            break
-        index = index.producer().inputs[0]
-    return None
-
-
-def _unviewed(index: ir.Value) -> ir.Value:
-    """The vector of which `index` is a view, or else itself."""
-    while (view := index.producer()) is not None and is_operator(view, *VIEWS):
-        if (
-            (vector := view.inputs[0]) is None
-            or vector.dtype is None
-            or vector.shape is None
-            or len(vector.shape) != 1
-        ):
-            break
-        index = vector
-    return index
+    return rows.index if rows.index.dtype and rows.index.shape is not None else None
 
 
 def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
@@ -68,9 +54,8 @@ def gathered(source: Any, dim: int) -> tuple[ir.Value, ir.Value | None]:
 def is_positions(index: Any) -> bool:
     """Whether `index` is a vector from NonZero, which needs no check for negative elements."""
     is_vector = index.dtype == ir.DataType.INT64 and len(index.shape) == 1
-    while is_operator(index.producer(), *VIEWS, "Gather", "Slice", "Split", "Transpose"):
-        index = index.producer().inputs[0]
-    return is_vector and is_operator(index.producer(), "NonZero")
+    source = skip_back(index, *VIEWS, "Gather", "Slice", "Split", "Transpose")
+    return is_vector and made_by(source, "NonZero") is not None
 
 
 @template

@@ -16,13 +16,12 @@ import onnx_ir as ir
 import onnxscript.evaluator
 from onnxscript import opset18
 
-from scatterfuncs.analysis.evaluation import VIEWS
-from scatterfuncs.analysis.facts import constant_tensor
+from scatterfuncs.analysis.facts import VIEWS, constant_tensor
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.linking import AnyFunction, link, link_call
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.linking import AnyFunction, link_typed
+from scatterfuncs.graph.walking import skip_back
 from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.lowering.targets import UNSORTED, Target
 from scatterfuncs.numpy.parameters import slot_of
@@ -76,7 +75,7 @@ class Splicer:
         small: bool = False,
     ) -> Any:
         """The one result of a script function, or a tuple of several."""
-        shared = index is not None and may_share(_unviewed(index))
+        shared = index is not None and may_share(skip_back(index, *VIEWS))
         target = UNSORTED if small and self._target.sorts else self._target
         graph = _lowered(function, tuple(map(_type_of, inputs)), target, shared).clone()
         prefix = f"{marks.template_of(function.function_ir) or function.name}_{next(self._calls)}"
@@ -118,7 +117,7 @@ def _described(argument: Any) -> Any:
 
 
 def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
-    index = _unviewed(index)
+    index = skip_back(index, *VIEWS)
     sorts = (index if index.graph is None else index.graph).meta.setdefault(_SORTS, [])
     for node in [node for node in graph if ORDER in node.meta]:
         own = node.outputs[-1]
@@ -130,12 +129,6 @@ def _share_sort(graph: ir.Graph, index: ir.Value) -> None:
                 break
         else:
             sorts.append((node.op_type, index, own))
-
-
-def _unviewed(index: Any) -> Any:
-    while is_operator(index.producer(), *VIEWS):
-        index = index.producer().inputs[0]
-    return index
 
 
 def _type_of(value: ir.Value) -> _Type:
@@ -153,14 +146,11 @@ def _lowered(
     separate_sorts: bool,
 ) -> ir.Graph:
     """The function as one graph without calls."""
-    model = link_call(function) if marks.is_definition(function.function_ir) else link(function)
-    for value, (dtype, shape, bound) in zip(model.graph.inputs, types, strict=True):
+    model = link_typed(function, [(dtype, shape) for dtype, shape, _ in types])
+    for value, (_, _, bound) in zip(model.graph.inputs, types, strict=True):
         if bound is not None:
             model.graph[0].prepend(node := constant_node(np.array([bound], np.int64)))
             value.replace_all_uses_with(node.outputs[0])
-        value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
-    for value in model.graph.outputs:
-        value.type = value.shape = None
     lower(
         model,
         target=target,

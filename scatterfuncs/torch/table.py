@@ -19,7 +19,8 @@ from scatterfuncs.functions.torch.elements import scatter_all
 from scatterfuncs.functions.torch.flat import put_flat, write_strided
 from scatterfuncs.functions.torch.runs import reduce_bags, reduce_runs, repeat_positions
 from scatterfuncs.functions.torch.slices import fill_slices, scatter_slices
-from scatterfuncs.functions.torch.views import FAR, write_position, write_slice
+from scatterfuncs.functions.torch.views import write_position, write_slice
+from scatterfuncs.limits import FAR
 from scatterfuncs.lowering.targets import target_named
 from scatterfuncs.scripting import Tensor, template
 from scatterfuncs.torch import grouping

@@ -7,9 +7,10 @@ import onnx_ir as ir
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.export import validation
 from scatterfuncs.graph import files
 from scatterfuncs.graph.files import ModelFileError, load_model, save_model
+from scatterfuncs.runtime import validation, worker
+from scatterfuncs.runtime.process import stop_workers
 from tests.support import OLD_RELEASES, needs_new_releases
 
 WEIGHTS = np.linspace(0, 1, 600)
@@ -214,11 +215,16 @@ def test_nodes_out_of_order_and_the_long_name_of_the_domain(tmp_path):
         load_model(path)
 
 
-def test_a_crash_at_load_is_a_fault(external, monkeypatch):
+def test_a_crash_at_load_is_a_fault(external, monkeypatch, tmp_path, request):
     assert validation.validate(external).faults() == []
-    crashing = validation._CHILD.replace("import onnxruntime", "os.kill(os.getpid(), 9)")
-    monkeypatch.setattr(validation, "_CHILD", crashing)
-    validation._child(os.getpid()).stop()
+    source = Path(worker.__file__).read_text()
+    crashing = source.replace(
+        "self._runtime.InferenceSession(path, providers=[_CPU])", "os.kill(os.getpid(), 9)"
+    )
+    (tmp_path / "crashing.py").write_text(crashing)
+    monkeypatch.setattr(worker, "__file__", str(tmp_path / "crashing.py"))
+    stop_workers()
+    request.addfinalizer(stop_workers)
     assert validation.validate(external).faults() == [
         "does not load in onnxruntime: the process crashed (signal 9)"
     ]

@@ -125,9 +125,7 @@ def test_a_full_disk_is_blamed_and_nothing_is_lost(tmp_path, check):
 def test_sigterm_during_the_check_leaves_nothing(tmp_path):
     path = chain(tmp_path, 2)
     before = listing(tmp_path)
-    setup = (
-        "from scatterfuncs.export import validation\nvalidation.validate = lambda _: os.kill(os.getpid(), 15)"
-    )
+    setup = "from scatterfuncs.runtime import validation\nvalidation.validate = lambda _: os.kill(os.getpid(), 15)"
     assert (command(path, setup=setup).returncode, listing(tmp_path)) == (-signal.SIGTERM, before)
 
 

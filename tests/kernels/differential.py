@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from tests.support import ELEMENT_TYPES, FLOATS, assert_same, random_values
 
 REDUCTIONS = ["none", "add", "mul", "max", "min", "mean"]

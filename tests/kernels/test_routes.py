@@ -9,7 +9,7 @@ import pytest
 from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from tests.support import TARGETS, assert_close, assert_same, random_values
 
 RNG = np.random.default_rng(0)

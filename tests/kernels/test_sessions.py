@@ -9,7 +9,7 @@ import pytest
 from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from tests.export import matrix, test_parts
 from tests.support import assert_same, random_values
 

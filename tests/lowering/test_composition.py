@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 from tests.support import assert_close, runner
 
 HEADER = """

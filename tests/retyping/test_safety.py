@@ -192,11 +192,11 @@ def test_an_encoder_with_large_activations_is_right_and_its_weights_are_halves(r
 def test_the_run_does_not_hold_every_tensor():
     code = """if True:
         import onnx.parser, scatterfuncs as sf
-        from scatterfuncs.equivalence.run.runner import _worker
+        from scatterfuncs.runtime.process import worker_in
         chain = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(100))
         text = '<ir_version: 10, opset_import: ["": 18]> g (float[1000000] x0) => (float[1000000] x100) {%s}'
         sf.retype(onnx.parser.parse_model(text % chain), "float16", inputs=[[1.0] * 1000000])
-        print(open(f"/proc/{_worker(0)._process.pid}/status").read().split("VmHWM:")[1].split()[0])"""
+        print(open(f"/proc/{worker_in(0)._process.pid}/status").read().split("VmHWM:")[1].split()[0])"""
     assert int(subprocess.check_output([sys.executable, "-c", code])) < 250_000  # kB; the tensors are 400 MB
 
 

@@ -12,7 +12,7 @@ import torch
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch.utils import _pytree as pytree
 
-from scatterfuncs.export.runtime import Session
+from scatterfuncs.runtime.session import Session
 
 OPERATORS = (
     *("scatter", "scatter_add", "scatter_reduce", "index_add", "index_reduce", "index_copy", "index_fill"),

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import dataclasses
 import itertools
 import os
-import pickle
 import re
-import subprocess
-import sys
-import threading
 from typing import Any
 
-from scatterfuncs.equivalence.run import worker
+from scatterfuncs.runtime import worker
+from scatterfuncs.runtime.process import worker_in
 
 _NO_MEMORY = re.compile(r"MemoryError|bad_alloc|Failed to allocate|bad_array_new_length")
 _NOISE = re.compile(
@@ -33,70 +28,10 @@ class Outcome:
     out_of_memory: bool = False
 
 
-class _Worker:
-    """Started on first use and again after a crash."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.loaded: set[int] = set()
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def request(self, *message: Any) -> tuple[str, Any]:
-        """The name of the error, if any, and the result or the error's text."""
-        if self._process is None or self._process.poll() is not None:
-            self.stop()
-            command = [sys.executable, "-P", worker.__file__]
-            pipe = subprocess.PIPE
-            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-            if self._exchange(sys.path)[0]:
-                raise RuntimeError(f"could not start onnxruntime in a process of {sys.executable}")
-        return self._exchange(message)
-
-    def holds(self, key: int) -> bool:
-        return key in self.loaded and self._process is not None and self._process.poll() is None
-
-    def _exchange(self, message: Any) -> tuple[str, Any]:
-        process = self._process
-        assert process and process.stdin and process.stdout
-        try:
-            pickle.dump(message, process.stdin)
-            process.stdin.flush()
-            reply: tuple[str, Any] = pickle.load(process.stdout)
-            return reply
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            status = process.wait()
-            self.stop()
-            kind = "TimeoutError" if status == worker.OUT_OF_TIME else "Crash"
-            return kind, f"crashed ({f'signal {-status}' if status < 0 else f'status {status}'})"
-        except BaseException:  # the reply would answer the next request
-            self.stop()
-            raise
-
-    def stop(self) -> None:
-        if self._process:
-            with contextlib.suppress(BrokenPipeError), self._process as process:
-                process.kill()
-        self._process = None
-        self.loaded.clear()
-
-
-_WORKERS: dict[tuple[int, int], _Worker] = {}
 _KEYS = itertools.count()
 
 
-def _worker(lane: int) -> _Worker:
-    return _WORKERS.setdefault((os.getpid(), lane), _Worker())  # a forked child must not share its parent's
-
-
-@atexit.register
-def stop_worker() -> None:
-    for lane in (0, 1):
-        _worker(lane).stop()
-
-
 class Runner:
-    """Runners in different lanes, 0 or 1, have different processes and so can run at once."""
-
     def __init__(
         self, model: bytes | str, folder: str, *, backend: str | bytes = "onnxruntime", lane: int = 0
     ) -> None:
@@ -111,7 +46,7 @@ class Runner:
         self, feeds: dict[str, Any], seconds: float, memory: int | None, seed: int | None = None
     ) -> Outcome:
         """With a `seed`, the model is loaded afresh and its random operators start from that."""
-        process = _worker(self._lane)
+        process = worker_in(self._lane)
         with process.lock:
             if not self._refusal and (seed is not None or not process.holds(self._key)):
                 kind, text = process.request(
@@ -136,7 +71,7 @@ class Runner:
         return self._failure(kind, result) if kind else Outcome(*result)
 
     def close(self) -> None:
-        process = _worker(self._lane)
+        process = worker_in(self._lane)
         with process.lock:
             if process.holds(self._key):
                 process.loaded.remove(self._key)

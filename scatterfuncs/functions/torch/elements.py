@@ -13,16 +13,9 @@ from scatterfuncs.functions.checks import check_bounds, shape_text
 from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.reductions import REDUCTIONS
-from scatterfuncs.functions.shapes import (
-    count_to,
-)
+from scatterfuncs.functions.shapes import count_to
 from scatterfuncs.functions.steps import merge_at, running_total
-from scatterfuncs.functions.torch.shapes import (
-    at_least_vector,
-    broadcast_shapes,
-    check_dim,
-    vector_shape,
-)
+from scatterfuncs.functions.torch.shapes import at_least_vector, broadcast_shapes, check_dim, vector_shape
 from scatterfuncs.scripting import Tensor, template, variant
 
 

@@ -20,10 +20,7 @@ from scatterfuncs.functions.guards import as_index, require, require_fit
 from scatterfuncs.functions.onnx import row_numbers
 from scatterfuncs.functions.operators import is_bool
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.shapes import (
-    count_to,
-    element_count,
-)
+from scatterfuncs.functions.shapes import count_to, element_count
 from scatterfuncs.functions.steps import choose, running_total
 from scatterfuncs.functions.torch.shapes import broadcast_shapes
 from scatterfuncs.scripting import Tensor, template, template_of_sequences

@@ -16,9 +16,7 @@ from scatterfuncs.functions.options import number, one_of
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.promotion import scalar_like
 from scatterfuncs.functions.reductions import REDUCTIONS
-from scatterfuncs.functions.shapes import (
-    shape_with,
-)
+from scatterfuncs.functions.shapes import shape_with
 from scatterfuncs.functions.torch.shapes import at_least_vector, check_dim, vector_shape
 from scatterfuncs.scripting import Tensor, template, variant
 

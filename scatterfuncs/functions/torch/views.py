@@ -10,19 +10,11 @@ from scatterfuncs.analysis.specs import Spec
 from scatterfuncs.errors import BoundsError
 from scatterfuncs.functions.checks import check_axis, check_shape
 from scatterfuncs.functions.guards import require, same_shape
-from scatterfuncs.functions.shapes import (
-    around_axis,
-    count_to,
-    numbering,
-    shape_with,
-    size_along,
-)
+from scatterfuncs.functions.shapes import around_axis, count_to, numbering, shape_with, size_along
 from scatterfuncs.functions.steps import gather_at
+from scatterfuncs.limits import FAR
 from scatterfuncs.scripting import Tensor, template, variant
 from scatterfuncs.scripting.variant import parse_integer
-
-FAR = 2**62
-"""Past the end of any dimension, with room left in int64 for arithmetic."""
 
 
 def _clamped(name: str, value: Any) -> int:

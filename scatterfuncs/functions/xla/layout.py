@@ -5,12 +5,7 @@ from __future__ import annotations
 from onnxscript import opset18 as op
 
 from scatterfuncs.functions.guards import as_index, same_shape
-from scatterfuncs.functions.shapes import (
-    around_axis,
-    count_to,
-    element_count,
-    strides_of,
-)
+from scatterfuncs.functions.shapes import around_axis, count_to, element_count, strides_of
 from scatterfuncs.functions.xla.axes import UNIT, Axes, vector
 from scatterfuncs.functions.xla.dims import LAST, ScatterDims
 from scatterfuncs.scripting import Tensor, template

@@ -10,10 +10,7 @@ from onnxscript import opset18 as op
 from scatterfuncs.functions.guards import as_index, require, same_shape
 from scatterfuncs.functions.options import one_of
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.shapes import (
-    numbering,
-    strides_of,
-)
+from scatterfuncs.functions.shapes import numbering, strides_of
 from scatterfuncs.functions.xla.axes import UNIT, Axes
 from scatterfuncs.functions.xla.checks import (
     check_counts,

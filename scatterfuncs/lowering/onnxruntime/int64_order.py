@@ -5,42 +5,25 @@ Release 1.23 on x86-64 compares the lower halves as signed numbers, so 2**31 com
 
 from __future__ import annotations
 
-import functools
-
-import numpy as np
-import onnx
 import onnx_ir as ir
-import onnxruntime
 
-from scatterfuncs.analysis.model_types import mark_settled, model_types
-from scatterfuncs.graph.call_graph import scopes
-from scatterfuncs.graph.editing import Names, Replacement
+from scatterfuncs.analysis.model_types import mark_settled, model_types, places
+from scatterfuncs.graph.editing import Replacement
 from scatterfuncs.graph.nodes import is_operator
-
-
-@functools.cache
-def orders_int64() -> bool:
-    """Whether the installed onnxruntime is free of the fault."""
-    text = '<ir_version: 8, opset_import: ["" : 18]> g (int64[8] a, int64[8] b) => (int64[8] y) { y = Max(a, b) }'
-    model = onnx.parser.parse_model(text).SerializeToString()
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    return bool(session.run(None, {"a": np.full(8, 2**31, np.int64), "b": np.zeros(8, np.int64)})[0].all())
 
 
 def order_int64_by_less(model: ir.Model) -> bool:
     """Returns whether the model changed."""
     types, modified = model_types(model), False
-    for scope in scopes(model):
-        names = Names(scope)
-        for node in list(scope.all_nodes()):
-            selects = is_operator(node, "Max", "Min", "Clip") and any(node.inputs[1:])
-            if (selects or is_operator(node, "ReduceMax", "ReduceMin")) and types.get(
-                node.outputs[0]
-            ) == ir.DataType.INT64:
-                build = Replacement(node, names, types)
-                build.commit([_reduce(build) if node.op_type.startswith("Reduce") else _select(build)])
-                mark_settled(scope, types)
-                modified = True
+    for node, scope, _, names in places(model):
+        selects = is_operator(node, "Max", "Min", "Clip") and any(node.inputs[1:])
+        if (selects or is_operator(node, "ReduceMax", "ReduceMin")) and types.get(
+            node.outputs[0]
+        ) == ir.DataType.INT64:
+            build = Replacement(node, names, types)
+            build.commit([_reduce(build) if node.op_type.startswith("Reduce") else _select(build)])
+            mark_settled(scope, types)
+            modified = True
     return modified
 
 

@@ -12,13 +12,13 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis import kernel_support, schemas
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import TypedPass, mark_settled, standard_opset
+from scatterfuncs.analysis.model_types import TypedPass, mark_settled, places
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import scopes
 from scatterfuncs.graph.editing import Builder, Names, Replacement
-from scatterfuncs.lowering.onnxruntime.int64_order import order_int64_by_less, orders_int64
+from scatterfuncs.lowering.onnxruntime.int64_order import order_int64_by_less
 from scatterfuncs.opsets.adapters import FLOORED_FLOAT_MOD_OPSET, truncate_float_mod
 from scatterfuncs.opsets.substitute_types import Carrier, carriers
+from scatterfuncs.runtime.installed import orders_int64
 
 _BFLOAT16_CONTROL_FLOW_OPSET = 16
 # onnxruntime sums integers as doubles. Digits of this size stay exact over 2**31 elements.
@@ -48,20 +48,18 @@ class CastForMissingKernelsPass(TypedPass):
 
     def edit(self, model: ir.Model, types: Types) -> bool:
         modified = False
-        for scope in scopes(model):
-            opset, names = standard_opset(scope, model), Names(scope)
-            for node in list(scope.all_nodes()):
-                schema = schemas.schema_of(node, opset)
-                if schema is None or marks.IGNORED in node.meta:
-                    continue
-                if opset < FLOORED_FLOAT_MOD_OPSET:
-                    modified |= truncate_float_mod(node, types)
-                replacement = Replacement(node, names, types)
-                outputs = _legalize(replacement, schema, types, opset, self._installed)
-                if outputs is not None:
-                    replacement.commit(outputs)
-                    mark_settled(scope, types)
-                    modified = True
+        for node, scope, opset, names in places(model):
+            schema = schemas.schema_of(node, opset)
+            if schema is None or marks.IGNORED in node.meta:
+                continue
+            if opset < FLOORED_FLOAT_MOD_OPSET:
+                modified |= truncate_float_mod(node, types)
+            replacement = Replacement(node, names, types)
+            outputs = _legalize(replacement, schema, types, opset, self._installed)
+            if outputs is not None:
+                replacement.commit(outputs)
+                mark_settled(scope, types)
+                modified = True
         return (self._installed and not orders_int64() and order_int64_by_less(model)) or modified
 
 

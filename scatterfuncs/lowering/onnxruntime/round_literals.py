@@ -5,10 +5,8 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.model_types import TypedPass, mark_settled
-from scatterfuncs.graph.call_graph import scopes
+from scatterfuncs.analysis.model_types import TypedPass, mark_settled, places
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import Names
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.constants import as_literal, constant_node, converted, loses_digits
 
@@ -25,21 +23,18 @@ class RoundLiteralsPass(TypedPass):
 
     def edit(self, model: ir.Model, types: Types) -> bool:
         replaced = []
-        for scope in scopes(model):
-            names = None
-            for node in list(scope.all_nodes()):
-                if not is_operator(node, "Cast", "CastLike") or types.get(node.outputs[0]) not in _HALVES:
-                    continue
-                dtype = types[node.outputs[0]]
-                literal = None if node.inputs[0] is None else as_literal(node.inputs[0])
-                if literal is None or literal.array is None or not loses_digits(literal.array, dtype):
-                    continue
-                names = names or Names(scope)
-                rounded = constant_node(converted(converted(literal.array, dtype), ir.DataType.FLOAT))
-                rounded.name = rounded.outputs[0].name = names.fresh(f"{literal.value.name}_rounded")
-                node.prepend(rounded)
-                node.replace_input_with(0, rounded.outputs[0])
-                replaced.append(literal.value)
-                mark_settled(scope, types)
+        for node, scope, _, names in places(model):
+            if not is_operator(node, "Cast", "CastLike") or types.get(node.outputs[0]) not in _HALVES:
+                continue
+            dtype = types[node.outputs[0]]
+            literal = None if node.inputs[0] is None else as_literal(node.inputs[0])
+            if literal is None or literal.array is None or not loses_digits(literal.array, dtype):
+                continue
+            rounded = constant_node(converted(converted(literal.array, dtype), ir.DataType.FLOAT))
+            rounded.name = rounded.outputs[0].name = names.fresh(f"{literal.value.name}_rounded")
+            node.prepend(rounded)
+            node.replace_input_with(0, rounded.outputs[0])
+            replaced.append(literal.value)
+            mark_settled(scope, types)
         remove_unused(replaced)
         return bool(replaced)

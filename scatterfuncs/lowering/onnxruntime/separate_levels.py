@@ -7,9 +7,7 @@ import itertools
 import onnx_ir as ir
 
 from scatterfuncs.graph import marks
-from scatterfuncs.graph.call_graph import (
-    rename,
-)
+from scatterfuncs.graph.call_graph import rename
 from scatterfuncs.graph.editing import nodes_by_level
 from scatterfuncs.lowering.primitives import kernel_of
 

@@ -17,7 +17,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import Size, at_least
 from scatterfuncs.functions.reductions import COMBINERS
-from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import made_by, skip_back
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import (
     count_to,
@@ -216,11 +216,9 @@ def _rows_at(build: FoldingBuilder, rows: ir.Value, positions: ir.Value, axis: i
     return build.Gather(rows, positions, axis=axis)
 
 
-def _is_fused(build: FoldingBuilder, rows: ir.Value | None) -> bool:
-    node = None if rows is None else rows.producer()
-    if node is not None and is_operator(node, "Cast", "Mul"):
-        return _is_fused(build, node.inputs[0])
-    return node is not None and is_operator(node, "Gather") and node.inputs[0] in build.inputs
+def _is_fused(build: FoldingBuilder, rows: ir.Value) -> bool:
+    gather = made_by(skip_back(rows, "Cast", "Mul"), "Gather")
+    return gather is not None and gather.inputs[0] in build.inputs
 
 
 def _row_numbers(build: FoldingBuilder, call: Call) -> ir.Value | None:

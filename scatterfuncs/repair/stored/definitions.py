@@ -10,7 +10,7 @@ from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.steps import merge_at
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import Builder, Names
+from scatterfuncs.graph.editing import Builder, Names, set_inputs
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.primitives import ON_ROWS
@@ -86,8 +86,6 @@ def _redirected(node: ir.Node, stored: ir.Function, names: Names) -> AnyFunction
             given[rows] = build.op("Mul", given[rows], given["weights"])
         node.prepend(build.nodes)
     before = list(node.inputs)
-    node.resize_inputs(len(wanted))
-    for position, parameter in enumerate(wanted):
-        node.replace_input_with(position, given[parameter])
+    set_inputs(node, [given[parameter] for parameter in wanted])
     remove_unused(before)
     return function

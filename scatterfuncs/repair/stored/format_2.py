@@ -23,7 +23,7 @@ from scatterfuncs.analysis.schemas import same_type_inputs
 from scatterfuncs.analysis.shapes import Shapes, declared_fact
 from scatterfuncs.graph.call_graph import holders_of, numbered, rename
 from scatterfuncs.graph.dead_code import remove_unused
-from scatterfuncs.graph.editing import Builder, Names, Replacement, fold_branch, inline_subgraph
+from scatterfuncs.graph.editing import Builder, Names, Replacement, fold_branch, inline_subgraph, turn_into
 from scatterfuncs.graph.marks import DOMAIN
 from scatterfuncs.graph.nodes import Attributes, bound_attributes, call_bindings, is_operator
 from scatterfuncs.graph.size import check_size
@@ -164,8 +164,7 @@ class _Finisher(Shapes):
         operands = list(node.inputs)
         with contextlib.suppress(AttributeError, KeyError):  # one is not a constant
             a, b = (bound_attributes(v.producer(), self._bindings)["value_string"].value for v in operands)  # type: ignore[arg-type, union-attr]
-            node.op_type, node.attributes["value"] = "Constant", ir.AttrTensor("value", ir.tensor(a == b))
-            node.resize_inputs(0)
+            turn_into(node, "Constant", value=ir.tensor(a == b))
             remove_unused(operands)
 
     def _replace_if(self, node: ir.Node, kind: str) -> bool:

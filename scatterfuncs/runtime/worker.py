@@ -113,6 +113,19 @@ class _Server:
             self._running = None
             _limit_memory(None)
 
+    def check(self, path: str) -> None:
+        import onnx
+
+        onnx.checker.check_model(path, full_check=True)
+
+    def resolve(self, path: str) -> None:
+        """Check every node and type, without inlining or optimising."""
+        native = self._runtime.capi._pybind_state
+        native.InferenceSession(native.SessionOptions(), path, True, False)
+
+    def open(self, path: str) -> None:
+        self._runtime.InferenceSession(path, providers=[_CPU])
+
     def drop(self, key: int) -> None:
         self._models.pop(key, None)
 

@@ -1,0 +1,1 @@
+"""Running a model on onnxruntime, in this process or in a worker, and what the installed release can do."""
