@@ -41,15 +41,15 @@ def symbolic(*arrays):
     ]
 
 
-def runner(model, *, reference=False, threads=1, optimize=True):
+def runner(model, *, reference=False, threads=1, **options):
     """The one way in which tests run a model: on onnxruntime, or on ONNX's `reference` evaluator.
 
     The result takes arrays by position and gives the model's one output or a list of them. Given a mapping from
-    names to arrays, it always gives a list.
+    names to arrays, it always gives a list. `options` are those of `Session`, such as `library`.
     """
     if reference and OLD_RELEASES:
         pytest.skip("the reference evaluator of this onnx has faults of its own")
-    session = ReferenceEvaluator(model) if reference else Session(model, threads=threads, optimize=optimize)
+    session = ReferenceEvaluator(model) if reference else Session(model, threads=threads, **options)
 
     def run(*arrays):
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):
@@ -65,6 +65,8 @@ def assert_same(actual, expected):
     """The same type, shape and values, NaN included."""
     expected = np.asarray(expected)
     assert actual.dtype == expected.dtype
+    if actual.shape == expected.shape and actual.tobytes() == expected.tobytes():  # ten times as fast
+        return
     wide = np.float64 if expected.dtype in FLOATS else expected.dtype
     np.testing.assert_array_equal(actual.astype(wide), expected.astype(wide), strict=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -88,6 +89,7 @@ def _replaces_negatives(where: ir.Node) -> bool:
     return zero is not None and zero.size == 1 and zero.item() == 0
 
 
+@functools.cache
 def _type_bounds(dtype: ir.DataType | None) -> Bounds:
     if dtype == ir.DataType.BOOL:
         return 0, 1

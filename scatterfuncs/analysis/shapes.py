@@ -38,10 +38,10 @@ class Shapes:
     Nodes must be in topological order. Calls are followed, but the values inside a callee have no facts here.
     """
 
-    def __init__(self, model: ir.Model) -> None:
-        """Analyse the main graph."""
+    def __init__(self, model: ir.Model, *, until: ir.Node | None = None) -> None:
+        """Analyse the main graph, or the nodes in it before `until`."""
         self._start(model.functions, model.graph.opset_imports | {"": standard_opset(model.graph, model)})
-        self._visit(model.graph, [declared_fact(value) for value in model.graph.inputs])
+        self._visit(model.graph, [declared_fact(value) for value in model.graph.inputs], until)
 
     @classmethod
     def of_call(
@@ -50,15 +50,10 @@ class Shapes:
         function: ir.Function,
         inputs: Sequence[Fact],
         bindings: Attributes | None = None,
-        callers: Sequence[ir.Function] = (),
-        results: CallResults | None = None,
     ) -> Shapes:
         """Analyse a function's body for one call."""
-        check_call(function, callers)
         shapes = cls.__new__(cls)
-        shapes._start(functions, function.opset_imports, bindings, [*callers, function])
-        if results is not None:
-            shapes._results = results
+        shapes._start(functions, function.opset_imports, bindings)
         shapes._visit(function.graph, inputs)
         return shapes
 
@@ -70,13 +65,10 @@ class Shapes:
         return shapes
 
     def _start(
-        self,
-        functions: Functions,
-        opsets: Mapping[str, int],
-        bindings: Attributes | None = None,
-        callers: Sequence[ir.Function] = (),
+        self, functions: Functions, opsets: Mapping[str, int], bindings: Attributes | None = None
     ) -> None:
-        self._functions, self._opsets, self._bindings, self._callers = functions, opsets, bindings, callers
+        self._functions, self._opsets, self._bindings = functions, opsets, bindings
+        self._callers: list[ir.Function] = []  # if any, only the facts of the results are wanted
         self._facts: dict[ir.Value | None, Fact] = {}
         self._results = CallResults()  # shared with the callees' analyses
         self._origins: dict[ir.Value, ir.Value] = {}
@@ -143,13 +135,13 @@ class Shapes:
             else:
                 self.define(value, fact, key and (key, position))
 
-    def _visit(self, graph: ir.Graph, inputs: Sequence[Fact]) -> list[Fact]:
+    def _visit(self, graph: ir.Graph, inputs: Sequence[Fact], until: ir.Node | None = None) -> list[Fact]:
         for value in graph.initializers.values():
             if (tensor := constant_tensor(value)) is not None:
                 self.define(value, Fact.of_tensor(tensor))
         for value, fact in zip(graph.inputs, itertools.chain(inputs, itertools.repeat(Fact())), strict=False):
             self.define(value, fact)
-        for node in graph:
+        for node in itertools.takewhile(lambda node: node is not until, graph):
             self.add(node)
         return [self[value] for value in graph.outputs]
 
@@ -161,8 +153,10 @@ class Shapes:
         """Like calls are analysed once."""
 
         def analyse() -> list[Fact]:
-            body = Shapes.of_call(self._functions, callee, inputs, bindings, self._callers, self._results)
-            return [body[value] for value in callee.outputs]
+            check_call(callee, self._callers)
+            body = Shapes.empty(self._functions, callee.opset_imports)
+            body._bindings, body._callers, body._results = bindings, [*self._callers, callee], self._results
+            return body._visit(callee.graph, inputs)
 
         return self._results.get((callee, _settings(bindings)), inputs, analyse)
 
@@ -200,6 +194,8 @@ class Shapes:
         return results
 
     def _branch(self, node: ir.Node, *, added: bool = False) -> list[Fact]:
+        if self._callers and (taken := self.taken_branch(node)) is not None:
+            return self._subgraph(taken)
         branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
         then, otherwise = ([self[v] for v in b.outputs] if added else self._subgraph(b) for b in branches)
         if condition := self[node.inputs[0]].numbers:

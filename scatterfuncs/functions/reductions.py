@@ -15,7 +15,6 @@ class Reduction:
         alias: torch's word for it.
         operator: The elementwise operator that combines two operands, if there is one.
         identity: The float that leaves every operand unchanged. An integer type takes its nearest value.
-        float_reducer: The Reduce operator that gives the same result for floats, NaN included.
         scattered_as: The reduction that the library's scatter operators use for it, if that is another.
     """
 
@@ -23,7 +22,6 @@ class Reduction:
     alias: str | None = None
     operator: str | None = None
     identity: float = 0
-    float_reducer: str | None = None
     scattered_as: str | None = None
 
     @property
@@ -34,8 +32,8 @@ class Reduction:
 
 REDUCTIONS = {
     "none": Reduction(16),
-    "add": Reduction(16, "sum", "Add", -0.0, "ReduceSum"),
-    "mul": Reduction(16, "prod", "Mul", 1, "ReduceProd"),
+    "add": Reduction(16, "sum", "Add", -0.0),
+    "mul": Reduction(16, "prod", "Mul", 1),
     "max": Reduction(18, "amax", "Max", -math.inf),
     "min": Reduction(18, "amin", "Min", math.inf),
     "mean": Reduction(29, scattered_as="add"),

@@ -68,7 +68,9 @@ class Lowering:
         self._model = model
         self._functions = dict(model.functions)  # keeps the definitions after the model has dropped them
         if any(map(marks.is_definition, self._functions.values())):
-            self._visit(self._model.graph, Shapes(self._model), None)
+            # Nothing after it needs the results of a last call, and its definition is slow to analyse.
+            last = next((node for node in model.graph[-1:] if node.op_identifier() in model.functions), None)
+            self._visit(model.graph, Shapes(model, until=last), None)
             name_copies(self._model)
 
     def _calls_library(self, function: ir.Function) -> bool:

@@ -139,13 +139,7 @@ def _reduce_densely(build: FoldingBuilder, rows: _Rows, reduction: str) -> ir.Va
     spare = build.Expand(identity(build, reduction, dtype), shape_with(build, rows.updates, [1], rows.axis))
     picks = build.Where(hits, build.Unsqueeze(count_to(build, end), [1]), end)
     spread = build.Gather(build.Concat(rows.updates, spare, axis=rows.axis), picks, axis=rows.axis)
-    if dtype.is_floating_point() and (reducer := REDUCTIONS[reduction].float_reducer):
-        if reducer == "ReduceSum":
-            # It starts from 0.0, which changes a -0.0 when added but not when subtracted.
-            return build.Sub(rows.data, build.ReduceSum(build.Neg(spread), [rows.axis], keepdims=0))
-        (reduced,) = build.node(reducer, [spread, [rows.axis]], {"keepdims": 0})
-        return _combine(build, rows.data, reduced, reduction)
-    # The Reduce operators round integers and lose NaN, so halves are combined until one row is left.
+    # The Reduce operators round integers, and lose NaN and -0.0, so halves are combined until one row is left.
     count = build[rows.ids].size
     while isinstance(count, int) and count > 1:
         half = count // 2

@@ -61,8 +61,8 @@ def test_a_model_past_a_limit_is_refused(entry):
 
 
 def test_a_function_is_analysed_once_however_often_it_is_called(monkeypatch):
-    calls, of_call = [], Shapes.of_call
-    monkeypatch.setattr(Shapes, "of_call", lambda *arguments: calls.append(0) or of_call(*arguments))
+    calls, empty = [], Shapes.empty
+    monkeypatch.setattr(Shapes, "empty", lambda *arguments: calls.append(0) or empty(*arguments))
     assert sf.lint(doubling(12)) == []
     assert len(calls) == 13
 

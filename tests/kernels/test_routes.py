@@ -10,7 +10,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
 from scatterfuncs.runtime.session import Session
-from tests.support import TARGETS, assert_close, assert_same, random_values
+from tests.support import TARGETS, assert_close, assert_same, random_values, runner
 
 RNG = np.random.default_rng(0)
 X, WEIGHTS = random_values(RNG, "float32", (200, 64)), random_values(RNG, "float32", (3000, 1))
@@ -135,7 +135,7 @@ def test_a_kernel_may_write_into_data_that_nothing_else_reads(library, include_s
     expected[TARGET[:50]] = expected[TARGET[:50]] if include_self else -np.inf
     np.maximum.at(expected, TARGET[:50], ROWS[:50])
     assert_same(
-        Session(model, library=library).run({"x": X, "index": TARGET[:50], "rows": ROWS[:50]})[0], -expected
+        runner(model, library=library)({"x": X, "index": TARGET[:50], "rows": ROWS[:50]})[0], -expected
     )
 
 
@@ -176,7 +176,7 @@ def test_no_number_of_differing_calls_turns_the_kernels_off(library, tmp_path):
     assert [node.domain for node in onnx.load(tmp_path / "loaded.onnx").graph.node].count(
         "scatterfuncs"
     ) == 40
-    assert Session(model).run(feeds)[0].item() == 21
+    assert runner(model)(feeds)[0].item() == 21
 
 
 def test_the_report_says_why_a_scatter_has_no_kernel():

@@ -11,7 +11,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 import scatterfuncs as sf
 from scatterfuncs.runtime.session import Session
 from tests.export import matrix, test_parts
-from tests.support import assert_same, random_values
+from tests.support import assert_same, random_values, runner
 
 RNG = np.random.default_rng(0)
 X, EDGES = random_values(RNG, "float32", (200, 32)), RNG.integers(0, 200, (2, 5000))
@@ -79,7 +79,7 @@ def test_a_body_is_right_when_a_kernel_stands_in_for_its_sort(library):
         function.name = function.name.replace("segment_rows", "no_kernel")
     for node in model.graph.node:
         node.op_type = node.op_type.replace("segment_rows", "no_kernel")
-    assert_same(Session(model, library=library).run(FEEDS)[0], propagate(propagate(X)))
+    assert_same(runner(model, library=library)(FEEDS)[0], propagate(propagate(X)))
 
 
 @pytest.mark.parametrize("case", matrix.CASES, ids=str)
@@ -88,7 +88,7 @@ def test_every_variant_gives_the_same_values_with_the_kernels(library, case):
         arrays = case.arrays(dtype)
         model = sf.to_model(case.function(), *arrays)
         feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
-        matrix.assert_same(Session(model, library=library).run(feeds)[0], Session(model).run(feeds)[0])
+        matrix.assert_same(runner(model, library=library)(feeds)[0], runner(model)(feeds)[0])
 
 
 def test_a_primitive_in_a_loop_and_outside_it(library, tmp_path):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import scatterfuncs as sf
-from scatterfuncs.runtime.session import Session
 from tests.support import assert_close, runner
 
 HEADER = """
@@ -54,7 +53,7 @@ def check(lines, sizes, folder):
     model = sf.to_model(module.f)
     runs = [runner(model, threads=None)(feeds)]
     if library := kernels():
-        runs += [Session(model, library=library).run(feeds), sf.kernels.session(model).run(None, feeds)]
+        runs += [runner(model, library=library)(feeds), sf.kernels.session(model).run(None, feeds)]
     for results in runs:
         for result, wanted in zip(results, expected, strict=True):
             assert_close(result, wanted, rtol=1e-3, atol=1e-4 * max(1, abs(wanted).max()))

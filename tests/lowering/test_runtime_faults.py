@@ -40,9 +40,9 @@ def test_a_mask_writes_and_keeps_negative_zeros(dtype):
     }.items(),
 )
 def test_the_portable_target_keeps_negative_zeros(reduction, combine, shapes):
-    data = np.array([[-0.0, -0.0], [1, 1], [-1, 1], [-0.0, 0]], np.float32)
-    rows = np.array([[-0.0, -0.0], [-0.0, -0.0], [-0.0, 2], [-0.0, -0.0]], np.float32)
-    arrays = data, np.array([[0], [0], [1], [2]]), rows
+    data = np.array([[-0.0, -0.0], [1, 1], [-1, 1], [-0.0, 0], [-0.0, -0.0]], np.float32)
+    rows = np.array([[-0.0, -0.0], [-0.0, -0.0], [-0.0, 2], [-0.0, -0.0], [1, 0], [-1, -0.0]], np.float32)
+    arrays = data, np.array([[0], [0], [1], [2], [4], [4]]), rows
     model = sf.to_model(sf.scatter_nd.function(reduction=reduction), *shapes(*arrays), target="portable")
     expected = data.copy()
     for (row,), update in zip(arrays[1], rows, strict=True):

@@ -12,7 +12,7 @@ import torch
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch.utils import _pytree as pytree
 
-from scatterfuncs.runtime.session import Session
+from tests.support import runner
 
 OPERATORS = (
     *("scatter", "scatter_add", "scatter_reduce", "index_add", "index_reduce", "index_copy", "index_fill"),
@@ -90,7 +90,7 @@ def only_output(model, position):
 
 def run(model, feeds):
     try:
-        return Session(ir.to_proto(model), threads=1).run(feeds)
+        return runner(ir.to_proto(model))(feeds)
     except Exception:  # onnxruntime's errors have no base class of their own
         return None
 
