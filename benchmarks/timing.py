@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 
-def best_times(calls, rounds=7, budget=1.5, pause=0.01):
-    """The least seconds of each call. They take turns, for `rounds` rounds or more until `budget` seconds are used."""
+def best_times(calls, rounds=7, budget=1.5, pause=0.01, turn=0.005):
+    """The least seconds of each call. Each runs for a `turn`, in `rounds` rounds or until `budget` seconds are used."""
     best = dict.fromkeys(calls, float("inf"))
     deadline = time.perf_counter() + budget
     done = 0
@@ -16,7 +16,7 @@ def best_times(calls, rounds=7, budget=1.5, pause=0.01):
         for name, call in calls.items():
             time.sleep(pause)  # lets the last contender's threads stop spinning
             spent = 0
-            while spent < 0.005:
+            while spent < turn:
                 start = time.perf_counter()
                 call()
                 seconds = time.perf_counter() - start

@@ -33,7 +33,8 @@ def milliseconds(calls):
     """A call that takes over 0.1 s is timed once, to keep the whole run short."""
     once = best_times(calls, rounds=1, budget=0)
     quick = {name: call for name, call in calls.items() if once[name] < 0.1}
-    seconds = once | best_times(quick, rounds=5, budget=0.6, pause=0.04)
+    # Linux may wake two threads on one core, and takes tens of milliseconds to part them.
+    seconds = once | best_times(quick, rounds=5, budget=0.6, pause=0.05, turn=0.05)
     return {name: 1e3 * time for name, time in seconds.items()}
 
 

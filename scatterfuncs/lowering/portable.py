@@ -208,12 +208,16 @@ def _scan(build: FoldingBuilder, keys: ir.Value, values: ir.Value, reduction: st
     """Each row of `values` combined with all before it in its run, by doubling the distance."""
     positions = count_to(build, build.Shape(keys))
 
+    def apart(distance: ir.Value | int) -> ir.Value:
+        """Whether each row is in another run than the one `distance` before it."""
+        before = build.Gather(keys, build.Max(build.Sub(positions, distance), 0))
+        return build.Or(build.Less(positions, distance), build.Less(before, keys))
+
     def step(values: ir.Value, distance: ir.Value | int) -> ir.Value:
-        earlier = build.Max(build.Sub(positions, distance), 0)
-        apart = build.Or(build.Less(positions, distance), build.Less(build.Gather(keys, earlier), keys))
-        merged = _combine(build, build.Gather(values, earlier, axis=axis), values, reduction)
+        earlier = build.Gather(values, build.Max(build.Sub(positions, distance), 0), axis=axis)
+        merged = _combine(build, earlier, values, reduction)
         # Not a Where of the two, which in onnxruntime turns a -0.0 in its first choice into 0.0.
-        picks = build.Where(apart, positions, build.Add(positions, build.Shape(keys)))
+        picks = build.Where(apart(distance), positions, build.Add(positions, build.Shape(keys)))
         return build.Gather(build.Concat(values, merged, axis=axis), picks, axis=axis)
 
     if isinstance(count := build[keys].size, int):
@@ -224,8 +228,8 @@ def _scan(build: FoldingBuilder, keys: ir.Value, values: ir.Value, reduction: st
         return values
 
     def turn(_: ir.Value, running: ir.Value, values: ir.Value, distance: ir.Value) -> list[ir.Value]:
-        doubled = build.Add(distance, distance)
-        return [build.Less(doubled, build.Size(keys)), step(values, distance), doubled]
+        has_longer_runs = build.Greater(failures(build, apart(distance)), 0)
+        return [has_longer_runs, step(values, distance), build.Add(distance, distance)]
 
     return build.loop(None, build.Less(1, build.Size(keys)), values, build.constant(1), body=turn)[0]
 
