@@ -20,7 +20,7 @@ from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
 from scatterfuncs.lowering.footprints import leave_footprints, merge_repeats
-from scatterfuncs.lowering.kernel_calls import call_element_kernels, declare_results, name_for_kernels
+from scatterfuncs.lowering.kernel_calls import call_element_kernels, connect_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.primitives import is_primitive
@@ -70,7 +70,7 @@ def lower(
         None if target.has_cast_like else FoldCastLikePass(),
         before_inlining,
         functools.partial(_inline, inline=inline, keep_primitives=target.runs_kernels),
-        *([call_element_kernels, declare_results] if target.runs_kernels else []),
+        *([call_element_kernels, connect_kernels] if target.runs_kernels else []),
         lift_captured_arrays,
         SeparateLevelsPass(),
         name_for_kernels if target.runs_kernels else None,

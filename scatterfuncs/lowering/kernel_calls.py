@@ -11,8 +11,11 @@ from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.functions.reductions import COMBINERS
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import renaming
+from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Names, Replacement
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.graph.walking import skip_back
+from scatterfuncs.graph.wiring import inputs_of
 from scatterfuncs.lowering.primitives import ON_ELEMENTS, is_primitive, kernel_of
 from scatterfuncs.passes.constants import NUMBERS
 
@@ -74,12 +77,22 @@ def _wrapper(node: ir.Node, opset: int) -> ir.Function:
     return ir.Function(marks.DOMAIN, ON_ELEMENTS, f"{reduction}_{axis}", graph=graph, attributes=attributes)
 
 
-def declare_results(model: ir.Model) -> None:
-    """onnxruntime infers no shape through a kernel. It needs them to optimise what follows, and to work in place."""
+def connect_kernels(model: ir.Model) -> None:
+    """Declare each kernel's results, and let it read its index from before a round trip through Unsqueeze.
+
+    onnxruntime infers no shape through a kernel, and needs them to optimise what follows and to work in place. It
+    copies a model's input to unsqueeze it.
+    """
     kernels = {key for key, function in model.functions.items() if is_primitive(function)}
-    results = [x for node in model.graph.all_nodes() if node.op_identifier() in kernels for x in node.outputs]
-    if results:
-        Shapes(model).declare(results, model.graph.inputs)
+    if not (calls := [node for node in model.graph.all_nodes() if node.op_identifier() in kernels]):
+        return
+    shapes, operands = Shapes(model), [use for call in calls for use in inputs_of(call)]
+    shapes.declare((value for call in calls for value in call.outputs), model.graph.inputs)
+    for use in operands:
+        source = skip_back(use.value, "Identity", "Squeeze", "Unsqueeze")
+        if isinstance(use.owner, ir.Node) and shapes[source].shape == shapes[use.value].shape is not None:
+            use.owner.replace_input_with(use.slot, source)
+    remove_unused(use.value for use in operands)
 
 
 def name_for_kernels(model: ir.Model, copies: int = COPIES) -> None:

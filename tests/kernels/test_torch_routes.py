@@ -36,6 +36,19 @@ def test_the_table_leaves_only_kernels(library, target, dynamic):
     assert_close(sf.kernels.session(model).run(None, feeds)[0], Layer()(*tensors).numpy(), atol=1e-4)
 
 
+class Plain(torch.nn.Module):
+    def forward(self, x, source, target):
+        return x.index_add(0, target, x[source])
+
+
+def test_torchs_own_export_becomes_one_kernel_that_reads_the_inputs(library):
+    tensors = torch.randn(300, 64), torch.randint(300, (9000,)), torch.randint(300, (9000,))
+    model = sf.prepare(torch.onnx.export(Plain().eval(), tensors).model_proto, target="kernels")
+    assert [list(node.input) for node in model.graph.node] == [["x", "target", "x", "source"]]
+    feeds = {value.name: tensor.numpy() for value, tensor in zip(model.graph.input, tensors, strict=True)}
+    assert_close(sf.kernels.session(model).run(None, feeds)[0], Plain()(*tensors).numpy(), atol=1e-4)
+
+
 def test_the_table_says_how_to_reach_the_target_kernels():
     with pytest.raises(ValueError, match=r"prepare\(model, target='kernels'\)"):
         sf.torch.translation_table(target="kernels")

@@ -77,7 +77,7 @@ bool for_each_block(const Layout& layout, int64_t lane, Range updates, Range row
     }
     const int64_t base = source ? 0 : lane * layout.count + first;
     if (!source_wraps && all_within(ids, count, rows, vectors)) {
-      visit({lane, count, first, base, ids, source ? source : kCounting.data(), kCounting.data()});
+      visit({lane, count, first, base, ids, source ? source : kCounting.data(), kCounting.data(), !source});
       continue;
     }
     int64_t kept = 0;

@@ -31,7 +31,24 @@ struct Layout {
 struct Block {
   int64_t lane, count, first, base;
   const int64_t *rows, *sources, *positions;
+  bool consecutive = false;  // whether sources[k] is k
 };
+
+// Calls visit(k, rows[k]) in order, for a `visit` that is short and writes to that row. Several rows are
+// loaded at once: where speculative store bypass is off, as on many cloud hosts, each load would otherwise
+// wait for the address of the store before it.
+template <class Visit>
+inline void for_each_row(const int64_t* rows, int64_t count, const Visit& visit) {
+  int64_t k = 0;
+  for (int64_t loaded[kBatch]; k + kBatch <= count; k += kBatch) {
+    SF_UNROLL
+    for (int64_t i = 0; i < kBatch; ++i) loaded[i] = rows[k + i];
+    SF_PREFETCH(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(rows + k) + kBlock * sizeof *rows));
+    SF_UNROLL
+    for (int64_t i = 0; i < kBatch; ++i) visit(k + i, loaded[i]);
+  }
+  for (; k < count; ++k) visit(k, rows[k]);
+}
 
 bool all_within(const int64_t* ids, int64_t count, Range range, Vectors vectors);
 

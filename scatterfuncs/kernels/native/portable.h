@@ -7,6 +7,13 @@
 #define SF_RESTRICT __restrict
 // Without this, a loop of fixed length is unrolled before it can be vectorised.
 #define SF_KEEP_LOOP _Pragma("GCC unroll 1")
+#define SF_UNROLL _Pragma("GCC unroll 8")
+// As SF_KEEP_LOOP, for a loop in which no turn reads what another writes.
+#if defined(__clang__)
+#define SF_INDEPENDENT SF_KEEP_LOOP
+#else
+#define SF_INDEPENDENT _Pragma("GCC ivdep") SF_KEEP_LOOP
+#endif
 #if defined(__x86_64__)
 #include <cpuid.h>
 #define SF_TARGET(features) __attribute__((target(features), flatten))
@@ -15,6 +22,8 @@
 #define SF_PREFETCH(address) static_cast<void>(address)
 #define SF_RESTRICT
 #define SF_KEEP_LOOP
+#define SF_INDEPENDENT
+#define SF_UNROLL
 #endif
 
 #if defined(_WIN32)

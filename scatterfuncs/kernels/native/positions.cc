@@ -21,7 +21,7 @@ class FirstMatch final : public Reducer {
     std::fill_n(static_cast<int64_t*>(firsts), rows.size() * layout_.width, layout_.count);
   }
 
-  void combine(void* firsts, const Block& block) const override {
+  void combine(void* firsts, Tallies, const Block& block) const override {
     with_width<1>(layout_.width, [&](auto width) {
       constexpr int64_t kWidth = decltype(width)::value;
       constexpr Vectors kMost = !kWidth && std::is_floating_point_v<T> ? kAvx512 : kBaseline;
@@ -49,8 +49,9 @@ class FirstMatch final : public Reducer {
       for (int64_t i = 0; i < width; ++i) {
         // Where a segment holds a NaN, that is its extreme.
         const Accumulator<T> own = value[i], best = extreme[i];
-        const int64_t misses = (own != best) & (own == own), earlier = first[i];
-        const int64_t candidate = position | misses << 62;
+        const int64_t misses = (own != best) & (own == own);
+        if (kWidth == 1 && misses) continue;  // a wide row is faster without the branch
+        const int64_t candidate = position | misses << 62, earlier = first[i];
         first[i] = candidate < earlier ? candidate : earlier;
       }
     }

@@ -44,11 +44,11 @@ class RowReducer final : public Reducer {
     }
   }
 
-  void combine(void* totals, const Block& block) const override {
+  void combine(void* totals, Tallies tallies, const Block& block) const override {
     if (reduction_.weights) {
-      combine_at_width<true>(static_cast<A*>(totals), block);
+      combine_at_width<true>(static_cast<A*>(totals), tallies, block);
     } else {
-      combine_at_width<false>(static_cast<A*>(totals), block);
+      combine_at_width<false>(static_cast<A*>(totals), tallies, block);
     }
   }
 
@@ -85,15 +85,15 @@ class RowReducer final : public Reducer {
  private:
   // Each width and each level of vectors is one more loop to compile, so only common work gets them all.
   template <bool kWeighted>
-  void combine_at_width(A* totals, const Block& block) const {
+  void combine_at_width(A* totals, Tallies tallies, const Block& block) const {
     constexpr bool kCommon = std::is_same_v<Op, Add> || !(kWeighted || std::is_same_v<Op, Multiply>);
     const auto run = [&](auto width) {
       constexpr int64_t kWidth = decltype(width)::value;
-      constexpr Vectors kMost = !kCommon || std::is_class_v<A> || (kWidth && kWidth * sizeof(A) <= 16)
-                                    ? kBaseline
-                                : std::is_floating_point_v<T> ? kAvx512
-                                                              : kAvx2;
-      vectorised<kMost>(vectors_, [&] { this->template combine_rows<kWidth, kWeighted>(totals, block); });
+      constexpr Vectors kMost = !kCommon || std::is_class_v<A> || kWidth == 1 ? kBaseline
+                                : std::is_floating_point_v<T>                 ? kAvx512
+                                                                              : kAvx2;
+      vectorised<kMost>(vectors_,
+                        [&] { this->template combine_rows<kWidth, kWeighted>(totals, tallies, block); });
     };
     const int64_t width = reduction_.weights_per_row > 1 ? 0 : width_;
     if constexpr (kCommon && std::is_same_v<T, float>) {
@@ -108,7 +108,7 @@ class RowReducer final : public Reducer {
   }
 
   template <int64_t kWidth, bool kWeighted>
-  void combine_rows(A* totals, const Block block) const {
+  void combine_rows(A* totals, Tallies tallies, const Block block) const {
     const int64_t width = kWidth ? kWidth : width_, per_row = reduction_.weights_per_row, ahead = ahead_;
     const int64_t groups = kWidth || !kWeighted ? 1 : std::max<int64_t>(per_row, 1),
                   group_width = width / groups;
@@ -123,7 +123,16 @@ class RowReducer final : public Reducer {
             kWeighted ? weights + (block.first + block.positions[k]) * per_row + group : nullptr;
         combine_row<kWidth, kWeighted>(total, update, weight, group_width);
       }
+      tallies.count(block.rows[k]);
     };
+    if constexpr (kWidth && kWidth <= 8 && !kWeighted) {
+      if (block.consecutive && prefetched <= 0) {
+        return for_each_row(block.rows, block.count, [=](int64_t k, int64_t row) {
+          combine_row<kWidth, false>(totals + row * kWidth, table + k * kWidth, nullptr, kWidth);
+          tallies.count(row);
+        });
+      }
+    }
     int64_t k = 0;
     for (; k < prefetched; ++k) {
       prefetch(totals + block.rows[k + ahead] * width, near * sizeof(A));

@@ -56,11 +56,6 @@ void clear(Tallies tallies, int64_t rows) {
   if (tallies.counts) std::fill_n(tallies.counts, rows, 0);
 }
 
-void count(Tallies tallies, const int64_t* rows, int64_t size) {
-  for (int64_t k = 0; tallies.named && k < size; ++k) tallies.named[rows[k]] = 1;
-  for (int64_t k = 0; tallies.counts && k < size; ++k) ++tallies.counts[rows[k]];
-}
-
 void add(Tallies tallies, Tallies later, int64_t rows) {
   for (int64_t row = 0; tallies.named && row < rows; ++row) tallies.named[row] |= later.named[row];
   for (int64_t row = 0; tallies.counts && row < rows; ++row) tallies.counts[row] += later.counts[row];
@@ -84,8 +79,7 @@ bool reduce(const Layout& layout, const Reducer& reducer, Machine& machine) {
     reducer.start(partials.totals(chunk, rows.begin), rows, chunk == 0);
     clear(partials.tallies(chunk, rows.begin), rows.size());
     const auto combine = [&](const Block& block) {
-      reducer.combine(partials.totals(chunk, top), block);
-      count(partials.tallies(chunk, top), block.rows, block.count);
+      reducer.combine(partials.totals(chunk, top), partials.tallies(chunk, top), block);
     };
     const Range updates = share(layout.count, chunk, chunks);
     if (!for_each_block(layout, lane, updates, own, machine.vectors, std::cref(combine))) good = false;

@@ -18,16 +18,20 @@ struct Tallies {
   int64_t* counts;
 
   int64_t operator[](int64_t row) const { return counts ? counts[row] : named[row]; }
+  void count(int64_t row) const {
+    if (named) named[row] = 1;
+    if (counts) ++counts[row];
+  }
   Tallies from(int64_t row) const { return {named ? named + row : nullptr, counts ? counts + row : nullptr}; }
 };
 
 // The arithmetic of a reduction. `rows` are counted through all lanes, and `totals` starts at the first of
-// them; for `combine` it starts at the block's lane.
+// them; for `combine`, which also counts the block's rows, it starts at the block's lane.
 class Reducer {
  public:
   virtual ~Reducer() = default;
   virtual void start(void* totals, Range rows, bool first_chunk) const = 0;
-  virtual void combine(void* totals, const Block& block) const = 0;
+  virtual void combine(void* totals, Tallies tallies, const Block& block) const = 0;
   virtual void merge(void* totals, const void* later, int64_t size) const = 0;
   virtual void finish(void* totals, Range rows, Tallies tallies) const = 0;
 

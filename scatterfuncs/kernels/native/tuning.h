@@ -13,6 +13,7 @@ constexpr int64_t kInputsPerPartial = 16;  // and for more than two chunks, 1/16
 
 // The others change only the speed.
 constexpr int64_t kBlock = 1024;  // updates whose index is checked together
+constexpr int64_t kBatch = 4;     // narrow updates whose rows are loaded together
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kCachedBytes = 1 << 19;  // rows are prefetched if they come from an array larger than this
 constexpr int64_t kBytesAhead = 4096;      // how far ahead they are prefetched,
