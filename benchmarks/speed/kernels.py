@@ -18,6 +18,8 @@ from benchmarks.timing import best_times, first_run
 
 ADD_FLOORS = {1: 1.5, 8: 1.5, 64: 1.5, 256: 1.1}
 COUNTS = {1: 1_000_000, 4: 200_000, 8: 200_000, 64: 200_000, 256: 100_000}
+PAUSE = 0.05
+TURN = 0.05  # Linux may wake two threads on one core, and takes tens of milliseconds to part them
 
 
 def checked(calls, expected):
@@ -33,8 +35,7 @@ def milliseconds(calls):
     """A call that takes over 0.1 s is timed once, to keep the whole run short."""
     once = best_times(calls, rounds=1, budget=0)
     quick = {name: call for name, call in calls.items() if once[name] < 0.1}
-    # Linux may wake two threads on one core, and takes tens of milliseconds to part them.
-    seconds = once | best_times(quick, rounds=5, budget=0.6, pause=0.05, turn=0.05)
+    seconds = once | best_times(quick, rounds=5, budget=0.6, pause=PAUSE, turn=TURN)
     return {name: 1e3 * time for name, time in seconds.items()}
 
 
@@ -51,8 +52,10 @@ def against_peers(make, *arguments):
 
 
 def routes(make):
-    """The best route's time over the worst one's."""
-    times = milliseconds(checked(*work.routes(make())) | {"read": one_read(make())})
+    """The best route's time over the worst one's. They are close, so each is its median over the rounds."""
+    calls = checked(*work.routes(make())) | {"read": one_read(make())}
+    rounds = [best_times(calls, rounds=1, budget=0, pause=PAUSE, turn=TURN) for _ in range(15)]
+    times = {name: 1e3 * np.median([each[name] for each in rounds]) for name in calls}
     read, worst = times.pop("read"), max(times, key=times.get)
     return min(times.values()) / times[worst], times[worst], read, f"worst of {len(times)}: {worst}"
 

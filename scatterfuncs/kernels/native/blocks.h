@@ -34,16 +34,22 @@ struct Block {
   bool consecutive = false;  // whether sources[k] is k
 };
 
-// Calls visit(k, rows[k]) in order, for a `visit` that is short and writes to that row. Several rows are
-// loaded at once: where speculative store bypass is off, as on many cloud hosts, each load would otherwise
-// wait for the address of the store before it.
-template <class Visit>
-inline void for_each_row(const int64_t* rows, int64_t count, const Visit& visit) {
+// The address may be past the end of the array, where pointer arithmetic is not defined.
+inline void prefetch_at(const void* array, int64_t bytes) {
+  SF_PREFETCH(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + bytes));
+}
+
+// Calls visit(k, rows[k]) in order, for a short `visit` that reads kBytes of `updates` and writes to that
+// row. Several rows are loaded at once: where speculative store bypass is off, as on many cloud hosts, each
+// load would otherwise wait for the address of the store before it.
+template <int64_t kBytes, class Visit>
+inline void for_each_row(const int64_t* rows, const void* updates, int64_t count, const Visit& visit) {
   int64_t k = 0;
   for (int64_t loaded[kBatch]; k + kBatch <= count; k += kBatch) {
     SF_UNROLL
     for (int64_t i = 0; i < kBatch; ++i) loaded[i] = rows[k + i];
-    SF_PREFETCH(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(rows + k) + kBlock * sizeof *rows));
+    prefetch_at(rows, (k + kBlock) * sizeof *rows);
+    prefetch_at(updates, k * kBytes + kBytesAhead);
     SF_UNROLL
     for (int64_t i = 0; i < kBatch; ++i) visit(k + i, loaded[i]);
   }

@@ -127,7 +127,7 @@ class RowReducer final : public Reducer {
     };
     if constexpr (kWidth && kWidth <= 8 && !kWeighted) {
       if (block.consecutive && prefetched <= 0) {
-        return for_each_row(block.rows, block.count, [=](int64_t k, int64_t row) {
+        return for_each_row<kWidth * sizeof(T)>(block.rows, table, block.count, [=](int64_t k, int64_t row) {
           combine_row<kWidth, false>(totals + row * kWidth, table + k * kWidth, nullptr, kWidth);
           tallies.count(row);
         });

@@ -80,13 +80,14 @@ class Softmax {
       const int64_t lane = first / layout.count, top = lane * layout.rows * width;
       const int64_t* index = layout.index + first % layout.count;
       end = std::min({first + tile, own.end, (lane + 1) * layout.count});
-      for_each_row(index, end - first, [=](int64_t k, uint64_t row) {
+      const auto map_row = [=](int64_t k, uint64_t row) {
         const int64_t at = (first + k) * width;
         if (row >= uint64_t(layout.rows)) return void(std::fill_n(out + at, width, Out(dropped)));
         SF_INDEPENDENT
         for (int64_t i = 0; i < (kWidth ? kWidth : width); ++i)
           out[at + i] = Out(element(at + i, top + row * width + i));
-      });
+      };
+      for_each_row<kWidth * sizeof(Out)>(index, out + first * width, end - first, map_row);
       if constexpr (kExp) {
         for (int64_t i = first * width; i < end * width; ++i) out[i] = exponential(out[i]);
       }
