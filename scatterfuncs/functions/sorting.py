@@ -122,7 +122,8 @@ def unique(
     if axis is None:
         flat = op.Reshape(values, [-1])
         index, inverse, counts = group_elements(flat)
-        distinct, inverse = op.Gather(flat, index), op.Reshape(inverse, op.Shape(values), allowzero=1)
+        distinct = op.GatherElements(flat, index)  # onnxruntime's Gather is slow on single elements
+        inverse = op.Reshape(inverse, op.Shape(values), allowzero=1)
     else:
         before, count, after = around_axis(op.Shape(values), axis=axis)
         blocks = op.Reshape(values, op.Concat(before, count, after, axis=0), allowzero=1)

@@ -103,7 +103,7 @@ def test_unique_and_single_elements(library, tmp_path, inline):
     results = session.run(None, {"keys": TARGET, "x": X, "index": index, "rows": ROWS})
     for result, wanted in zip(results, [*np.unique(TARGET, False, True, True), expected], strict=True):
         assert_same(result, wanted)
-    assert sorted(set(operators) - {"Shape", "Reshape"}) == ["Gather", "group_elements", "merge_at"]
+    assert sorted(set(operators) - {"Shape", "Reshape"}) == ["GatherElements", "group_elements", "merge_at"]
     assert operators.count("group_elements") == 1
 
 

@@ -36,7 +36,7 @@ def unique(values):
     previous, following = op.Slice(ordered, [0], [-1], [0], [1]), op.Slice(ordered, [1], END, [0], [1])
     is_new = op.Cast(op.And(op.Not(following == previous), previous == previous), to=INT64.dtype)
     firsts = op.Squeeze(op.NonZero(op.Concat(op.CastLike([1], is_new), is_new, axis=0)), [0])
-    return op.Gather(values, op.Gather(order, firsts))
+    return op.GatherElements(values, op.Gather(order, firsts))
 
 
 @script()
