@@ -1,10 +1,23 @@
 """Time and memory, measured the same way for every contender."""
 
 import ctypes
+import functools
 import gc
 import re
 import time
 from pathlib import Path
+
+import onnxruntime
+
+
+def loaded(model, threads=2, library=None):
+    """A call from feeds to outputs. The package's own session would add a change of thread if there is a Loop."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if library:
+        options.register_custom_ops_library(library)
+    return functools.partial(onnxruntime.InferenceSession(model.SerializeToString(), options).run, None)
 
 
 def best_times(calls, rounds=7, budget=1.5, pause=0.01, turn=0.005):

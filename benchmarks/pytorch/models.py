@@ -15,14 +15,14 @@ import logging
 import sys
 import time
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
 import torch
 from torch.utils import _pytree as pytree
 
-from benchmarks.timing import best_times, print_table
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded, print_table
 from scatterfuncs.torch import translation_table
 from tests.torch_export.zoo import MODELS
 
@@ -34,14 +34,14 @@ LEAST_SPEED_UP = 8
 
 @dataclasses.dataclass
 class Export:
-    session: Session
+    call: Callable
     names: list
     operators: int
     scatters: int
     load: float
 
     def run(self, tensors):
-        return self.session.run({name: x.numpy() for name, x in zip(self.names, tensors, strict=True)})
+        return self.call({name: x.numpy() for name, x in zip(self.names, tensors, strict=True)})
 
 
 def build(name):
@@ -77,11 +77,9 @@ def load(proto):
     graph = ir.from_proto(proto).graph
     operators = [node.op_type for node in graph.all_nodes() if node.op_type != "Constant"]
     start = time.perf_counter()
-    session = Session(proto, threads=2)
+    call = loaded(proto)
     seconds, names = time.perf_counter() - start, [value.name for value in graph.inputs]
-    return Export(
-        session, names, len(operators), sum(name.startswith("Scatter") for name in operators), seconds
-    )
+    return Export(call, names, len(operators), sum(name.startswith("Scatter") for name in operators), seconds)
 
 
 def is_right(exported, tensors, expected):

@@ -14,8 +14,7 @@ import torch
 
 import scatterfuncs as sf
 from benchmarks.rewrite.zoo import MODELS, export
-from benchmarks.timing import best_times, print_table
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded, print_table
 
 FACTOR, SECONDS_A_SCATTER = 1.1, 2e-5
 HEADER = ["Model", "Size", "Exporter", "Findings", "Before, ms", "After, ms", "Ratio", "Floor"]
@@ -23,7 +22,7 @@ HEADER = ["Model", "Size", "Exporter", "Findings", "Before, ms", "After, ms", "R
 
 def runs(model, inputs):
     feeds = {value.name: tensor.numpy() for value, tensor in zip(model.graph.input, inputs, strict=True)}
-    return functools.partial(Session(model, threads=2).run, feeds)
+    return functools.partial(loaded(model), feeds)
 
 
 def measure(network, inputs, *, dynamo, timed):

@@ -8,8 +8,7 @@ import numpy as np
 from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
-from benchmarks.timing import best_times
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded
 
 ROWS = FLOAT["N", "F"], INT64["E", 1], FLOAT["E", "F"]
 
@@ -48,9 +47,9 @@ class Work:
 
 
 def _call(model, work, *arrays, library=None):
-    session = Session(model, threads=work.threads, library=library)
+    run = loaded(model, work.threads, library)
     feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
-    return lambda: session.run(feeds)[0]
+    return lambda: run(feeds)[0]
 
 
 def _rows_call(model, work):

@@ -8,8 +8,7 @@ import onnxruntime
 from onnxscript import FLOAT, INT64, opset18 as op
 
 import scatterfuncs as sf
-from benchmarks.timing import best_times, print_table
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded, print_table
 
 NODES, EDGES, WIDTH = 10_000, 200_000, 64
 RNG = np.random.default_rng(0)
@@ -58,9 +57,9 @@ def run():
         "Expand + ScatterElements": sf.to_model(plain_network, *INPUTS),
         "ours": sf.to_model(network, *INPUTS),
     }
-    sessions = {name: Session(model, threads=2) for name, model in models.items()}
-    sessions["ours, with the kernels"] = Session(models["ours"], threads=2, library=sf.kernels.library_path())
-    calls = {name: lambda session=session: session.run(feeds)[0] for name, session in sessions.items()}
+    runs = {name: loaded(model) for name, model in models.items()}
+    runs["ours, with the kernels"] = loaded(models["ours"], library=sf.kernels.library_path())
+    calls = {name: lambda run=run: run(feeds)[0] for name, run in runs.items()}
     calls["torch"] = lambda: torch_network(**feeds)
     expected = calls["torch"]()
     for name, call in calls.items():
@@ -101,12 +100,12 @@ def geometric(cora):
         with warnings.catch_warnings(action="ignore"):
             sizes = {"x": {0: "N"}, "edge_index": {1: "E"}}
             model = torch.onnx.export(layers, example, dynamic_shapes=sizes, verbose=False).model_proto
-        ours, theirs = sf.kernels.session(model, options), Session(model, threads=2)
+        ours, theirs = sf.kernels.session(model, options), loaded(model)
         for label, (nodes, edges) in graphs.items():
             feeds = {"x": RNG.random((nodes, WIDTH), np.float32), "edge_index": edges}
             calls = {
                 "kernels": functools.partial(ours.run, None, feeds),
-                "exported": functools.partial(theirs.run, feeds),
+                "exported": functools.partial(theirs, feeds),
                 "torch": functools.partial(layers, *map(torch.from_numpy, feeds.values())),
             }
             np.testing.assert_allclose(calls["kernels"]()[0], calls["torch"](), atol=1e-4)

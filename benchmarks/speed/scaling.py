@@ -10,8 +10,7 @@ from onnxscript import FLOAT, INT64, opset18 as op
 import scatterfuncs as sf
 from benchmarks.speed.contenders import OURS, Work, exported
 from benchmarks.speed.rows import measure, uniform
-from benchmarks.timing import best_times, print_table
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded, print_table
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64, 256, 1024)
 ELEMENTS = (10**2, 10**3, 10**4, 10**5, 10**6, 10**7)
@@ -54,9 +53,7 @@ def on_an_axis(shape, axis, size):
         FLOAT[tuple(name if i == axis else f"D{i}" for i in range(len(shape)))] for name in "NE"
     )
     calls = {
-        name: functools.partial(
-            Session(sf.to_model(function, data_type, INT64["E"], rows_type), threads=2).run, feeds
-        )
+        name: functools.partial(loaded(sf.to_model(function, data_type, INT64["E"], rows_type)), feeds)
         for name, function in {"ours": sf.index_add.function(dim=axis), "exported": expanded}.items()
     }
     np.testing.assert_array_equal(calls["ours"](), calls["exported"]())

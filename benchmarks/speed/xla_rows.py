@@ -9,8 +9,7 @@ import numpy as np
 from onnxscript import FLOAT, INT64
 
 import scatterfuncs as sf
-from benchmarks.timing import best_times, print_table
-from scatterfuncs.runtime.session import Session
+from benchmarks.timing import best_times, loaded, print_table
 
 WORKLOADS = [
     # The indexed sizes, the number of updates, the width of a row, and the options.
@@ -41,7 +40,7 @@ def measure(sizes, count, width, options):
     }.items():
         model = sf.to_model(function, *types)
         feeds = {value.name: array for value, array in zip(model.graph.input, arrays, strict=True)}
-        calls[name] = functools.partial(Session(model).run, feeds)
+        calls[name] = functools.partial(loaded(model), feeds)
     np.testing.assert_allclose(calls["xla"]()[0], calls["nd"]()[0], rtol=1e-5)
     best = best_times(calls)
     return [
