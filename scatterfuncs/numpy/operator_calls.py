@@ -19,7 +19,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.nodes import call_bindings
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import cast_like, emit
-from scatterfuncs.numpy.promotion import asarray, convert
+from scatterfuncs.numpy.promotion import asarray, convert, stays_bare
 from scatterfuncs.numpy.views import OpenShape
 from scatterfuncs.passes.constants import FLOATS, MAX_LITERAL_SIZE, type_name
 from scatterfuncs.passes.type_groups import ANY_TYPE
@@ -152,7 +152,8 @@ def _unify(
         kind = {} if len(allowed) == 1 else {"bare" if is_bare else "weak": True}
     operands: dict[int, Operand] = {}
     for slot, x in members.items():
-        if x.bare and (strong or all(each.bare for each in members.values())):
+        follows = strong or all(each.bare for each in members.values())
+        if follows and stays_bare(x, dtype.numpy() if dtype else None):
             operands[slot] = tracer.promise(x.value, dtype)
         elif any(x is each for each in strong):
             continue

@@ -17,6 +17,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import unknown
+from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.numpy.array import Array, DType, TypeOf
 from scatterfuncs.numpy.core import broadcast, cast, cast_like, emit, require, shape_of, unsqueezed
 from scatterfuncs.passes.check import require_held
@@ -147,6 +148,13 @@ def convert(x: Any, dtype: DType) -> Array:
     return cast(x, dtype)
 
 
+def stays_bare(x: Array, dtype: DType | None) -> bool:
+    """Whether the pass casts `x` to `dtype`. It checks only literals, and a computed integer may not fit."""
+    if not x.bare or dtype is None or dtype.kind not in "iu" or dtype == INT64 or x.type != INT64:
+        return x.bare
+    return is_operator(x.value.producer(), "Constant")
+
+
 def unify(operands: Sequence[Any], dtype: DType | None) -> list[Any]:
     """The operands in `dtype`. Numbers and bare values stay as they are if there is a tensor for them to meet."""
     strong = witness(operands)
@@ -161,7 +169,7 @@ def unify(operands: Sequence[Any], dtype: DType | None) -> list[Any]:
         return [convert(x, dtype) for x in operands]
     for number in filter(is_number, operands):
         convert(number, dtype)
-    return [x if is_number(x) or x.bare else convert(x, dtype) for x in operands]
+    return [x if is_number(x) or stays_bare(x, dtype) else convert(x, dtype) for x in operands]
 
 
 def for_the_pass(operands: Sequence[Any]) -> list[Any]:

@@ -96,7 +96,7 @@ def loses_digits(array: Array, dtype: ir.DataType) -> bool:
 
 def converted(array: Array, dtype: ir.DataType) -> Array:
     """`array` in another type; a float too large for it becomes infinite."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return array.astype(dtype.numpy())
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnxscript import opset18 as op
 
 import scatterfuncs as sf
 from tests.scripting.generated import (
@@ -108,6 +109,16 @@ def test_a_number_that_its_tensor_cannot_hold_fails_the_run():
     assert_same(script(np.zeros(255, np.uint8)), np.full(255, 255, np.uint8))
     with pytest.raises(ValueError, match=r">:2: a number that meets uint8 must fit"):
         script(np.zeros(256, np.uint8))
+
+
+@pytest.mark.parametrize("meeting", ["x + {}", "op.Add(x, {})"])
+def test_only_the_result_of_operators_on_literals_must_fit(meeting):
+    def run(number):
+        return sf.script()(define("x", [f"return {meeting.format(number)}"], op=op))(np.int8([1]))
+
+    assert_same(run("op.Sub(300, 200)"), np.int8([101]))
+    with pytest.raises(sf.ScriptError, match=r">:2: a number that meets int8 must fit"):
+        run("op.Add(100, 100)")
 
 
 def test_sizes_have_pythons_arithmetic():
