@@ -52,16 +52,17 @@ class Shapes:
         bindings: Attributes | None = None,
     ) -> Shapes:
         """Analyse a function's body for one call."""
-        shapes = cls.__new__(cls)
-        shapes._start(functions, function.opset_imports, bindings)
+        shapes = cls.empty(functions, function.opset_imports, bindings)
         shapes._visit(function.graph, inputs)
         return shapes
 
     @classmethod
-    def empty(cls, functions: Functions, opsets: Mapping[str, int]) -> Shapes:
+    def empty(
+        cls, functions: Functions, opsets: Mapping[str, int], bindings: Attributes | None = None
+    ) -> Shapes:
         """An analysis with no values yet, for a graph that is being built with `define` and `add`."""
         shapes = cls.__new__(cls)
-        shapes._start(functions, opsets)
+        shapes._start(functions, opsets, bindings)
         return shapes
 
     def _start(
@@ -154,8 +155,8 @@ class Shapes:
 
         def analyse() -> list[Fact]:
             check_call(callee, self._callers)
-            body = Shapes.empty(self._functions, callee.opset_imports)
-            body._bindings, body._callers, body._results = bindings, [*self._callers, callee], self._results
+            body = Shapes.empty(self._functions, callee.opset_imports, bindings)
+            body._callers, body._results = [*self._callers, callee], self._results
             return body._visit(callee.graph, inputs)
 
         return self._results.get((callee, _settings(bindings)), inputs, analyse)
