@@ -39,7 +39,7 @@ SUBJECTS = {
 }
 DOCUMENTED = {name: operator.attrgetter(name)(sf) for names in SUBJECTS.values() for name in names.split()}
 
-# By the module of scatterfuncs.numpy that declares them.
+# By the module of scatterfuncs.numpy.entries that declares them.
 NUMPY_SUBJECTS = {
     "elementwise": "Element by element",
     "elementary": "Element by element",

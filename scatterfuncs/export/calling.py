@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.export.pipeline import is_syntax, lower
+from scatterfuncs.export.pipeline import is_front_end_function, lower
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import open_shape
@@ -119,7 +119,7 @@ def complete_proto(function: AnyFunction, model: onnx.ModelProto) -> onnx.ModelP
     for value, declared in zip(guarded.graph.inputs, model.graph.input, strict=True):
         ir.serde.deserialize_value_info_proto(declared, value)
     opset = guarded.opset_imports[""]
-    if opset != marks.OPSET and any(map(is_syntax, guarded.functions.values())):
+    if opset != marks.OPSET and any(map(is_front_end_function, guarded.functions.values())):
         # An operator or a subscript must not tie a script to the opset of the library.
         lower(guarded, target=UNSORTED, opset=opset)
     for callee in guarded.functions.values():

@@ -90,14 +90,14 @@ def _remove_marks(model: ir.Model) -> None:
             node.metadata_props.pop(mark, None)
 
 
-def is_syntax(function: ir.Function) -> bool:
+def is_front_end_function(function: ir.Function) -> bool:
     """Whether a library function stands for an operator or a subscript, which users expect to see as nodes."""
     return (marks.template_of(function) or "").startswith("numpy_")
 
 
 def _inline(model: ir.Model, *, inline: bool, keep_primitives: bool) -> None:
     if not keep_primitives:
-        inline_functions(model, None if inline else is_syntax)
+        inline_functions(model, None if inline else is_front_end_function)
         return
     # Every scatter moves to the main graph, where its types are known and a call may name an overload.
     primitives = {key for key, function in model.functions.items() if is_primitive(function)}
@@ -105,7 +105,8 @@ def _inline(model: ir.Model, *, inline: bool, keep_primitives: bool) -> None:
         model, lambda node: node.op_identifier() in primitives or is_operator(node, "ScatterElements")
     )
     inline_functions(
-        model, lambda f: not is_primitive(f) and (inline or is_syntax(f) or f.identifier() in holders)
+        model,
+        lambda f: not is_primitive(f) and (inline or is_front_end_function(f) or f.identifier() in holders),
     )
 
 

@@ -142,7 +142,6 @@ def _numerical(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if callee is np.result_type:
         return result_type(
             *(asarray(np.zeros((), unwrapped(x))) if _is_type(x) else operand(x) for x in args),
-            flexible=False,
         )
     if callee in _OF_TYPES:
         return callee(*(x.type if isinstance(x, Array) else unwrapped(x) for x in args), **kwargs)

@@ -25,7 +25,7 @@ from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.promotion import CAST_LIKE_OPSET
 from scatterfuncs.scripting.control_flow import loop
 from scatterfuncs.scripting.memory import Frame
-from scatterfuncs.scripting.tracing import Bare, Operand, current
+from scatterfuncs.scripting.tracing import Operand, PendingCast, current
 
 Size = Any
 
@@ -71,8 +71,8 @@ def _operand(x: Any) -> Operand:
     if isinstance(x, list | tuple | range):
         return vector(x).value
     if isinstance(x, Array):
-        return (cast(x, x.type) if x.bare else x).value
-    return x if x is None or isinstance(x, Bare) else current().constant(x, ir.DataType.INT64)
+        return (cast(x, x.type) if x.pending else x).value
+    return x if x is None or isinstance(x, PendingCast) else current().constant(x, ir.DataType.INT64)
 
 
 def _is_in_opset(op_type: str, count: int, attributes: dict[str, Any]) -> bool:
@@ -95,9 +95,9 @@ def cast(x: Array, dtype: DType | type) -> Array:
     if x.known is not None and x.fact.dtype != to:
         with np.errstate(all="ignore"):
             return Array(converted(x.known, to), scalar=x.scalar)
-    if x.fact.dtype == to and not x.bare:
+    if x.fact.dtype == to and not x.pending:
         return Array(x.content, scalar=x.scalar) if x.weak else x
-    source = tracer.promise(x.value, x.fact.dtype) if x.bare else x.value
+    source = tracer.pending_cast(x.value, x.fact.dtype) if x.pending else x.value
     return result(tracer.op("Cast", source, to=int(to)), ordered=x.ordered)
 
 

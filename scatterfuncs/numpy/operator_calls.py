@@ -19,12 +19,12 @@ from scatterfuncs.graph import marks
 from scatterfuncs.graph.nodes import call_bindings
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import cast_like, emit
-from scatterfuncs.numpy.promotion import asarray, convert, stays_bare
-from scatterfuncs.numpy.views import OpenShape
+from scatterfuncs.numpy.entries.views import OpenShape
+from scatterfuncs.numpy.promotion import asarray, convert, stays_pending
 from scatterfuncs.passes.constants import FLOATS, MAX_LITERAL_SIZE, type_name
 from scatterfuncs.passes.type_groups import ANY_TYPE
 from scatterfuncs.scripting.literals import is_literal, kind_of, literal_array
-from scatterfuncs.scripting.tracing import Bare, Operand, current
+from scatterfuncs.scripting.tracing import Operand, PendingCast, current
 
 _INT64, _DOUBLE = ir.DataType.INT64, ir.DataType.DOUBLE
 
@@ -42,7 +42,7 @@ def apply_operator(
     callee: Op, inputs: Sequence[Any], attributes: Mapping[str, ir.Attr], count: int
 ) -> list[Array]:
     tracer, given = current(), [_as_input(x) for x in inputs]
-    operands: list[Operand] = [None if x is None or x.bare else x.value for x in given]
+    operands: list[Operand] = [None if x is None or x.pending else x.value for x in given]
     kinds: dict[int, dict[str, bool]] = {}
     for group in _groups(callee, given, attributes, count):
         members = {slot: x for slot in group.inputs if (x := given[slot]) is not None}
@@ -53,16 +53,16 @@ def apply_operator(
                 operands[slot] = operand
     if isinstance(callee, onnxscript.OnnxFunction) and (check := callee.function_ir.meta.get(marks.CHECK)):
         try:
-            check([x.fact if isinstance(x, Bare) else tracer.shapes[x] for x in operands])
+            check([x.fact if isinstance(x, PendingCast) else tracer.shapes[x] for x in operands])
         except (TypeError, ValueError) as error:
             raise type(error)(f"in the call of {marks.template_of(callee.function_ir)}: {error}") from None
     if not callee.opset.domain and callee.name in ("Shape", "Size"):
         kinds = {0: {"weak": True}}
     values = tracer.node(callee, operands, attributes, count)
     if not callee.opset.domain and callee.name == "Constant" and attributes.keys() & _NUMBER_ATTRIBUTES:
-        kinds = {0: {"bare": True}}
+        kinds = {0: {"pending": True}}
     return [
-        _as_bare(v) if kinds.get(i, {}).get("bare") else Array(v, **kinds.get(i, {}))
+        _as_pending(v) if kinds.get(i, {}).get("pending") else Array(v, **kinds.get(i, {}))
         for i, v in enumerate(values)
     ]
 
@@ -70,11 +70,11 @@ def apply_operator(
 _NUMBER_ATTRIBUTES = {"value_int", "value_ints", "value_float", "value_floats"}
 
 
-def _as_bare(value: ir.Value) -> Array:
+def _as_pending(value: ir.Value) -> Array:
     """Until it meets a tensor, a value made of literals counts as one of Python's numbers."""
     tracer, fact = current(), current().shapes[value]
     dtype = _DOUBLE if fact.dtype in FLOATS else fact.dtype
-    return Array(tracer.define(value, tracer.promise(value, dtype).fact), bare=True)
+    return Array(tracer.define(value, tracer.pending_cast(value, dtype).fact), pending=True)
 
 
 def _as_input(x: Any) -> Array | None:
@@ -85,9 +85,9 @@ def _as_input(x: Any) -> Array | None:
         return emit("Shape", x.tensor)
     if is_literal(x):
         return (
-            _as_bare(tracer.literal(x))
+            _as_pending(tracer.literal(x))
             if literal_array(x).dtype != np.uint64
-            else Array(tracer.literal(x), bare=True)
+            else Array(tracer.literal(x), pending=True)
         )
     if isinstance(x, onnx.TensorProto) or (isinstance(x, str | list | np.ndarray) and _is_text(x)):
         return Array(
@@ -135,7 +135,7 @@ def _groups(
 def _unify(
     name: str, members: Mapping[int, Array], allowed: frozenset[ir.DataType]
 ) -> tuple[dict[int, Operand], dict[str, bool]]:
-    """The operands of one group, and whether its results are weak or bare."""
+    """The operands of one group, and whether its results are weak or have a pending cast."""
     tracer, strong = current(), [x for x in members.values() if not x.weak]
     strong = [x for x in strong if x.known is None or x.known.size > MAX_LITERAL_SIZE] or strong
     if len(dtypes := list(dict.fromkeys(filter(None, (x.fact.dtype for x in strong))))) > 1:
@@ -148,13 +148,13 @@ def _unify(
                 each for each in (_INT64, _DOUBLE, ir.DataType.FLOAT, *sorted(allowed)) if each in allowed
             )
         # An operator on integers alone, such as BitwiseAnd, cannot follow a float that its result meets.
-        is_bare = all(x.bare for x in members.values()) and not allowed.isdisjoint(FLOATS)
-        kind = {} if len(allowed) == 1 else {"bare" if is_bare else "weak": True}
+        is_pending = all(x.pending for x in members.values()) and not allowed.isdisjoint(FLOATS)
+        kind = {} if len(allowed) == 1 else {"pending" if is_pending else "weak": True}
     operands: dict[int, Operand] = {}
     for slot, x in members.items():
-        follows = strong or all(each.bare for each in members.values())
-        if follows and stays_bare(x, dtype.numpy() if dtype else None):
-            operands[slot] = tracer.promise(x.value, dtype)
+        follows = strong or all(each.pending for each in members.values())
+        if follows and stays_pending(x, dtype.numpy() if dtype else None):
+            operands[slot] = tracer.pending_cast(x.value, dtype)
         elif any(x is each for each in strong):
             continue
         elif dtype is None:

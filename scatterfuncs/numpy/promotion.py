@@ -21,7 +21,7 @@ from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.numpy.array import Array, DType, TypeOf
 from scatterfuncs.numpy.core import broadcast, cast, cast_like, emit, require, shape_of, unsqueezed
 from scatterfuncs.passes.check import require_held
-from scatterfuncs.passes.constants import MAX_LITERAL_SIZE, NUMBERS
+from scatterfuncs.passes.constants import NUMBERS
 from scatterfuncs.scripting.joining import is_growing, packed
 from scatterfuncs.scripting.literals import weak_type
 from scatterfuncs.scripting.tracing import current
@@ -48,12 +48,6 @@ def is_number(x: Any) -> bool:
 
 def is_weak(x: Any) -> bool:
     return is_number(x) or (isinstance(x, Array) and x.weak)
-
-
-def is_flexible(x: Any) -> bool:
-    """Whether `x` is a small captured array, which takes the type of a float tensor that it meets."""
-    known = x.known if isinstance(x, Array) and x.buffer.captured else None
-    return known is not None and known.size <= MAX_LITERAL_SIZE
 
 
 def type_of(x: Any) -> DType:
@@ -86,7 +80,7 @@ def asarray(x: Any) -> Array:
     if is_growing(x):
         return from_sequence(x, 0, new_axis=True)
     if isinstance(x, list | tuple) and _holds_arrays(x):
-        rows = promote(*map(asarray, x), flexible=False)
+        rows = promote(*map(asarray, x))
         if all(row.known is not None for row in rows):
             return Array(np.stack([row.content for row in rows]))
         return emit("Concat", *(unsqueezed(row, [0]) for row in rows), axis=0)
@@ -117,16 +111,14 @@ def promote_types(a: DType, b: DType) -> DType:
     return BFLOAT16 if other.itemsize == 1 else np.promote_types(np.float32, other)
 
 
-def witness(operands: Sequence[Any], *, flexible: bool = True) -> list[Array]:
+def witness(operands: Sequence[Any]) -> list[Array]:
     """The operands that decide the type."""
-    strong = [x for x in operands if not is_weak(x)]
-    firm = [x for x in strong if not is_flexible(x)]
-    return firm if flexible and any(x.fact.dtype is None or is_float(x.type) for x in firm) else strong
+    return [x for x in operands if not is_weak(x)]
 
 
-def result_type(*operands: Any, flexible: bool = True) -> DType | None:
+def result_type(*operands: Any) -> DType | None:
     """None if that depends on a type which is not known."""
-    strong = witness(operands, flexible=flexible)
+    strong = witness(operands)
     if any(x.fact.dtype is None for x in strong):
         return None
     numbers = max((type_of(x) for x in operands if is_weak(x)), key=_kind, default=BOOL)
@@ -148,20 +140,22 @@ def convert(x: Any, dtype: DType) -> Array:
     return cast(x, dtype)
 
 
-def stays_bare(x: Array, dtype: DType | None) -> bool:
+def stays_pending(x: Array, dtype: DType | None) -> bool:
     """Whether the pass casts `x` to `dtype`. It checks only literals, and a computed integer may not fit."""
-    if not x.bare or dtype is None or dtype.kind not in "iu" or dtype == INT64 or x.type != INT64:
-        return x.bare
+    if not x.pending or dtype is None or dtype.kind not in "iu" or dtype == INT64 or x.type != INT64:
+        return x.pending
     return is_operator(x.value.producer(), "Constant")
 
 
 def unify(operands: Sequence[Any], dtype: DType | None) -> list[Any]:
-    """The operands in `dtype`. Numbers and bare values stay as they are if there is a tensor for them to meet."""
+    """The operands in `dtype`. The cast of a literal stays pending if there is a tensor for it to meet."""
     strong = witness(operands)
     if dtype is None:
         like = next(x for x in strong if x.fact.dtype is None)
         deciding = {id(x) for x in strong if x.fact.dtype != ir.DataType.BOOL}
-        unified = [x if id(x) in deciding or is_number(x) or x.bare else cast_like(x, like) for x in operands]
+        unified = [
+            x if id(x) in deciding or is_number(x) or x.pending else cast_like(x, like) for x in operands
+        ]
         if any(is_float(type_of(x)) for x in operands if id(x) not in deciding):
             current().expect(like.value, "float")
         return unified
@@ -169,40 +163,40 @@ def unify(operands: Sequence[Any], dtype: DType | None) -> list[Any]:
         return [convert(x, dtype) for x in operands]
     for number in filter(is_number, operands):
         convert(number, dtype)
-    return [x if is_number(x) or stays_bare(x, dtype) else convert(x, dtype) for x in operands]
+    return [x if is_number(x) or stays_pending(x, dtype) else convert(x, dtype) for x in operands]
 
 
-def for_the_pass(operands: Sequence[Any]) -> list[Any]:
+def with_pending_casts(operands: Sequence[Any]) -> list[Any]:
     """Unified operands as the inputs of one operator."""
     tracer, dtype = current(), next(x for x in operands if not is_weak(x)).fact.dtype
-    values = (tracer.literal(x) if is_number(x) else x.value if x.bare else None for x in operands)
+    values = (tracer.literal(x) if is_number(x) else x.value if x.pending else None for x in operands)
     return [
-        x if value is None else tracer.promise(value, dtype)
+        x if value is None else tracer.pending_cast(value, dtype)
         for x, value in zip(operands, values, strict=True)
     ]
 
 
-def settled(operands: Sequence[Any]) -> list[Array]:
+def with_casts_made(operands: Sequence[Any]) -> list[Array]:
     """Unified operands, all as tensors."""
     like = next(x for x in operands if not is_weak(x))
     if like.fact.dtype is not None:
         return [convert(x, like.type) if is_weak(x) else x for x in operands]
-    return [emit("CastLike", *for_the_pass([x, like])) if is_weak(x) else x for x in operands]
+    return [emit("CastLike", *with_pending_casts([x, like])) if is_weak(x) else x for x in operands]
 
 
-def promote(*operands: Any, flexible: bool = True) -> list[Array]:
+def promote(*operands: Any) -> list[Array]:
     """Tensors of one type."""
     given = [*map(operand, operands)]
-    return settled(unify(given, result_type(*given, flexible=flexible)))
+    return with_casts_made(unify(given, result_type(*given)))
 
 
 def assignable(values: Any, x: Array) -> Array:
     """`values` in the type of `x`, as an assignment converts them."""
     values = operand(values)
     if x.fact.dtype is None:
-        return settled([values, x])[0] if is_number(values) else cast_like(values, x)
+        return with_casts_made([values, x])[0] if is_number(values) else cast_like(values, x)
     if is_number(values) and is_float(x.type) and x.known is None:
-        return emit("CastLike", *for_the_pass([values, x]))
+        return emit("CastLike", *with_pending_casts([values, x]))
     return convert(int(values) if isinstance(values, float) and x.type.kind in "iu" else values, x.type)
 
 

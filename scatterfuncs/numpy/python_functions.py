@@ -17,11 +17,11 @@ from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import unknown
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import at_least, cast, integer, larger, require, reshaped, size, smaller, weak
-from scatterfuncs.numpy.elementwise import floats, isfinite, isnan, rint, where
+from scatterfuncs.numpy.entries.elementwise import floats, isfinite, isnan, rint, where
+from scatterfuncs.numpy.entries.reductions import nanmax, nanmin
+from scatterfuncs.numpy.entries.views import OpenShape
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, convert, is_weak, operand, type_of
-from scatterfuncs.numpy.reductions import nanmax, nanmin
 from scatterfuncs.numpy.table import is_known, mapped
-from scatterfuncs.numpy.views import OpenShape
 from scatterfuncs.scripting.joining import is_growing, packed
 from scatterfuncs.scripting.semantics import Counted
 from scatterfuncs.scripting.tracing import current

@@ -16,10 +16,9 @@ from onnxscript.values import Opset
 
 from scatterfuncs.analysis.sizes import symbols_of
 from scatterfuncs.errors import ScriptError
-from scatterfuncs.numpy import elementary, products, statistics, ufunc_methods  # noqa: F401 (they fill the table)
 from scatterfuncs.numpy.array import Array, TypeOf
+from scatterfuncs.numpy.entries import everything  # noqa: F401 (it fills the table)
 from scatterfuncs.numpy.parameters import FIXED, Parameters
-from scatterfuncs.numpy.promotion import is_flexible
 from scatterfuncs.numpy.semantics import NumpySemantics
 from scatterfuncs.numpy.table import leaves, mapped
 from scatterfuncs.numpy.translation import Program, Role, translate
@@ -120,7 +119,7 @@ class Script(ScriptFunction):
         given = mapped(lambda x: _own(meaning.adopt(x, None)), self.parameters.bind(args, kwargs))
         tensors = [x for x in leaves(given) if isinstance(x, Array)]
         is_plain = all(isinstance(x, (*FIXED, int, float, np.generic, Array)) for x in leaves(given))
-        if is_plain and tensors and not any(x.bare or is_flexible(x) for x in tensors):
+        if is_plain and tensors and not any(x.pending for x in tensors):
             translation = self.translated(mapped(_slot, given), Role.CALLEE)
             if slots := [
                 _seen_from(tensors, slot) for slot in leaves(translation.results) if isinstance(slot, Slot)

@@ -12,15 +12,16 @@ import numpy as np
 import onnx_ir as ir
 from onnxscript.values import Op, Opset
 
-from scatterfuncs.numpy import calls, creation, indexing, python_functions
+from scatterfuncs.numpy import calls, python_functions
 from scatterfuncs.numpy.array import MEMBERS, OPERATORS, Array, NeedsSignature
-from scatterfuncs.numpy.assembly import by_brackets
 from scatterfuncs.numpy.core import cast, emit, require, same, size, weak
-from scatterfuncs.numpy.elementwise import where
+from scatterfuncs.numpy.entries import creation, indexing
+from scatterfuncs.numpy.entries.assembly import by_brackets
+from scatterfuncs.numpy.entries.elementwise import where
+from scatterfuncs.numpy.entries.views import OpenShape
 from scatterfuncs.numpy.operator_calls import apply_operator
 from scatterfuncs.numpy.promotion import BOOL, asarray, is_number, is_weak, store
 from scatterfuncs.numpy.table import is_known, mapped, unwrapped, wrapped
-from scatterfuncs.numpy.views import OpenShape
 from scatterfuncs.scripting.control_flow import negated
 from scatterfuncs.scripting.joining import Items, is_growing
 from scatterfuncs.scripting.literals import is_literal
@@ -64,16 +65,10 @@ class NumpySemantics(Semantics):
 
     def adopt(self, value: Any, name: str | None) -> Any:
         if isinstance(value, Array):
-            is_number = (
-                value.scalar and not value.buffer.captured and isinstance(value.buffer.content, np.ndarray)
-            )
+            is_number = value.scalar and isinstance(value.buffer.content, np.ndarray)
             return value if not is_number else value.known.item() if value.weak else value.known[()]  # type: ignore[index, union-attr]
         if isinstance(value, np.ndarray) and value.dtype.kind not in "cOSUmM":
             return Array.adopt(value, name or "weight")
-        if isinstance(value, np.floating) and name is not None:
-            captured = Array(np.array(value))
-            captured.buffer.captured = name
-            return captured
         if isinstance(value, Items):
             raise TypeError(
                 "a list whose length only a run knows cannot be used like this; np.stack it first"

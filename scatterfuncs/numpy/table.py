@@ -154,7 +154,7 @@ def _dispatcher(
                 )
             result = _run(path, signature, implementation, args, kwargs)
             if not views and "out" not in parameters:
-                result = mapped(lambda x: _apart(x, (args, kwargs)), result)
+                result = mapped(lambda x: _fresh_copy(x, (args, kwargs)), result)
         return result if out is None else store(out[0] if isinstance(out, tuple) else out, result)
 
     return dispatch
@@ -177,7 +177,7 @@ def _run(
         IN_ENTRY.reset(token)
 
 
-def _apart(result: Any, arguments: Any) -> Any:
+def _fresh_copy(result: Any, arguments: Any) -> Any:
     """A result with memory of its own, even if the entry had nothing to compute or took a view."""
     if not isinstance(result, Array):
         return result

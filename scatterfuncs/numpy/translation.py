@@ -18,7 +18,7 @@ from scatterfuncs.analysis.sizes import name_of
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.graph import marks
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.promotion import FLOAT64, asarray, convert, is_number, is_weak, operand, type_of
+from scatterfuncs.numpy.promotion import asarray, convert, is_weak, operand, type_of
 from scatterfuncs.numpy.semantics import NumpySemantics, OtherOpset
 from scatterfuncs.numpy.table import mapped
 from scatterfuncs.scripting.expressions import Evaluator, available
@@ -135,8 +135,8 @@ def _attribute(attribute: ir.Attr) -> Array:
     fact = Slot(dtype, (None,) * kind.endswith("S"), weak=True, scalar=True).fact()
     (value,) = tracer.node("Constant", [], {reference.name: reference}, facts=[fact])
     value.meta[ATTRIBUTE] = attribute
-    tracer.name(tracer.promise(value, dtype).value, attribute.name)
-    return Array(value, bare=True)
+    tracer.name(tracer.pending_cast(value, dtype).value, attribute.name)
+    return Array(value, pending=True)
 
 
 def _declare(value: ir.Value, fact: Fact, role: Role) -> None:
@@ -161,8 +161,8 @@ def _last_return(definition: Definition) -> Any:
     return returns[-1] if returns else ast.copy_location(ast.Return(None), definition)
 
 
-def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each leaf of a result, with its name and its source. A key names it, or else a variable, or else its position."""
+def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf of a result, with its name. A key names it, or else a variable, or else its position."""
     if (
         isinstance(node, ast.Tuple | ast.List)
         and isinstance(value, tuple | list)
@@ -171,30 +171,24 @@ def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Ite
         for number, (part, item) in enumerate(zip(node.elts, value, strict=True)):
             yield from _named_results(part, item, f"{position}_{number}".lstrip("_"))
     elif isinstance(value, dict) or hasattr(value, "_fields"):
-        yield from (
-            (name, leaf, node) for name, leaf in named_leaves(value, getattr(node, "id", "") * bool(position))
-        )
+        yield from named_leaves(value, getattr(node, "id", "") * bool(position))
     elif isinstance(node, ast.Name):
-        yield from ((name, leaf, node) for name, leaf in named_leaves(value, node.id))
+        yield from named_leaves(value, node.id)
     else:
-        yield from ((UNNAMED_RESULT + name, leaf, node) for name, leaf in named_leaves(value, position))
+        yield from ((UNNAMED_RESULT + name, leaf) for name, leaf in named_leaves(value, position))
 
 
 def _leave(program: Program, returned: Any, source: ast.expr | None, role: Role) -> Any:
     """End the graph with the tensors among what the script returned."""
-    named = [
-        (name, available(leaf), node)
-        for name, leaf, node in _named_results(source, returned)
-        if leaf is not None
-    ]
-    if any(isinstance(leaf, Items) for _, leaf, _ in named):
+    named = [(name, available(leaf)) for name, leaf in _named_results(source, returned) if leaf is not None]
+    if any(isinstance(leaf, Items) for _, leaf in named):
         raise TypeError("a list whose length only a run knows cannot be returned; np.stack it")
     if not named and role is not Role.CALLEE:
         raise ValueError(
             "a script must end by returning a tensor; to give back an argument that it writes, return that"
         )
     made = []
-    for (name, leaf, node), annotation in zip(
+    for (name, leaf), annotation in zip(
         named, result_annotations(program.signature.return_annotation, len(named)), strict=True
     ):
         declared = declare(ir.Value(), annotation)
@@ -204,12 +198,7 @@ def _leave(program: Program, returned: Any, source: ast.expr | None, role: Role)
             )
             continue
         if is_weak(x := operand(leaf)):
-            own = (
-                np.dtype(np.float32)
-                if type_of(x) == FLOAT64 and _is_written_out(x, node, program)
-                else type_of(x)
-            )
-            x = convert(x, own if declared.dtype is None else declared.dtype.numpy())
+            x = convert(x, type_of(x) if declared.dtype is None else declared.dtype.numpy())
         made.append(_output(name, x, declared, role))
     return mapped(lambda leaf: None if leaf is None else made.pop(0), returned)
 
@@ -228,16 +217,3 @@ def _output(name: str, x: Array, declared: ir.Value, role: Role) -> Slot:
     elif x.fact.rank is not None:  # otherwise export looks for the rank, or refuses
         _declare(value, x.fact, role)
     return Slot(x.fact.dtype, x.fact.shape, x.weak, x.scalar)
-
-
-def _is_written_out(x: Any, node: ast.expr | None, program: Program) -> bool:
-    """Whether a float that met no tensor is a literal, which is float32, and not made from sizes or elements."""
-    if not is_number(x):
-        return bool(x.bare)
-    definition = source_of(program.function).definition
-    written = [
-        *program.environment.values(),
-        *(n.value for n in ast.walk(definition) if isinstance(n, ast.Constant)),
-    ]
-    names = [n.id for n in ast.walk(node or definition) if isinstance(n, ast.Name)]
-    return any(x is each for each in written) or not set(names) & set(program.function.__code__.co_varnames)

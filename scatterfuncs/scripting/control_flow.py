@@ -47,7 +47,7 @@ class IfRan:
     otherwise: Unavailable
 
 
-class _Meeting:
+class _Merge:
     """The cells that differ between the paths to one point, and the memory that their tensors may share."""
 
     def __init__(self, start: int, place: str) -> None:
@@ -121,7 +121,7 @@ class _Meeting:
         ]
 
         def outside(link: Link) -> Link:
-            is_visible = all(tracer.sees(operand) for step in link.steps for operand in step.operands)
+            is_visible = all(tracer.sees(operand) for view in link.views for operand in view.operands)
             return link if is_visible else Link()
 
         for position, (path, value, shared) in enumerate(filled):
@@ -132,18 +132,18 @@ class _Meeting:
                 if not (isinstance(value, Leaf) and isinstance(theirs, Leaf)):
                     found |= {} if shared.keys().isdisjoint(their_shared) else {(path, other): Link()}
                 elif (link := shared.get(theirs.source.buffer)) is not None:
-                    steps, back = theirs.source.steps, their_shared.get(value.source.buffer, Link())
-                    if link.flag is not None and link.steps[: len(steps)] == steps:
-                        found[path, other] = outside(Link(link.steps[len(steps) :], link.flag))
+                    views, back = theirs.source.views, their_shared.get(value.source.buffer, Link())
+                    if link.flag is not None and link.views[: len(views)] == views:
+                        found[path, other] = outside(Link(link.views[len(views) :], link.flag))
                     else:
-                        found[other, path] = Link() if value.source.steps else outside(back)
+                        found[other, path] = Link() if value.source.views else outside(back)
         return found
 
     def add_sharing(self, values: Mapping[Cell, Any]) -> bool:
         """Returns whether anything was new."""
         before = dict(self._links)
         for key, link in self._sharing(values).items():
-            general = Link(link.steps, link.flag is not None or None)
+            general = Link(link.views, link.flag is not None or None)
             self._links[key] = general if self._links.get(key, general) == general else Link()
         return self._links != before
 
@@ -170,7 +170,7 @@ class _Meeting:
         for (path, other), link in self._links.items():
             if path in made and (isinstance(other, Buffer) or other in made):
                 base = other if isinstance(other, Buffer) else made[other].buffer
-                made[path].buffer.link(base, Link(link.steps, link.flag and passed[path, other]))
+                made[path].buffer.link(base, Link(link.views, link.flag and passed[path, other]))
         for cell, description in self.cells.items():
             owner, value = self.owners[cell[0]], joining.rebuild(description, made, cell)
             heap.touch(owner)
@@ -237,22 +237,22 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
         states.append(journal.undo())
     tracer.location = location
 
-    meeting, paths = _Meeting(journals[0].start, f"the branch at {location}"), []
-    meeting.owners = journals[0].owners | journals[1].owners
-    cells = list(meeting.differing(*states))
+    merge, paths = _Merge(journals[0].start, f"the branch at {location}"), []
+    merge.owners = journals[0].owners | journals[1].owners
+    cells = list(merge.differing(*states))
     for journal, state, graph in zip(journals, states, graphs, strict=True):
         journal.apply(state)
         with tracer.inside(graph):
-            paths.append({cell: meeting.read(cell) for cell in cells})
+            paths.append({cell: merge.read(cell) for cell in cells})
         journal.undo()
-    meeting.cells = {cell: meeting.join(cell, paths[0][cell], paths[1][cell]) for cell in cells}
+    merge.cells = {cell: merge.join(cell, paths[0][cell], paths[1][cell]) for cell in cells}
     for values in paths:
-        meeting.add_sharing(values)
-    first, second = map(meeting.arriving, paths)
+        merge.add_sharing(values)
+    first, second = map(merge.arriving, paths)
 
     passed, outputs = dict[Hashable, ir.Value](), []
     is_scalar = not tracer.analyse or condition.fact.rank == 0
-    for key, slot in meeting.layout():
+    for key, slot in merge.layout():
         if is_scalar and type(first[key]) is type(second[key]) is bool and first[key] != second[key]:
             passed[key] = test if first[key] else tracer.negation(test)
         else:
@@ -268,8 +268,8 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
         )
         passed |= _named(outputs, results)
     result[RESULT] = states[0][id(result)][RESULT]  # which stays if both arms gave it
-    meeting.assign(passed)
-    meeting.seal_merged()
+    merge.assign(passed)
+    merge.seal_merged()
     return result[RESULT]
 
 
@@ -286,37 +286,37 @@ def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Tra
     """
     tracer = current()
     location, before = tracer.location, dict[Cell, Any]()
-    meeting = _Meeting(Frame({}).born, f"the loop at {location}")
-    late: dict[Cell, Unavailable] = {}  # variables that have no usable value until the body assigns them
+    merge = _Merge(Frame({}).born, f"the loop at {location}")
+    loop_locals: dict[Cell, Unavailable] = {}  # these have no usable value until the body assigns them
     for _ in range(_MOST_READINGS):
-        body, layout = ir.Graph([], [], nodes=[], name="loop_body"), meeting.layout()
+        body, layout = ir.Graph([], [], nodes=[], name="loop_body"), merge.layout()
         with tracer.heap.journal() as journal, tracer.inside(body):
             counter = tracer.input("turn", Fact(ir.DataType.INT64, (), np.array(unknown(), object)))
             going = tracer.input("running", Fact(ir.DataType.BOOL, ()))
-            meeting.assign({key: tracer.input(_stem(key), _fact(slot)) for key, slot in layout})
-            for (owner, name), unavailable in late.items():
-                tracer.heap.touch(meeting.owners[owner])
-                meeting.owners[owner][name] = unavailable
+            merge.assign({key: tracer.input(_stem(key), _fact(slot)) for key, slot in layout})
+            for (owner, name), unavailable in loop_locals.items():
+                tracer.heap.touch(merge.owners[owner])
+                merge.owners[owner][name] = unavailable
             again = turn(tracer.tensor_class(counter, weak=True))
             tracer.location = location
             again = going if again is True else tracer.constant(again) if again is False else again.value  # type: ignore[assignment]
-            meeting.owners |= journal.owners
-            cells = dict.fromkeys([*meeting.cells, *meeting.differing(journal.before, {})])
-            after = {cell: meeting.read(cell) for cell in cells}
+            merge.owners |= journal.owners
+            cells = dict.fromkeys([*merge.cells, *merge.differing(journal.before, {})])
+            after = {cell: merge.read(cell) for cell in cells}
         journal.undo()
-        is_stable = _widen(meeting, before, after, late)
-        if not any([not is_stable, meeting.add_sharing(before), meeting.add_sharing(after)]):
+        is_stable = _widen(merge, before, after, loop_locals)
+        if not any([not is_stable, merge.add_sharing(before), merge.add_sharing(after)]):
             break
     else:
         raise ValueError("what this loop changes must be the same variables and arrays in every turn")
 
-    # The late variables are carried too, for the code after the loop, but the body does not read them.
-    meeting.cells |= {
-        cell: joining.join(NOTHING, after[cell], meeting.start) for cell in late if cell in after
+    # Variables that the loop is the first to assign are carried too, for the code after it.
+    merge.cells |= {
+        cell: joining.join(NOTHING, after[cell], merge.start) for cell in loop_locals if cell in after
     }
-    meeting.add_sharing(after)
+    merge.add_sharing(after)
     inputs = dict(zip((key for key, _ in layout), list(body.inputs)[2:], strict=True))
-    first, last, layout = meeting.arriving(before), meeting.arriving(after), meeting.layout()
+    first, last, layout = merge.arriving(before), merge.arriving(after), merge.layout()
     del body.inputs[2:]
     with tracer.inside(body):
         tracer.output(again, "again")  # type: ignore[arg-type]
@@ -336,37 +336,37 @@ def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Tra
         results = tracer.node(
             "Loop", starts, {"body": body}, len(layout), facts=[_fact(s) for _, s in layout]
         )
-        meeting.assign(_named(layout, results))
+        merge.assign(_named(layout, results))
     else:
-        meeting.assign({})
-    meeting.seal_merged()
+        merge.assign({})
+    merge.seal_merged()
     if (ran := will_run(count, running)) is not None:
-        for owner, name in late.keys() & after.keys():
-            variables = meeting.owners[owner]
-            variables[name] = IfRan(variables[name], ran, late[owner, name])
+        for owner, name in loop_locals.keys() & after.keys():
+            variables = merge.owners[owner]
+            variables[name] = IfRan(variables[name], ran, loop_locals[owner, name])
 
 
 def _widen(
-    meeting: _Meeting, before: dict[Cell, Any], after: Mapping[Cell, Any], late: dict[Cell, Unavailable]
+    merge: _Merge, before: dict[Cell, Any], after: Mapping[Cell, Any], loop_locals: dict[Cell, Unavailable]
 ) -> bool:
     """Let the description of each cell cover its value after one more turn. Returns whether all already did."""
     is_stable = True
     for cell, value in after.items():
-        if cell in late:
+        if cell in loop_locals:
             continue
         if cell not in before:
-            before[cell] = meeting.read(cell)
-        old = meeting.cells.pop(cell, before[cell])
-        new = meeting.join(cell, old, value)
+            before[cell] = merge.read(cell)
+        old = merge.cells.pop(cell, before[cell])
+        new = merge.join(cell, old, value)
         if _loses_rank(old, value, new):
-            new = Unavailable(f"{cell[1] or 'a list'} must keep its rank in {meeting.place}")
-        if isinstance(new, Unavailable) and isinstance(meeting.owners[cell[0]], Frame):
-            late[cell] = new
+            new = Unavailable(f"{cell[1] or 'a list'} must keep its rank in {merge.place}")
+        if isinstance(new, Unavailable) and isinstance(merge.owners[cell[0]], Frame):
+            loop_locals[cell] = new
             del before[cell]
             # A variable that had no value was already as the next turn will find it.
-            is_stable &= isinstance(meeting.owners[cell[0]].get(cell[1], _ABSENT), Unavailable)
+            is_stable &= isinstance(merge.owners[cell[0]].get(cell[1], _ABSENT), Unavailable)
         else:
-            meeting.cells[cell] = new
+            merge.cells[cell] = new
             is_stable &= new is old
     return is_stable
 

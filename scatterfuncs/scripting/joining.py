@@ -127,7 +127,7 @@ def join(a: Any, b: Any, start: int) -> Any:
 
 def _outside(value: Any, start: int) -> Any:
     if isinstance(value, Leaf):
-        is_old = value.source.buffer.born < start and not value.source.steps
+        is_old = value.source.buffer.born < start and not value.source.views
         return value if is_old else _slot(value)
     if isinstance(value, Tree) and value.source is not None:
         if value.kind in (list, dict) and current().heap.born(value.source) < start:
@@ -243,7 +243,7 @@ def fill(slot: Slot, value: Any) -> ir.Value:
         return Traced(np.zeros(sizes, slot.dtype.numpy())).value
     if isinstance(value, Leaf):
         have = value.elements.fact.dtype
-        if slot.dtype is None or (have in (None, slot.dtype) and not value.elements.bare):
+        if slot.dtype is None or (have in (None, slot.dtype) and not value.elements.pending):
             return value.elements.value
         return tracer.op("Cast", value.elements.value, to=int(slot.dtype))
     if slot.dtype is None:

@@ -46,7 +46,7 @@ class _CannotUnroll(ValueError):
     pass
 
 
-def unless_left(script: _Interpreter, action: Callable[[], Any], otherwise: Any = None) -> Any:
+def unless_exited(script: _Interpreter, action: Callable[[], Any], otherwise: Any = None) -> Any:
     """`action()` in the runs that have not passed a `return`, a `break` or a `continue`."""
     if any(script.frame[flag] is True for flag in EXITS):
         return otherwise
@@ -55,7 +55,7 @@ def unless_left(script: _Interpreter, action: Callable[[], Any], otherwise: Any 
 
     def arm(has_left: bool) -> Any:
         script.store(flag, has_left)
-        return unless_left(script, action, otherwise)
+        return unless_exited(script, action, otherwise)
 
     return branch(script.frame[flag], lambda: arm(True), lambda: arm(False))
 
@@ -77,7 +77,7 @@ def run_for(script: _Interpreter, statement: ast.For) -> None:
             for item in items:
                 if script.frame[BROKE] is True or script.frame[RETURNED] is True:
                     break
-                unless_left(script, lambda item=item: turn(item if counted is None else counted.item(item)))  # type: ignore[misc]
+                unless_exited(script, lambda item=item: turn(item if counted is None else counted.item(item)))  # type: ignore[misc]
         finally:
             current().unrolled = outer
 
@@ -107,7 +107,7 @@ def run_while(script: _Interpreter, statement: ast.While) -> None:
         for _ in range(MAX_UNROLLED_ITERATIONS // current().unrolled):
             if any(is_tensor(script.frame[flag]) for flag in EXITS):
                 break
-            if (condition := unless_left(script, lambda: script.test(statement.test), False)) is False:
+            if (condition := unless_exited(script, lambda: script.test(statement.test), False)) is False:
                 return
             if condition is not True:
                 break
@@ -150,10 +150,10 @@ def _as_loop(
 ) -> None:
     def goes_on() -> Any:
         if test is not None:
-            return unless_left(script, lambda: script.test(test), False)
+            return unless_exited(script, lambda: script.test(test), False)
         stops = [script.frame[flag] for flag in (RETURNED, BROKE) if script.frame[flag] is not False]
         if len(stops) == 2:
-            return unless_left(script, lambda: True, False)
+            return unless_exited(script, lambda: True, False)
         return negated(stops[0]) if stops else True
 
     def body(counter: Any) -> Any:

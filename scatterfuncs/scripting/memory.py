@@ -31,8 +31,8 @@ class Unavailable:
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
-    """How a view is made from a tensor. Steps with equal keys select the same elements.
+class View:
+    """How a view is made from a tensor. Views with equal keys select the same elements.
 
     Attributes:
         read: From the tensor to the view.
@@ -48,12 +48,12 @@ class Step:
 
 @dataclasses.dataclass(frozen=True)
 class Link:
-    """A buffer is the view `steps` of another in the runs in which `flag` is true.
+    """A buffer is the view `views` of another in the runs in which `flag` is true.
 
     Without a flag it is not known whether they overlap, so a write to either makes the other unavailable.
     """
 
-    steps: tuple[Step, ...] = ()
+    views: tuple[View, ...] = ()
     flag: ir.Value | bool | None = None
 
 

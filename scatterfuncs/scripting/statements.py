@@ -51,7 +51,7 @@ class Interpreter(Evaluator):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for position, statement in enumerate(statements):
             if any(self.frame[flag] is not False for flag in loops.EXITS):
-                loops.unless_left(self, functools.partial(self.run, statements[position:]))
+                loops.unless_exited(self, functools.partial(self.run, statements[position:]))
                 break
             if not isinstance(statement, ast.If):
                 self.at(statement, self._execute)

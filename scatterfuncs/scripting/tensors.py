@@ -14,7 +14,7 @@ from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
-from scatterfuncs.scripting.memory import Buffer, Link, Step, Unavailable
+from scatterfuncs.scripting.memory import Buffer, Link, Unavailable, View
 from scatterfuncs.scripting.tracing import current
 
 
@@ -23,7 +23,7 @@ class Traced:
 
     Attributes:
         weak: Whether it stands for a Python number, which takes the type of what it meets.
-        bare: Whether it is weak and made of literals alone, so that the CastLike pass chooses its type.
+        pending: Whether its cast is pending: it is made of literals alone, and the CastLike pass will choose its type.
         scalar: Whether it is a number, which `+=` replaces, and not an array, which `+=` writes.
         may_be_scalar: Whether it is still a number in some runs, as a sum that starts from 0 is.
         ordered: Whether NumPy would hold its dimensions in C order.
@@ -35,12 +35,12 @@ class Traced:
         content: Any,
         *,
         weak: bool = False,
-        bare: bool = False,
+        pending: bool = False,
         scalar: bool | None = None,
         ordered: bool = True,
     ) -> None:
-        self.buffer, self.weak, self.bare = Buffer(content), weak or bare, bare
-        self.steps: tuple[Step, ...] = ()
+        self.buffer, self.weak, self.pending = Buffer(content), weak or pending, pending
+        self.views: tuple[View, ...] = ()
         self.may_be_scalar = False
         self._cache: tuple[Any, Any] = None, None
         self.scalar = self.fact.rank == 0 if scalar is None else scalar
@@ -69,11 +69,11 @@ class Traced:
         base = self.buffer.content
         if isinstance(base, Unavailable):
             raise ValueError(base.reason)
-        if not self.steps:
+        if not self.views:
             return base
         source, content = self._cache
         if source is not base or (isinstance(content, ir.Value) and not current().sees(content)):
-            self._cache = base, _read(base, self.steps)
+            self._cache = base, _read(base, self.views)
         return self._cache[1]
 
     @property
@@ -93,7 +93,7 @@ class Traced:
     def frozen(self) -> Self:
         """The elements as they are now, which later writes do not change."""
         now = copy.copy(self)
-        now.buffer, now.steps = Buffer(self.content), ()
+        now.buffer, now.views = Buffer(self.content), ()
         now.buffer.captured = self.buffer.captured
         return now
 
@@ -102,21 +102,21 @@ class Traced:
         vars(twin).update(vars(self))
         return twin
 
-    def view_by(self, step: Step, *, ordered: bool = True, contiguous: bool = False) -> Self:
-        """A view. The flags say whether `step` keeps these properties."""
-        made = step.read(self.frozen())
+    def view_by(self, view: View, *, ordered: bool = True, contiguous: bool = False) -> Self:
+        """A view. The flags say whether `view` keeps these properties."""
+        made = view.read(self.frozen())
         if self.scalar or self.weak:
             return type(self)(made.content, scalar=False)
-        view = copy.copy(self)
-        view.steps, view._cache = (*self.steps, step), (self.buffer.content, made.content)
-        view.ordered = (self.ordered and ordered) or made.fact.rank in (0, 1)
-        view.contiguous = self.contiguous and contiguous
-        return view
+        tensor = copy.copy(self)
+        tensor.views, tensor._cache = (*self.views, view), (self.buffer.content, made.content)
+        tensor.ordered = (self.ordered and ordered) or made.fact.rank in (0, 1)
+        tensor.contiguous = self.contiguous and contiguous
+        return tensor
 
     def base_view(self) -> Self:
         """The tensor that this view was taken from."""
         base = copy.copy(self)
-        base.steps, base._cache = self.steps[:-1], (None, None)
+        base.views, base._cache = self.views[:-1], (None, None)
         return base
 
     def may_overlap(self, other: Traced) -> Self:
@@ -131,20 +131,20 @@ class Traced:
         tracer, buffer, content = current(), self.buffer, elements.content
         if isinstance(buffer.content, Unavailable):
             raise ValueError(buffer.content.reason)
-        new = _written(buffer.content, self.steps, content, buffer.captured)
+        new = _written(buffer.content, self.views, content, buffer.captured)
         changes = {buffer: new}
         stale = Unavailable(
             f"this array may share memory with the one written at {tracer.location}, in a way that depends on "
             "strides or on the path taken. Call .copy() where one is made from the other"
         )
         for other, link, is_base in _linked(buffer):
-            old, steps = other.content, link.steps
+            old, views = other.content, link.views
             if link.flag is None:
                 changes[other], tracer.has_lost_overlap = stale, True
             elif is_base:
-                changes[other] = _choose(link.flag, lambda: _written(old, steps, new, other.captured), other)  # noqa: B023
+                changes[other] = _choose(link.flag, lambda: _written(old, views, new, other.captured), other)  # noqa: B023
             else:
-                changes[other] = _choose(link.flag, lambda: _read(new, steps), other)  # noqa: B023
+                changes[other] = _choose(link.flag, lambda: _read(new, views), other)  # noqa: B023
         for owner, state in changes.items():
             tracer.heap.touch(owner)
             owner.content = state
@@ -192,10 +192,10 @@ def _is_uniform(array: npt.NDArray[Any]) -> bool:
 
 def overlaps(tensor: Traced) -> dict[Buffer, Link]:
     """Each buffer that `tensor` may share memory with, and which view of it `tensor` then is."""
-    found = {tensor.buffer: Link(tensor.steps, True)}
+    found = {tensor.buffer: Link(tensor.views, True)}
     for other, link, is_base in _linked(tensor.buffer):
-        is_exact = link.flag is not None and (is_base or not link.steps)
-        found[other] = Link((*link.steps, *tensor.steps), link.flag) if is_exact else Link()
+        is_exact = link.flag is not None and (is_base or not link.views)
+        found[other] = Link((*link.views, *tensor.views), link.flag) if is_exact else Link()
     return found
 
 
@@ -217,19 +217,19 @@ def _tensor(content: Any, captured: str | None = None) -> Any:
     return tensor
 
 
-def _read(content: Any, steps: tuple[Step, ...]) -> Any:
-    for step in steps:
-        content = step.read(_tensor(content)).content
+def _read(content: Any, views: tuple[View, ...]) -> Any:
+    for view in views:
+        content = view.read(_tensor(content)).content
     return content
 
 
-def _written(content: Any, steps: tuple[Step, ...], elements: Any, captured: str | None) -> Any:
-    if not steps:
+def _written(content: Any, views: tuple[View, ...], elements: Any, captured: str | None) -> Any:
+    if not views:
         return elements
-    if steps[0].write is None:
+    if views[0].write is None:
         raise ValueError("this view is read-only; write to a .copy() of it")
-    inner = _written(_read(content, steps[:1]), steps[1:], elements, captured) if steps[1:] else elements
-    return steps[0].write(_tensor(content, captured), _tensor(inner)).content
+    inner = _written(_read(content, views[:1]), views[1:], elements, captured) if views[1:] else elements
+    return views[0].write(_tensor(content, captured), _tensor(inner)).content
 
 
 def _choose(flag: ir.Value | bool, changed: Callable[[], Any], buffer: Buffer) -> Any:

@@ -41,14 +41,14 @@ class NodeRefused(BaseException):
 
 
 @dataclasses.dataclass(frozen=True)
-class Bare:
+class PendingCast:
     """An operand made of literals, which the CastLike pass will cast, with the facts that it will then have."""
 
     value: ir.Value
     fact: Fact
 
 
-Operand = ir.Value | Bare | None
+Operand = ir.Value | PendingCast | None
 
 
 class Tracer:
@@ -81,7 +81,7 @@ class Tracer:
         """Holds a zero that depends on every run-time check so far. It passes through If and Loop like a variable."""
         self._open = [self.graph]
         self._unnamed: set[ir.Value] = set()
-        self._bare: set[ir.Value] = set()
+        self._pending: set[ir.Value] = set()
         self._holders: dict[Size, tuple[ir.Value, int]] = {}
         self._expected: dict[ir.Value, str] = {}
         self._checked: dict[ir.Value, ir.Graph] = {}
@@ -148,15 +148,15 @@ class Tracer:
         """A Constant that the CastLike pass will give the type of what it meets."""
         value = self.constant(literal_array(number))
         value.producer().metadata_props[marks.LITERAL] = self.location  # type: ignore[union-attr]
-        self._bare.add(value)
+        self._pending.add(value)
         return value
 
-    def promise(self, value: ir.Value, dtype: ir.DataType | None) -> Bare:
+    def pending_cast(self, value: ir.Value, dtype: ir.DataType | None) -> PendingCast:
         """A value made of literals, as an operand that will be cast to `dtype`."""
-        self._bare.add(value)
+        self._pending.add(value)
         fact = self.shapes[value]
         known = fact.array is not None and dtype is not None
-        return Bare(value, Fact(dtype, fact.shape, converted(fact.array, dtype) if known else None))  # type: ignore[arg-type]
+        return PendingCast(value, Fact(dtype, fact.shape, converted(fact.array, dtype) if known else None))  # type: ignore[arg-type]
 
     def expect(self, value: ir.Value, kind: str) -> None:
         """Let export refuse the next node that reads `value` unless its type is of this kind, "float" or "number"."""
@@ -178,7 +178,7 @@ class Tracer:
         """Add a node. Its results get `facts`, or else those that the analysis finds."""
         if self.refuses_nodes:
             raise NodeRefused
-        operands = [self.define(ir.Value(), x.fact) if isinstance(x, Bare) else x for x in inputs]
+        operands = [self.define(ir.Value(), x.fact) if isinstance(x, PendingCast) else x for x in inputs]
         op_type = callee if isinstance(callee, str) else callee.name
         node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=op_type)
         if isinstance(callee, Op):
@@ -195,7 +195,7 @@ class Tracer:
             for value in node.outputs:
                 self._note_sizes(value)
         for slot, operand in enumerate(inputs):
-            if isinstance(operand, Bare):
+            if isinstance(operand, PendingCast):
                 node.replace_input_with(slot, operand.value)
             elif operand is not None and (kind := self._expected.pop(operand, None)):
                 node.metadata_props[EXPECTED] = json.dumps([slot, kind, self.location])
@@ -210,7 +210,7 @@ class Tracer:
         """The first value in scope that is known to equal `value`."""
         origin, node = self.shapes.origin(value), value.producer()
         is_marked = node is not None and EXPECTED in node.metadata_props
-        return origin if self.sees(origin) and origin not in self._bare and not is_marked else value
+        return origin if self.sees(origin) and origin not in self._pending and not is_marked else value
 
     def holder(self, size: Size | None) -> tuple[ir.Value, int] | None:
         """The first tensor in scope that has a dimension of this size, and its axis."""

@@ -40,10 +40,10 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.elementwise import where
+from scatterfuncs.numpy.entries.elementwise import where
 from scatterfuncs.numpy.promotion import BOOL, IN_ENTRY, INT64, asarray, assignable, is_number
 from scatterfuncs.numpy.table import in_numpy, is_known, leaves, mapped, member, unwrapped
-from scatterfuncs.scripting.memory import Step
+from scatterfuncs.scripting.memory import View
 
 _WHOLE = slice(None)
 
@@ -393,9 +393,9 @@ def _write_tuples(x: Array, key: Key, values: Array, reduction: str) -> Array:
     )
 
 
-def _step(key: Key) -> Step:
+def _view_of(key: Key) -> View:
     operands = tuple(x.content for x in leaves(key.entries) if isinstance(x, Array) and x.known is None)
-    return Step(key.identity(), lambda x: _read_basic(x, key), lambda x, v: written(x, key, v), operands)
+    return View(key.identity(), lambda x: _read_basic(x, key), lambda x, v: written(x, key, v), operands)
 
 
 def _subscript(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -418,7 +418,7 @@ def getitem(x: Array, subscript: Any) -> Array:
     # Positions, then one slice without a step, then whole dimensions leave no gaps.
     first, *others = [*itertools.dropwhile(_is_position, (e for e in key.entries if e is not None)), _WHOLE]
     has_no_gaps = getattr(first, "step", 0) is None and all(map(_is_whole, others))
-    view = x.view_by(_step(key), contiguous=has_no_gaps)
+    view = x.view_by(_view_of(key), contiguous=has_no_gaps)
     has_ellipsis = any(part is ... for part in leaves(subscript))
     # An integer that is a 0-d array, and not a scalar, makes NumPy copy.
     is_copy = any(
@@ -437,7 +437,7 @@ def setitem(x: Array, subscript: Any, values: Any) -> None:
         isinstance(values, Array)
         and values.buffer is x.buffer
         and not key.arrays
-        and values.steps == (*x.steps, _step(key))
+        and values.views == (*x.views, _view_of(key))
     ):
         return  # `x[key] += 1` has already written through its view
     values = assignable(values, x)
@@ -450,7 +450,7 @@ def setitem(x: Array, subscript: Any, values: Any) -> None:
 
 def _row_positions(x: Array) -> list[Size]:
     """`[i, j]` if `x` is the view `base[i, j]`."""
-    key = x.steps[-1].key if x.steps else ()
+    key = x.views[-1].key if x.views else ()
     parts = [part for part in key[1:] if part != (None, None, None)] if key[:1] == ("index",) else []  # type: ignore[index]
     is_row = all(isinstance(part, int | ir.Value) for part in key[1 : 1 + len(parts)])  # type: ignore[index]
     return [part if isinstance(part, int) else Array(part, weak=True) for part in parts] if is_row else []

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.functions.segment import segment_reduce
-from scatterfuncs.numpy import reductions
 from scatterfuncs.numpy.array import TABLE, Array
-from scatterfuncs.numpy.assembly import concatenate
 from scatterfuncs.numpy.core import (
     axis_of,
     broadcast,
@@ -23,12 +21,14 @@ from scatterfuncs.numpy.core import (
     size,
     unsqueezed,
 )
-from scatterfuncs.numpy.elementwise import floats, maximum
-from scatterfuncs.numpy.grouping import run_numbers, take
-from scatterfuncs.numpy.indexing import as_indices, parse, written
+from scatterfuncs.numpy.entries import reductions
+from scatterfuncs.numpy.entries.assembly import concatenate
+from scatterfuncs.numpy.entries.elementwise import floats, maximum
+from scatterfuncs.numpy.entries.grouping import run_numbers, take
+from scatterfuncs.numpy.entries.indexing import as_indices, parse, written
+from scatterfuncs.numpy.entries.views import along, copy_of
 from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, astype, operand, result_type
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import along, copy_of
 
 _SCATTERS: dict[Any, str] = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 _ON_BOOL: dict[Any, str] = {

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.assembly import concatenate, diff
 from scatterfuncs.numpy.core import axis_of, cast, flat, integer, product, require, reshaped, size, unsqueezed
-from scatterfuncs.numpy.creation import ix, linspace, zeros
-from scatterfuncs.numpy.elementwise import (
+from scatterfuncs.numpy.entries.assembly import concatenate, diff
+from scatterfuncs.numpy.entries.creation import ix, linspace, zeros
+from scatterfuncs.numpy.entries.elementwise import (
     ceil,
     clip,
     floats,
@@ -23,8 +23,18 @@ from scatterfuncs.numpy.elementwise import (
     sqrt,
     where,
 )
-from scatterfuncs.numpy.grouping import searchsorted, segment_sums, sort, take_along_axis
-from scatterfuncs.numpy.products import matmul
+from scatterfuncs.numpy.entries.grouping import searchsorted, segment_sums, sort, take_along_axis
+from scatterfuncs.numpy.entries.products import matmul
+from scatterfuncs.numpy.entries.reductions import (
+    as_rows,
+    count_nonzero,
+    max_,
+    mean,
+    min_,
+    sum_,
+    with_dimensions,
+)
+from scatterfuncs.numpy.entries.views import along, at_least_rank, broadcast_to, diagonal, moveaxis
 from scatterfuncs.numpy.promotion import (
     FLOAT64,
     INT64,
@@ -35,9 +45,7 @@ from scatterfuncs.numpy.promotion import (
     promote,
     result_type,
 )
-from scatterfuncs.numpy.reductions import as_rows, count_nonzero, max_, mean, min_, sum_, with_dimensions
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import along, at_least_rank, broadcast_to, diagonal, moveaxis
 
 
 def _edges(x: Array, bins: Any, limits: Any, dtype: Any) -> Array:
@@ -62,7 +70,7 @@ def _edges(x: Array, bins: Any, limits: Any, dtype: Any) -> Array:
         if is_weak(low) and is_weak(high)
         else assignable((low == high) * 0.5, asarray(low))
     )
-    own = None if dtype is None else result_type(low, high, zeros((), dtype), flexible=False)
+    own = None if dtype is None else result_type(low, high, zeros((), dtype))
     return linspace(low - margin, high + margin, integer(bins, "bins") + 1, dtype=own)
 
 
@@ -144,7 +152,7 @@ def _quantile(
     if method in rounders:
         found = at(rounders[method](positions))
     else:
-        own = a.type if floats(a) and is_weak(q) else result_type(a, asarray(q), 1.0, flexible=False)
+        own = a.type if floats(a) and is_weak(q) else result_type(a, asarray(q), 1.0)
         low, high = cast(at(floor(positions)), own), cast(at(ceil(positions)), own)  # type: ignore[arg-type]
         part = cast(positions - floor(positions), low.type)
         between = where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))

@@ -10,7 +10,6 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array
-from scatterfuncs.numpy.assembly import pad
 from scatterfuncs.numpy.core import (
     axes_of,
     cast,
@@ -27,12 +26,13 @@ from scatterfuncs.numpy.core import (
     smaller,
     unsqueezed,
 )
-from scatterfuncs.numpy.creation import eye, zeros
-from scatterfuncs.numpy.elementwise import floats, sqrt
+from scatterfuncs.numpy.entries.assembly import pad
+from scatterfuncs.numpy.entries.creation import eye, zeros
+from scatterfuncs.numpy.entries.elementwise import floats, sqrt
+from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
+from scatterfuncs.numpy.entries.views import broadcast_to, diagonal, moveaxis, sliding_window_view
 from scatterfuncs.numpy.promotion import FLOAT64, asarray, astype, promote
-from scatterfuncs.numpy.reductions import count_nonzero, max_, min_, sum_
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import broadcast_to, diagonal, moveaxis, sliding_window_view
 
 
 def _contracted(op_type: str, operands: Any, **attributes: Any) -> Array:

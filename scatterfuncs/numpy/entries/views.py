@@ -35,11 +35,11 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.elementwise import where
-from scatterfuncs.numpy.indexing import broadcast_shape
+from scatterfuncs.numpy.entries.elementwise import where
+from scatterfuncs.numpy.entries.indexing import broadcast_shape
 from scatterfuncs.numpy.promotion import as_type, asarray, astype, is_weak
 from scatterfuncs.numpy.table import entry, member
-from scatterfuncs.scripting.memory import Step
+from scatterfuncs.scripting.memory import View
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -55,7 +55,7 @@ def _view(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any
     """`key` holds all that `read` depends on."""
     operands = tuple(part.content for part in key if isinstance(part, Array))
     return x.view_by(
-        Step(tuple(p.content if isinstance(p, Array) else p for p in key), read, write, operands), **keeps
+        View(tuple(p.content if isinstance(p, Array) else p for p in key), read, write, operands), **keeps
     )
 
 

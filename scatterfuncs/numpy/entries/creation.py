@@ -25,8 +25,16 @@ from scatterfuncs.numpy.core import (
     sizes_of,
     weak,
 )
-from scatterfuncs.numpy.elementwise import ceil, floats, floor, where
-from scatterfuncs.numpy.indexing import nonzero
+from scatterfuncs.numpy.entries.elementwise import ceil, floats, floor, where
+from scatterfuncs.numpy.entries.indexing import nonzero
+from scatterfuncs.numpy.entries.views import (
+    as_array,
+    broadcast_arrays,
+    copy_of,
+    diagonal,
+    expand_dims,
+    moveaxis,
+)
 from scatterfuncs.numpy.promotion import (
     BOOL,
     FLOAT64,
@@ -42,7 +50,6 @@ from scatterfuncs.numpy.promotion import (
     type_of,
 )
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import as_array, broadcast_arrays, copy_of, diagonal, expand_dims, moveaxis
 from scatterfuncs.scripting.tracing import current
 
 

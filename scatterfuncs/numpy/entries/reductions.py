@@ -11,7 +11,6 @@ import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.numpy.array import Array, DType
-from scatterfuncs.numpy.assembly import concatenate
 from scatterfuncs.numpy.core import (
     Size,
     axes_of,
@@ -29,8 +28,9 @@ from scatterfuncs.numpy.core import (
     size,
     unsqueezed,
 )
-from scatterfuncs.numpy.creation import full
-from scatterfuncs.numpy.elementwise import (
+from scatterfuncs.numpy.entries.assembly import concatenate
+from scatterfuncs.numpy.entries.creation import full
+from scatterfuncs.numpy.entries.elementwise import (
     Ufunc,
     floats,
     isclose,
@@ -41,9 +41,9 @@ from scatterfuncs.numpy.elementwise import (
     sqrt,
     where as choose,
 )
+from scatterfuncs.numpy.entries.views import along, broadcast_to
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, as_type, asarray, assignable, astype
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import along, broadcast_to
 
 
 def _reduced(op_type: str, x: Array, axis: Any, keepdims: bool) -> Array:

@@ -9,9 +9,7 @@ from typing import Any
 from scatterfuncs.functions import sorting
 from scatterfuncs.functions.onnx import scatter_elements
 from scatterfuncs.functions.segment import segment_reduce
-from scatterfuncs.numpy import elementwise
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.assembly import concatenate
 from scatterfuncs.numpy.core import (
     Size,
     axis_of,
@@ -33,13 +31,15 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.creation import ones, zeros
-from scatterfuncs.numpy.elementwise import clip, floats
-from scatterfuncs.numpy.indexing import as_indices, broadcast_shape, nonzero
+from scatterfuncs.numpy.entries import elementwise
+from scatterfuncs.numpy.entries.assembly import concatenate
+from scatterfuncs.numpy.entries.creation import ones, zeros
+from scatterfuncs.numpy.entries.elementwise import clip, floats
+from scatterfuncs.numpy.entries.indexing import as_indices, broadcast_shape, nonzero
+from scatterfuncs.numpy.entries.reductions import any_, cumsum, max_, sum_
+from scatterfuncs.numpy.entries.views import elements
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, assignable, promote
-from scatterfuncs.numpy.reductions import any_, cumsum, max_, sum_
 from scatterfuncs.numpy.table import entry, member
-from scatterfuncs.numpy.views import elements
 
 _FEW = 16  # np.isin compares with this many values directly
 

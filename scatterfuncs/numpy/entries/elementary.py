@@ -10,7 +10,7 @@ import numpy as np
 
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import cast, emit
-from scatterfuncs.numpy.elementwise import (
+from scatterfuncs.numpy.entries.elementwise import (
     Ufunc,
     copysign,
     cos,

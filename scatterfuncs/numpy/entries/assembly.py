@@ -25,11 +25,11 @@ from scatterfuncs.numpy.core import (
     sizes_of,
     unsqueezed,
 )
-from scatterfuncs.numpy.creation import from_slice, full, ones
-from scatterfuncs.numpy.elementwise import clip, minimum, where
+from scatterfuncs.numpy.entries.creation import from_slice, full, ones
+from scatterfuncs.numpy.entries.elementwise import clip, minimum, where
+from scatterfuncs.numpy.entries.views import along, at_least_rank
 from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, astype, from_sequence, promote
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.numpy.views import along, at_least_rank
 from scatterfuncs.scripting.joining import is_growing
 
 

@@ -40,16 +40,16 @@ from scatterfuncs.numpy.promotion import (
     as_type,
     asarray,
     convert,
-    for_the_pass,
     is_float,
     is_number,
     is_weak,
     operand,
     result_type,
-    settled,
     store,
     type_of,
     unify,
+    with_casts_made,
+    with_pending_casts,
     witness,
 )
 from scatterfuncs.numpy.table import NAMES, entry, find, in_numpy, is_known
@@ -78,7 +78,7 @@ def ufunc(*names: str, numbers: bool = False) -> Callable[[Ufunc], Ufunc]:
             if isinstance(unified, Array):
                 return unified
             _check_shapes(unified)
-            value = graph(*(unified if numbers else settled(unified)))
+            value = graph(*(unified if numbers else with_casts_made(unified)))
             return Array(value.content, ordered=all(x.ordered for x in unified if isinstance(x, Array)))
 
         for name in names or [own.__name__]:
@@ -202,7 +202,7 @@ def operate(op_type: str, *operands: Any, **attributes: Any) -> Array:
     """One operator on unified operands."""
     if _dtype(operands) == ir.DataType.BOOL:
         op_type = _ON_BOOL.get(op_type, op_type)
-    return emit(op_type, *for_the_pass(operands), **attributes)
+    return emit(op_type, *with_pending_casts(operands), **attributes)
 
 
 def _dtype(operands: Sequence[Any]) -> ir.DataType | None:
@@ -266,7 +266,7 @@ def sign(x: Array) -> Array:
 
 def _bitwise(word: str, *operands: Any) -> Array:
     if (dtype := _dtype(operands)) is None:
-        tensors = settled(operands)
+        tensors = with_casts_made(operands)
         return (
             call(numpy_invert, *tensors)
             if word == "Not"
@@ -323,7 +323,7 @@ def power(*operands: Any) -> Array:
         is_root = isinstance(operands[1], float) and operands[1] == 0.5  # which NumPy too takes by sqrt
         return operate("Sqrt", operands[0]) if is_root else operate("Pow", *operands)
     # onnxruntime's Pow computes integers in float64. Squaring is exact, and wraps as NumPy does.
-    base, exponent = settled(operands)
+    base, exponent = with_casts_made(operands)
     if exponent.known is not None and not exponent.ndim and (number := int(exponent)) >= 0:
         value = base if number else base * 0 + 1
         for bit in f"{number:b}"[1:]:
@@ -348,8 +348,8 @@ def where(condition: Any, a: Any, b: Any) -> Array:
     unified = unify(operands, result_type(*operands))
     if is_number(a) and a == 0 and math.copysign(1, a) < 0:
         # onnxruntime turns a -0.0 in the first choice into 0.0, and undoes a swap that is written with Not.
-        return emit("Where", condition ^ True, *for_the_pass(unified[::-1]))
-    return emit("Where", condition, *for_the_pass(unified))
+        return emit("Where", condition ^ True, *with_pending_casts(unified[::-1]))
+    return emit("Where", condition, *with_pending_casts(unified))
 
 
 @entry(method=True)
@@ -398,7 +398,9 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         raise ValueError(
             f"choicelist must have the length of condlist, {len(condlist)}; got {len(choicelist)}"
         )
-    *choices, chosen = settled(unify(given := [*map(operand, [*choicelist, default])], result_type(*given)))
+    *choices, chosen = with_casts_made(
+        unify(given := [*map(operand, [*choicelist, default])], result_type(*given))
+    )
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         chosen = where(condition, choice, chosen)
     return chosen
