@@ -1,4 +1,4 @@
-"""What users stored with 57b593e (format 1) and 0cfe69e (format 2) still opens, and gives the values that it gave."""
+"""What users stored with 57b593e, 0cfe69e and 11e0532 (formats 1 to 3) still opens, and gives the same values."""
 
 import tarfile
 from pathlib import Path
@@ -11,7 +11,7 @@ import scatterfuncs as sf
 from tests import oracles
 from tests.support import TARGETS, assert_close, assert_same, runner
 
-FORMATS = ["format_1", "format_2"]
+FORMATS = ["format_1", "format_2", "format_3"]
 
 
 def archive(version):
