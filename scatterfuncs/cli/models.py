@@ -110,14 +110,13 @@ def read_for_editing(
 
 def check_destination(destination: Path, inputs: Iterable[Path]) -> None:
     """Refuse before the work what would be refused, or regretted, after it."""
-    from scatterfuncs.graph.files import is_data_file
+    from scatterfuncs.graph.files import refuse_data_file
 
     if not destination.parent.is_dir():
         raise ValueError(f"{destination}: cannot be written: there is no folder {destination.parent}")
     if destination.exists() and any(destination.samefile(source) for source in inputs):
         raise ValueError(f"{destination} is one of the input's files; choose another output")
-    if is_data_file(destination):
-        raise ValueError(f"{destination} is a model's data file; choose another output")
+    refuse_data_file(destination)
 
 
 def write(model: ir.Model, path: Path) -> None:

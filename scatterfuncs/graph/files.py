@@ -38,10 +38,10 @@ __all__ = [
     "as_binary",
     "external_tensors",
     "fits_in_a_proto",
-    "is_data_file",
     "load_model",
     "loadable",
     "read_model",
+    "refuse_data_file",
     "save_model",
     "to_proto",
 ]
@@ -116,6 +116,7 @@ def save_model(
     path = Path(path)
     if path.exists() and not path.is_file():
         raise ModelFileError(path, "cannot be written: not a regular file")
+    refuse_data_file(path)
     if format_of(path) == "onnxtxt" and (loss := _lost_in_text(model)):
         raise ModelFileError(path, f"cannot be written: {loss}; use .textproto or .onnx")
     try:
@@ -188,14 +189,15 @@ def _temporary(proto: onnx.ModelProto, folder: str | Path | None) -> Iterator[Pa
             os.unlink(name)
 
 
-def is_data_file(path: Path) -> bool:
-    """Whether `path` holds weights: by its name, or because a model in its folder refers to it."""
+def refuse_data_file(path: Path) -> None:
+    """Refuse to write a file that holds weights: by its name, or because a model in its folder refers to it."""
     if not path.is_file() or named_format(path):
-        return False
+        return
     models = (other for other in path.parent.iterdir() if named_format(other) and other.is_file())
-    return path.name.endswith((".data", ".onnx_data")) or any(
+    if path.name.endswith((".data", ".onnx_data")) or any(
         path.resolve() in _data_files_at(model) for model in models
-    )
+    ):
+        raise ValueError(f"{path} is a model's data file; choose another output")
 
 
 def _data_files(model: ir.Model) -> set[Path]:

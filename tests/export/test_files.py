@@ -228,3 +228,14 @@ def test_a_crash_at_load_is_a_fault(external, monkeypatch, tmp_path, request):
     assert validation.validate(external).faults() == [
         "does not load in onnxruntime: the process crashed (signal 9)"
     ]
+
+
+@pytest.mark.parametrize("name", ["e.onnx.data", "weights.bin"])
+def test_no_entry_point_writes_over_a_models_weights(tmp_path, name):
+    ir.save(sample(), tmp_path / "e.onnx", external_data=name)
+    before = listing(tmp_path)
+    with pytest.raises(ValueError, match="is a model's data file"):
+        sf.save(sf.argsort.function(), tmp_path / name, WEIGHTS)
+    with pytest.raises(ValueError, match="is a model's data file"):
+        sf.Counterexample(x=WEIGHTS).save(tmp_path / name)
+    assert listing(tmp_path) == before

@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import os
 import zipfile
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+
+from scatterfuncs.graph.files import refuse_data_file
 
 
 class Counterexample(dict[str, Any]):
@@ -32,6 +35,7 @@ class Counterexample(dict[str, Any]):
             >>> np.load("inputs.npz")["x"].tolist()
             [0.0, 0.0]
         """
+        refuse_data_file(Path(path))
         arrays: dict[str, np.ndarray] = {}
 
         def store(member: str, value: Any) -> Any:
