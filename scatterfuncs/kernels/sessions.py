@@ -15,6 +15,7 @@ from scatterfuncs.graph.files import loadable, read_model
 from scatterfuncs.graph.parsing import format_of
 from scatterfuncs.repair.raising import lower_for_kernels
 from scatterfuncs.runtime.kernel_library import library_path
+from scatterfuncs.runtime.session import load
 
 _FATAL_ONLY = 4
 
@@ -53,9 +54,7 @@ def session(
     else:
         source = contextlib.nullcontext(os.fspath(model))
     with source as loaded:
-        return onnxruntime.InferenceSession(
-            loaded, _with_kernels(options, library), providers=["CPUExecutionProvider"]
-        )
+        return load(loaded, _with_kernels(options, library))
 
 
 def _with_kernels(options: onnxruntime.SessionOptions, library: str) -> onnxruntime.SessionOptions:

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,6 +23,28 @@ from scatterfuncs.graph.files import loadable
 
 _FATAL_ONLY = 4  # errors arrive as exceptions, and warnings about folding are noise
 _BFLOAT16 = "tensor(bfloat16)"
+_LOADED: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
+
+
+def load(source: bytes | str, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
+    """A session on the CPU that is safe to fork with."""
+    _LOADED.add(session := onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"]))
+    return session
+
+
+def _disown_threads() -> None:
+    """Keep a forked child from waiting for onnxruntime's threads, which stayed with its parent."""
+    for session in _LOADED:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))  # a global would be cleared at exit
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit") and not os.environ.get("ORT_DISABLE_TELEMETRY"):
+        # An inherited exit handler waits for the thread of its telemetry. These two run first, the last one first.
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_threads)
 
 
 class Session:
@@ -61,7 +84,7 @@ class Session:
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         with _source(model) as source:
-            self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+            self._session = load(source, options)
         self._may_loop = isinstance(source, str) or b"Loop" in source
         ends = (*self._session.get_inputs(), *self._session.get_outputs())
         self._has_bfloat16 = any(end.type == _BFLOAT16 for end in ends)

@@ -146,7 +146,7 @@ def test_more_weights_than_file_handles(tmp_path):
     assert_same(runner(result)({"x0": np.zeros(600, np.float16)})[0], np.full(600, 200, np.float16))
 
 
-def test_ctrl_c_ends_an_endless_loop():
+def test_ctrl_c_ends_an_endless_loop(request):
     @sf.script()
     def endless(x):
         while op.ReduceSum(x, keepdims=0) > 0:
@@ -154,7 +154,34 @@ def test_ctrl_c_ends_an_endless_loop():
         return x
 
     assert_same(endless(np.float32([-1])), np.float32([-1]))
+    # A shell starts a job in the background with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         endless(np.float32([1]))
     assert_same(endless(np.float32([-2])), np.float32([-2]))
+
+
+FORKING = """
+import os, signal, sys
+import numpy as np
+import scatterfuncs as sf
+from scatterfuncs.export import calling
+
+assert sf.argsort(np.array([2, 1])).tolist() == [1, 0]
+for evicts in (False, True):
+    if not os.fork():
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        if evicts:
+            calling._session.cache_clear()
+        print(sf.argsort(np.array([1, 2])))
+        sys.exit(3 * evicts)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 3 * evicts
+"""
+
+
+def test_a_forked_child_ends_and_may_drop_its_parents_sessions():
+    result = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stdout) == (0, "[0 1]\n" * 2)
