@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch._export.non_strict_utils
 
 
 class _DecomposedInExport(torch._ops.OpOverloadPacket):  # type: ignore[misc]
@@ -23,29 +24,31 @@ class _DecomposedInExport(torch._ops.OpOverloadPacket):  # type: ignore[misc]
 
 def register_decompositions() -> None:
     """Those of torch_scatter are registered only if it has been imported."""
-    if not hasattr(torch.sparse_csr_tensor, "__wrapped__"):
-        torch.sparse_csr_tensor = _csr_as_coo(torch.sparse_csr_tensor)
+    _redirect_csr_in_export()
     for name in _decompositions():
         if (packet := getattr(torch.ops.torch_scatter, name, None)) is not None:
             packet.__class__ = _DecomposedInExport
 
 
-def _csr_as_coo(construct: Callable[..., Any]) -> Callable[..., Any]:
-    """`torch.sparse_csr_tensor`, which a tracer cannot enter. During `torch.export` it gives the same matrix as COO."""
+@functools.cache
+def _redirect_csr_in_export() -> None:
+    """torch has no public hook for this. It enters this mode only to export, so no other code is affected."""
+    mode = torch._export.non_strict_utils._NonStrictTorchFunctionHandler
+    override = mode._override
 
-    @functools.wraps(construct)
-    def sparse_csr_tensor(
-        crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any
-    ) -> Any:
-        if not torch.compiler.is_exporting():
-            return construct(crow_indices, col_indices, values, *[size] * (size is not None), **options)
-        if size is None:
-            raise ValueError("size must be given to export a sparse_csr_tensor; got None")
-        pointers, columns = torch.as_tensor(crow_indices).long(), torch.as_tensor(col_indices).long()
-        rows = torch.repeat_interleave(pointers.diff(), output_size=columns.shape[0])
-        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, **options)
+    def redirect(self: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        return override(self, _csr_as_coo if function is torch.sparse_csr_tensor else function, args, kwargs)
 
-    return sparse_csr_tensor
+    mode._override = redirect
+
+
+def _csr_as_coo(crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any) -> Any:
+    """The matrix of `torch.sparse_csr_tensor`, which a tracer cannot enter."""
+    if size is None:
+        raise ValueError("size must be given to export a sparse_csr_tensor; got None")
+    pointers, columns = torch.as_tensor(crow_indices).long(), torch.as_tensor(col_indices).long()
+    rows = torch.repeat_interleave(pointers.diff(), output_size=columns.shape[0])
+    return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, **options)
 
 
 def _decompositions() -> dict[str, Callable[..., Any]]:

@@ -106,3 +106,13 @@ def test_an_entry_may_be_a_numpy_script_with_weights():
         torch.neg, ENTRIES.T.astype(np.float32), entries={torch.ops.aten.neg.default: lambda x: script(x)}
     )
     assert_same(runner(model)(ENTRIES.T.astype(np.float32)), script(ENTRIES.T.astype(np.float32)))
+
+
+def test_the_table_leaves_torchs_constructor_as_it_was():
+    def dense(pointers: torch.Tensor, columns: torch.Tensor, values: torch.Tensor):
+        return torch.sparse_csr_tensor(pointers, columns, values, [2, 2]).to_dense()
+
+    sf.torch.translation_table()
+    assert torch.sparse_csr_tensor is torch._C._VariableFunctions.sparse_csr_tensor
+    result = torch.jit.script(dense)(torch.tensor([0, 1, 1]), torch.tensor([1]), torch.tensor([5.0]))
+    assert result.tolist() == [[0, 5], [0, 0]]
