@@ -31,6 +31,10 @@ from scatterfuncs.equivalence.run.execution import execute
 from scatterfuncs.equivalence.run.tolerance import Tolerance
 
 _SAMPLE_ATTRIBUTES = {onnx.AttributeProto.FLOAT: 1.5, onnx.AttributeProto.INT: 1}
+_UNOPTIMISED = (
+    "both ran without onnxruntime's optimiser, which a default session uses;"
+    " the back end onnxruntime-optimized has it"
+)
 
 
 def compare(
@@ -265,4 +269,7 @@ def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> R
         raise ValueError(
             f"sizes must name symbolic dimensions ({listed(symbols) or 'none'}); got {unknown[0]!r}"
         )
-    return execute(sides, None if inputs is None else read_inputs(inputs, a.graph, b.graph), options)
+    report = execute(sides, None if inputs is None else read_inputs(inputs, a.graph, b.graph), options)
+    if report.tried.compared and all(backend in (None, "onnxruntime") for backend in options.backends):
+        return dataclasses.replace(report, notes=(*report.notes, _UNOPTIMISED))
+    return report

@@ -1,6 +1,7 @@
 """Generated inputs find the differences that there are, and rounding is not one."""
 
 import numpy as np
+import onnx
 import pytest
 
 from scatterfuncs.equivalence import compare
@@ -221,3 +222,46 @@ def test_rounding_is_no_difference(a, b, signature):
     assert report.verdict == "agrees", report
     assert report.counterexample is None
     assert report.first_difference is not None
+
+
+def stumps(thresholds, as_tensor):
+    """A forest of trees with one split each."""
+    count, values = len(thresholds), np.float32([[t, 0, 0] for t in thresholds]).ravel()
+    splits = {"nodes_values_as_tensor": onnx.numpy_helper.from_array(values)} if as_tensor else {}
+    node = onnx.helper.make_node(
+        "TreeEnsembleRegressor",
+        ["x"],
+        ["y"],
+        domain="ai.onnx.ml",
+        n_targets=1,
+        nodes_treeids=np.arange(count).repeat(3).tolist(),
+        nodes_nodeids=[0, 1, 2] * count,
+        nodes_featureids=[0, 0, 0] * count,
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"] * count,
+        nodes_truenodeids=[1, 0, 0] * count,
+        nodes_falsenodeids=[2, 0, 0] * count,
+        target_treeids=np.arange(count).repeat(2).tolist(),
+        target_nodeids=[1, 2] * count,
+        target_ids=[0, 0] * count,
+        target_weights=[0.0, 1.0] * count,
+        **(splits or {"nodes_values": values.tolist()}),
+    )
+    forest = model("y = Identity(x)", "(float[N, 1] x) => (float[N, 1] y)")
+    forest.graph.node[0].CopyFrom(node)
+    forest.opset_import.add(domain="ai.onnx.ml", version=3)
+    return forest
+
+
+@pytest.mark.parametrize("as_tensor", [False, True])
+@pytest.mark.parametrize("shared", [0, 300])
+def test_the_numbers_in_attributes_are_tried(shared, as_tensor):
+    a, b = (stumps([*range(1000, 1000 + shared), last], as_tensor) for last in (40.5, 45.5))
+    report = compare(a, b)
+    assert report.verdict == "different"
+    assert ((report.counterexample["x"] > 40.5) & (report.counterexample["x"] <= 45.5)).any()
+
+
+def test_the_report_says_when_the_optimiser_was_off():
+    a, b = model("y = Abs(x)"), model("t = Neg(x) y = Abs(t)")
+    assert "without onnxruntime's optimiser" in compare(a, b).notes[-1]
+    assert "without" not in str(compare(a, b, backend="onnxruntime-optimized"))

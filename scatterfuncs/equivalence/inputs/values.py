@@ -6,13 +6,16 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 import onnx
 
 from scatterfuncs.equivalence.inputs.roles import input_behind
+from scatterfuncs.equivalence.model.attributes import Tensor
 from scatterfuncs.equivalence.model.floats import float_info
+from scatterfuncs.equivalence.model.graphs import INITIALIZER, Node
 from scatterfuncs.equivalence.proof.normal_form import NormalForm
 
 ORDINARY, POSITIVE, CONSTANTS, UNIFORM, SINGLE = (
@@ -58,26 +61,28 @@ class Constants:
     def __init__(self, a: NormalForm, b: NormalForm) -> None:
         numbers: dict[bool, dict[float, None]] = {True: {}, False: {}}
         words: dict[str, None] = {}
-        for form, other in ((a, b), (b, a)):
+        in_attributes = [
+            {item for node in form.nodes.values() for listed in _attribute_lists(node) for item in listed}
+            for form in (b, a)
+        ]
+        for form, other, theirs in zip((a, b), (b, a), in_attributes, strict=True):
             for term in form.names:
                 found = numbers[term not in other.names]
                 items = []
                 if (tensor := form.terms.tensors.get(term)) and tensor.size <= _SMALL_CONSTANT:
                     items = tensor.array().ravel().tolist()
                 elif node := form.nodes.get(term):
-                    for name, value in node.attributes.items():
-                        is_list = value.type in (onnx.AttributeProto.STRINGS, onnx.AttributeProto.INTS)
-                        if value.type == onnx.AttributeProto.FLOAT or (
-                            is_list and not name.startswith("axes")
-                        ):
-                            items += value.items[:_SMALL_CONSTANT]
+                    # Of a forest's many thresholds, those that the other side lacks come first.
+                    for listed in _attribute_lists(node):
+                        items += sorted(dict.fromkeys(listed), key=theirs.__contains__)[:_SMALL_CONSTANT]
                 found |= {
                     item: None for item in items if isinstance(item, int | float) and math.isfinite(item)
                 }
                 words |= {item.decode(errors="replace"): None for item in items if isinstance(item, bytes)}
         self.overflows = list(dict.fromkeys([*_overflows(a, b), *_overflows(b, a)]))
         """The least whole numbers that the casts of one side alone do not keep."""
-        self.unshared = [*self.overflows, *numbers[True]][:_MOST_CONSTANTS]
+        own = sorted(numbers[True], key=lambda number: all(number in each for each in in_attributes))
+        self.unshared = [*self.overflows, *own][:_MOST_CONSTANTS]
         self.tested: dict[int, list[float]] = {}
         """For an input's position, the numbers with which its own elements are compared."""
         for form in (a, b):
@@ -100,6 +105,18 @@ class Constants:
         for target, step in itertools.permutations(self.numbers[:5], 2):
             derived = target - step, target + step, target * step, target / step if step else 0
             yield from (number for number in derived if abs(number) < 1e9)
+
+
+def _attribute_lists(node: Node) -> Iterator[list[Any]]:
+    """The numbers and strings in each attribute that may be data. A single integer is a setting."""
+    kinds = onnx.AttributeProto
+    for name, value in node.attributes.items():
+        if isinstance(value.value, Tensor) and node.op not in ("Constant", INITIALIZER):
+            yield value.value.array().ravel().tolist()
+        elif value.type in (kinds.FLOAT, kinds.FLOATS, kinds.INTS, kinds.STRINGS) and not name.startswith(
+            "axes"
+        ):
+            yield value.items
 
 
 def _compared(form: NormalForm) -> Iterator[tuple[int, float]]:
