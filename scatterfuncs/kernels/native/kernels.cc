@@ -39,6 +39,18 @@ int64_t segment_count(const Call& call) {
          size.size() == 1 ? std::to_string(*size.integers()) : text(size.shape));
 }
 
+// onnxruntime may give a result the memory of the data even if that tensor is another operand too.
+bool reduce_safely(Call& call, const Layout& layout, Type type, const Reduction& reduction, void* result) {
+  bool is_read = false;
+  for (size_t at = 1; at <= kWeights; ++at) is_read |= call.input(at).data == result;
+  if (!is_read) return reduce_rows(layout, type, reduction, result, call);
+  const size_t bytes = call.input(0).size() * with_type(type, [](auto* element) { return sizeof *element; });
+  const Scratch<char> apart = call.scratch<char>(bytes);
+  if (!reduce_rows(layout, type, reduction, apart.get(), call)) return false;
+  std::copy_n(apart.get(), bytes, static_cast<char*>(result));
+  return true;
+}
+
 // The inputs of a primitive with a vector index. `like` has the result's sizes, except along the axis.
 struct Rows {
   Rows(const Call& call, const Tensor& like, const Tensor& table, int64_t rows)
@@ -92,7 +104,7 @@ struct Rows {
       own.wraps = !drops && call.attributes.wrap;
       reduction.weights = weights.data;
       reduction.weights_per_row = weights.size() == 1 || !own.count ? 0 : weights.size() / own.count;
-      if (reduce_rows(own, table.type, reduction, result, call)) return;
+      if (reduce_safely(call, own, table.type, reduction, result)) return;
     }
     if (source.given) check_range("source", source, table.shape[0]);
     if (!drops) check_range("index", index, totals_shape[axis], call.attributes.wrap);
@@ -189,7 +201,7 @@ void merge_at(Call& call) {
     layout.wraps = call.attributes.wrap;
     layout.index_per_lane = true;
     layout.grid = has_lanes && grid.axis_stride == 1 ? nullptr : &grid;
-    if (reduce_rows(layout, data.type, into_data(call, data, updates), result, call)) return;
+    if (reduce_safely(call, layout, data.type, into_data(call, data, updates), result)) return;
   }
   check_range("indices", index, data.shape[axis], call.attributes.wrap);
 }
