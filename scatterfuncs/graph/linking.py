@@ -9,7 +9,7 @@ import onnx_ir as ir
 import onnxscript
 
 from scatterfuncs.graph.call_graph import bodies, callees_first, numbered, set_functions
-from scatterfuncs.graph.marks import is_definition
+from scatterfuncs.graph.marks import DOMAIN, is_definition
 
 AnyFunction: TypeAlias = "onnxscript.OnnxFunction[..., Any]"
 
@@ -54,6 +54,8 @@ class Linker:
             self.add_callees(copy.graph)
             self._copies[function] = self._insert(copy)
             self._model.opset_imports.setdefault(copy.domain, function.opset.version)
+            if copy.domain == DOMAIN:  # onnxruntime saves the domain of registered kernels with version 1000
+                self._model.opset_imports[DOMAIN] = function.opset.version
         return self._copies[function]
 
     def add_callees(self, graph: ir.Graph) -> None:

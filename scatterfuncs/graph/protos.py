@@ -16,6 +16,7 @@ import onnx_ir as ir
 from onnx import AttributeProto
 
 from scatterfuncs.graph.call_graph import bodies
+from scatterfuncs.graph.editing import Names
 from scatterfuncs.graph.size import TOO_DEEP, check_size
 from scatterfuncs.graph.tensors import (
     SparseTensor,
@@ -76,11 +77,20 @@ def from_proto(
     check_size(model)
     for graph in bodies(model):
         graph.sort()
+        _rename_shadowing_weights(graph)
         if (version := graph.opset_imports.pop("ai.onnx", None)) is None:
             continue
         if (other := graph.opset_imports.setdefault("", version)) != version:
             raise ValueError(f'the domains "" and "ai.onnx" must have one opset; got {other} and {version}')
     return model
+
+
+def _rename_shadowing_weights(graph: ir.Graph) -> None:
+    """onnx-ir's passes rename a subgraph's weight that repeats a name, and fail if it has the new name too."""
+    names = Names(graph)
+    for weight in [weight for inner in graph.subgraphs() for weight in inner.initializers.values()]:
+        if weight.name and names.is_repeated(weight.name):
+            weight.name = names.fresh(weight.name)
 
 
 def require_definitions(model: ir.Model) -> None:
