@@ -1,9 +1,11 @@
 """Whatever we export reaches the kernels, by any route."""
 
+import json
 import tracemalloc
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 from onnxscript import FLOAT, INT64, opset18 as op
@@ -207,3 +209,109 @@ def test_a_call_on_arrays_uses_the_kernels_and_copies_nothing(library):
 
     with pytest.raises(ValueError, match=r"index must be in \[-3, 3\); got 3"):  # only a kernel says this
         scatter(rows[:3], index, rows)
+
+
+def test_a_subgraph_whose_weight_shadows_another(library):
+    model = parse("""g (float[N, 64] x, int64[E, 1] i, float[E, 64] rows, bool c) => (float[N, 64] y) <float k = {2}> {
+        sums = ScatterND<reduction = "add">(x, i, rows)
+        twice = Mul(sums, k)
+        y = If(c) <
+            then_branch = a () => (float[N, 64] t) <float k = {3}, float k_1 = {5}>
+                { p = Mul(twice, k) t = Add(p, k_1) },
+            else_branch = b () => (float[N, 64] e) { e = Neg(twice) }> }""")
+    feeds = {"x": X, "i": TARGET[:, None], "rows": ROWS, "c": np.array(True)}
+    rewritten = sf.rewrite(model)
+    assert sf.lint(rewritten) == []
+    for results in (sf.kernels.session(model).run(None, feeds), runner(rewritten)(feeds)):
+        assert_same(results[0], reduced(np.add, X, ROWS) * 6 + 5)
+
+
+def test_a_model_that_onnxruntime_saved_with_the_kernels_registered(library, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "saved.onnx"), 3
+    options.register_custom_ops_library(library)
+    onnxruntime.InferenceSession(parse(RACY).SerializeToString(), options)
+    results = sf.kernels.session(tmp_path / "saved.onnx").run(
+        None, {"x": X, "i": TARGET[:, None], "rows": ROWS}
+    )
+    assert_same(results[0], reduced(np.add, X, ROWS))
+
+
+def test_a_kernel_never_writes_into_the_table_that_it_reads(library, tmp_path):
+    """With two streams, onnxruntime gives the result the memory of `h`, although that is two of the operands."""
+
+    @sf.script()
+    def spread(x: FLOAT[3], source: INT64[3], target: INT64[3]):
+        h = -x
+        return -h.at[target].add(h[source]), np.abs(x)
+
+    model = sf.to_model(spread, target="kernels")
+    streams = [
+        [node.name for node in model.graph.node if (node.op_type == "Abs") == own] for own in (False, True)
+    ]
+    plan = {"type": "DeviceBasedPartitioner", "streams": streams, "devices": ["0", "0"]}
+    (tmp_path / "streams.json").write_text(json.dumps(plan))
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.node_partition_config_file", str(tmp_path / "streams.json"))
+    options.register_custom_ops_library(library)
+    feeds = {"x": np.float32([1, 10, 100]), "source": np.array([0, 1, 2]), "target": np.array([1, 2, 0])}
+    results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    assert results[0].tolist() == [101, 11, 110]
+
+
+def edit_attribute(op_type, name, value):
+    def edit(nodes):
+        node = next(node for node in nodes if node.op_type == op_type)
+        node.attributes[name] = ir.convenience.convert_attribute(name, value)
+
+    return edit
+
+
+def edit_zeros(nodes):
+    for node in nodes:
+        if (
+            node.op_type == "Constant"
+            and (tensor := node.attributes["value"].value).dtype.is_floating_point()
+        ):
+            node.attributes["value"] = ir.AttrTensor(
+                "value", ir.tensor(np.asarray(tensor.numpy() + np.float32(1)))
+            )
+
+
+def edit_notes(old, new):
+    def edit(nodes):
+        for node in nodes:
+            node.doc_string = (node.doc_string or "").replace(old, new)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (edit_attribute("ScatterElements", "reduction", "max"), [3, 0, 3]),
+        (edit_zeros, [7, 1, 4]),
+        (edit_notes('"add"', '"max"'), [6, 0, 3]),
+        (edit_notes('"options":{', '"options":{"unknown":1,'), [6, 0, 3]),
+        (edit_notes('"reads":{', '"reads":7,"other":{'), [6, 0, 3]),
+    ],
+)
+def test_the_nodes_outrank_their_notes(library, edit, expected):
+    @sf.script()
+    def sums(u: FLOAT["E", 1], i: INT64["E"]):
+        return sf.segment_reduce(u, i, 3)
+
+    edited = ir.from_proto(sf.to_model(sums, inline=True))
+    edit(list(edited.graph.all_nodes()))
+    model, feeds = ir.to_proto(edited), {"u": np.full((3, 1), 3, np.float32), "i": np.array([0, 0, 2])}
+    results = [
+        runner(each(model, target="kernels"), library=library)(feeds) for each in (sf.rewrite, sf.prepare)
+    ]
+    for result in (runner(model)(feeds), sf.kernels.session(model).run(None, feeds), *results):
+        assert result[0].ravel().tolist() == expected
+
+
+def test_an_edit_of_a_shared_sort_is_not_undone():
+    edited = ir.from_proto(sf.to_model(layer, *FEEDS.values(), inline=True))
+    edit_attribute("TopK", "largest", 1)(edited.graph.all_nodes())
+    assert "softmax_rows" not in [placement.kernel for placement in sf.kernels.report(ir.to_proto(edited))]
