@@ -136,7 +136,7 @@ def finish(
     for graph in bodies(model):
         start_loops(graph)
     wrapped = model.graph[0].op_type if unwrap else None
-    model = lower(model, target=target, opset=opset, inline=inline, declare_outputs=True)
+    model = lower(model, target=target, opset=opset, inline=inline, declare_outputs=True, guard=True)
     InlinePass(criteria=lambda function: function.name == wrapped)(model)
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)

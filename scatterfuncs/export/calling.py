@@ -77,8 +77,8 @@ def _session(
     try:
         library = library_path()
     except FileNotFoundError:
-        return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True), arena=False)
-    name_for_kernels(lower(model, target=KERNELS, opset=opset, inline=True), copies=1)
+        return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True, guard=True), arena=False)
+    name_for_kernels(lower(model, target=KERNELS, opset=opset, inline=True, guard=True), copies=1)
     return Session(model, arena=False, library=library, bare_names=True)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from scatterfuncs.analysis.model_types import model_types
 from scatterfuncs.export import interface
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
@@ -19,9 +20,11 @@ from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
-from scatterfuncs.lowering.footprints import leave_footprints, merge_repeats
+from scatterfuncs.lowering.footprints import leave_footprints, leaves_footprints, merge_repeats
 from scatterfuncs.lowering.kernel_calls import call_element_kernels, connect_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
+from scatterfuncs.lowering.onnxruntime.elementary import mend_elementary
+from scatterfuncs.lowering.onnxruntime.optimiser import guard_from_optimiser
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.primitives import is_primitive
 from scatterfuncs.lowering.shared_sorts import share_sorts
@@ -30,6 +33,7 @@ from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import fitting_ir_version
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
 from scatterfuncs.passes.check import EXPECTED, PROMOTED
+from scatterfuncs.runtime.installed import fuses_doubles
 
 _CALLS_PER_BATCH = 32
 
@@ -42,11 +46,13 @@ def lower(
     inline: bool = False,
     declare_outputs: bool = False,
     separate_sorts: bool = False,
+    guard: bool = False,
     before_inlining: Callable[[ir.Model], object] | None = None,
 ) -> ir.Model:
     """Check the variants' arguments, and fit their functions to the types, the shapes, the target and the opset.
 
     The model is edited in place, and returned. With `separate_sorts`, each sort is a call of its own.
+    With `guard`, the model's own nodes are respelled where onnxruntime would change their values.
     `before_inlining` may examine the model while like calls still share one body.
     """
     lowering = Lowering(target, opset, inline=inline)
@@ -69,6 +75,7 @@ def lower(
         share,
         None if target.has_cast_like else FoldCastLikePass(),
         before_inlining,
+        functools.partial(_guard, target=target) if guard else None,
         functools.partial(_inline, inline=inline, keep_primitives=target.runs_kernels),
         *([call_element_kernels, connect_kernels] if target.runs_kernels else []),
         lift_captured_arrays,
@@ -81,6 +88,14 @@ def lower(
         run(model)
     model.ir_version = fitting_ir_version(model)
     return model
+
+
+def _guard(model: ir.Model, target: Target) -> None:
+    """Any target's model may be opened in onnxruntime."""
+    inline_functions(model, is_front_end_function)
+    types = model_types(model)
+    guard_from_optimiser(model, types, fuses_doubles=target.is_onnxruntime and fuses_doubles())
+    mend_elementary(model, types)
 
 
 def _remove_marks(model: ir.Model) -> None:
@@ -113,7 +128,7 @@ def _inline(model: ir.Model, *, inline: bool, keep_primitives: bool) -> None:
 def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
     """Replace every call, or those of the `chosen` functions, by its body, and drop what no body reads."""
     if chosen is None and any(map(is_primitive, model.functions.values())):
-        inline_functions(model, lambda function: not is_primitive(function))
+        inline_functions(model, lambda function: not leaves_footprints(function))
         leave_footprints(model)
     keys = {key for key, function in model.functions.items() if chosen is None or chosen(function)}
     calls = [node for node in all_nodes(model) if node.op_identifier() in keys]

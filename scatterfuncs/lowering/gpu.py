@@ -16,6 +16,7 @@ from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.lowering import portable
 from scatterfuncs.lowering.builder import IN_RANGE, Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.rows import count_to, shape_with, wrapped_constant
+from scatterfuncs.lowering.sorts import sort_without_ties
 
 _EVENLY_SPACED = 2**53  # up to here, the float64 with an integer's bits is proportional to it
 
@@ -107,4 +108,9 @@ def _from_the_start(build: FoldingBuilder, index: ir.Value, size: ir.Value) -> i
     return build.node("Gather", [count_to(build, size), index], {}, name=IN_RANGE)[0]
 
 
-RULES: dict[str, Rule] = {"reduce_at": _reduce, "scatter_at": _scatter_at, "count_at": _count}
+RULES: dict[str, Rule] = {
+    "reduce_at": _reduce,
+    "scatter_at": _scatter_at,
+    "count_at": _count,
+    "sort_order": sort_without_ties,
+}

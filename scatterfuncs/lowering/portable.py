@@ -26,6 +26,7 @@ from scatterfuncs.lowering.rows import (
     shape_with,
     wrapped_constant,
 )
+from scatterfuncs.lowering.sorts import sort_without_ties
 
 MOST_DENSE = 2**16
 """The most elements in a tensor with an entry for each pair of an update and a row."""
@@ -251,4 +252,9 @@ def _combine(build: FoldingBuilder, a: ir.Value, b: ir.Value, reduction: str) ->
 REDUCING: dict[str, Rule] = {"reduce_at": _reduce, "count_at": _count}
 """For the steps whose definitions need `reduction`."""
 
-RULES: dict[str, Rule] = {**REDUCING, "gather_at": _gather, "row_numbers": row_numbers_by_strides}
+RULES: dict[str, Rule] = {
+    **REDUCING,
+    "gather_at": _gather,
+    "row_numbers": row_numbers_by_strides,
+    "sort_order": sort_without_ties,
+}

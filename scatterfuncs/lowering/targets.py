@@ -12,6 +12,7 @@ from scatterfuncs.lowering import gpu, native, portable
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.onnxruntime import sorted_rows
 from scatterfuncs.lowering.rows import SHARED_RULES
+from scatterfuncs.lowering.sorts import sort_any_batch
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Target:
             return rule
 
         reducing = {name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")}
-        return {**SHARED_RULES, **self.rules, **reducing}
+        return {**SHARED_RULES, "sort_order": sort_any_batch, **self.rules, **reducing}
 
 
 ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)

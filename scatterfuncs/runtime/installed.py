@@ -23,9 +23,17 @@ def orders_int64() -> bool:
     return bool(maximum.run({"a": np.full(8, 2**31, np.int64), "b": np.zeros(8, np.int64)})[0].all())
 
 
-def _loads(opset: int) -> bool:
+@functools.cache
+def fuses_doubles() -> bool:
+    """Whether the product with a transposed float64 matrix loads. Release 1.23 fuses the two, and has no kernel."""
+    return _loads(
+        18, "(double[N, M] x) => (double[N, N] y) { t = Transpose<perm = [1, 0]>(x) y = MatMul(x, t) }"
+    )
+
+
+def _loads(opset: int, graph: str = "(float x) => (float y) { y = Identity(x) }") -> bool:
     try:
-        _trial(opset, "(float x) => (float y) { y = Identity(x) }")
+        _trial(opset, graph)
     except (errors.Fail, errors.NotImplemented):
         return False
     return True

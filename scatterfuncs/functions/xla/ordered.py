@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from onnxscript import opset18 as op
 
+from scatterfuncs.functions.sorting import sort_order
 from scatterfuncs.functions.xla.checks import listed
 from scatterfuncs.graph.linking import AnyFunction
 from scatterfuncs.scripting import Tensor, template
@@ -79,7 +80,8 @@ def scatter_in_order(
     if unique_indices:
         return combine_round(data, index, updates, kept, combiner=combiner)
     if op.Size(kept) > 0:
-        ids, order = op.TopK(index, op.Shape(index), largest=0)
+        order = sort_order(index, axis=0)
+        ids = op.GatherElements(index, order)
         # No id is -1, so a run starts at the first of them, and a last boundary follows the last.
         edges = positions_where(op.Concat([-1], ids, axis=0) != op.Concat(ids, [-1], axis=0))
         starts, ends = op.Slice(edges, [0], [-1]), op.Slice(edges, [1], op.Shape(edges))
