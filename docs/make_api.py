@@ -50,6 +50,7 @@ NUMPY_SUBJECTS = {
     "reductions": "Reductions",
     "statistics": "Statistics",
     "products": "Products",
+    "einsum": "Products",
     "grouping": "Indexing, sorting and sets",
 }
 

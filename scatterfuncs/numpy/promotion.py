@@ -66,6 +66,17 @@ def astype(x: Array, dtype: Any) -> Array:
     return cast_like(x, dtype.tensor) if isinstance(dtype, TypeOf) else cast(x, as_type(dtype))
 
 
+def cast_by_rule(x: Any, dtype: Any, casting: Any) -> Array:
+    """An operand in `dtype`, if NumPy's rule `casting` allows that."""
+    tensors = [each for each in (x, getattr(dtype, "tensor", None)) if isinstance(each, Array)]
+    if casting != "unsafe" and all(each.fact.dtype is not None for each in tensors):
+        own, to = type_of(x), as_type(dtype)
+        fits = (is_weak(x) and _kind(own) <= _kind(to)) or (casting == "same_kind" and is_float(to))
+        if not (fits or np.can_cast(own, to, casting)):
+            raise TypeError(f"{own} cannot be cast to {to} by the rule {casting!r}; convert it with .astype")
+    return convert(x, as_type(dtype)) if is_weak(x) else astype(x, dtype)
+
+
 def operand(x: Any) -> Any:
     """A Python number or a tensor."""
     return x if is_number(x) or isinstance(x, Array) else asarray(x)

@@ -1,7 +1,9 @@
 """How an entry gets into the table, and what happens around each call of one.
 
-An entry is a function with NumPy's signature. A parameter that is annotated `Array` is converted to a tensor. A call
-with no operand that depends on the inputs runs in NumPy itself, unless the entry makes a view or writes.
+An entry is a function whose positional parameters are the first of NumPy's. It needs none for `out` or a hint, and
+any other argument that it lacks is refused unless it has NumPy's default. A parameter that is annotated `Array` is
+converted to a tensor. A call with no operand that depends on the inputs runs in NumPy itself, unless the entry makes
+a view or writes.
 """
 
 from __future__ import annotations
@@ -9,13 +11,13 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from scatterfuncs.numpy.array import MEMBERS, TABLE, Array, TypeOf
-from scatterfuncs.numpy.promotion import IN_ENTRY, asarray, store
+from scatterfuncs.numpy.promotion import IN_ENTRY, asarray, result_type, store
 from scatterfuncs.scripting.joining import Items
 from scatterfuncs.scripting.tracing import current
 
@@ -27,12 +29,18 @@ NAMES: dict[str, str] = {}
 METHODS: list[str] = []
 """The supported methods and attributes of an array."""
 
-_MEMORY_OPTIONS = {
-    "order": ("C", "K", "A", None),
-    "subok": (True, False),
-    "like": (None,),
+HINTS: dict[str, tuple[Any, ...]] = {
     "device": ("cpu", None),
+    "kind": (None, "quicksort", "mergesort", "heapsort", "stable", "introselect", "sort", "table"),
+    "like": (None,),
+    "overwrite_input": (True, False),
+    "sorted": (True, False),
+    "stable": (True, False, None),
+    "subok": (True, False),
 }
+"""The options that only tell NumPy how it may work, with their values. No entry has to take them."""
+
+Views = bool | Callable[..., bool]
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -84,7 +92,7 @@ def in_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def entry(
-    *aliases: str, name: str | None = None, method: bool = False, views: bool = False
+    *aliases: str, name: str | None = None, method: bool = False, views: Views = False
 ) -> Callable[[_Entry], _Entry]:
     """Declare a function of `np`, by default under its own name without a trailing `_`.
 
@@ -92,7 +100,7 @@ def entry(
         aliases: Its other names. One that the installed NumPy lacks is left out.
         name: Its path under `np.`.
         method: Whether arrays have a method of this name that does the same.
-        views: Whether it may make a view of an argument, or write one.
+        views: Whether it may make a view of an argument, or write one; or a function of the arguments that says so.
     """
 
     def declare(implementation: _Entry) -> _Entry:
@@ -126,38 +134,89 @@ def find(path: str) -> Any:
         return None
 
 
+@functools.cache
+def numpy_parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+    """Empty for a function in C, which has no signature before NumPy 2.4."""
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
+def positional(parameters: Mapping[str, inspect.Parameter]) -> list[str]:
+    return [name for name, each in parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def _changes_nothing(function: Any, option: str, value: Any) -> bool:
+    theirs = numpy_parameters(function)
+    if option == "optimize":  # the order in which einsum multiplies
+        return function is np.einsum
+    if theirs and option not in theirs:
+        return False
+    idle = [*HINTS.get(option, ()), *([theirs[option].default] if theirs else [])]
+    return any(value is each or (type(value) is str and value == each) for each in idle)
+
+
 def _dispatcher(
-    path: str, function: Any, implementation: Callable[..., Any], views: bool
+    path: str, function: Any, implementation: Callable[..., Any], views: Views
 ) -> Callable[..., Any]:
     signature = inspect.signature(implementation)
-    parameters = signature.parameters
+    parameters, own = signature.parameters, positional(signature.parameters)
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
     def dispatch(*args: Any, **kwargs: Any) -> Any:
-        for option, value in list(kwargs.items()):
-            if (
-                option not in parameters
-                and not isinstance(value, Array)
-                and value in _MEMORY_OPTIONS.get(option, ())
-            ):
-                del kwargs[option]
-        out = None if "out" in parameters else kwargs.pop("out", None)
+        if len(own) < len(args) <= len(names := positional(numpy_parameters(function))):
+            named = dict(zip(names[len(own) :], args[len(own) :], strict=False))
+            if twice := named.keys() & kwargs.keys():
+                raise TypeError(
+                    f"np.{path} must be given `{min(twice)}` once; got it by position and by name"
+                )
+            args, kwargs = args[: len(own)], named | kwargs
+        out = _single(kwargs.pop("out", None))
+        if isinstance(out, Array) and "dtype" in parameters and not isinstance(function, np.ufunc):
+            args, kwargs = _typed_for(out, own, args, kwargs)
+        shares = views(*args, **kwargs) if callable(views) else views
         typed_by_tensor = any(
             isinstance(x, TypeOf) and x.tensor.known is None for x in (*args, *kwargs.values())
         )
-        if not (views or typed_by_tensor or kwargs.get("out") is not None) and is_known((args, kwargs)):
+        if not (shares or typed_by_tensor) and is_known((args, kwargs)):
             result = in_numpy(function, *args, **kwargs)
         else:
-            if not takes_all and (unknown := kwargs.keys() - parameters.keys()):
-                raise TypeError(
-                    f"np.{path} is not supported with `{min(unknown)}`; it takes {', '.join(parameters)}"
-                )
+            for option in sorted(kwargs.keys() - parameters.keys()):
+                if _changes_nothing(function, option, kwargs[option]):
+                    del kwargs[option]
+                elif not takes_all:
+                    raise TypeError(
+                        f"np.{path} is not supported with `{option}` as {kwargs[option]!r}; it takes "
+                        + ", ".join(parameters)
+                    )
             result = _run(path, signature, implementation, args, kwargs)
-            if not views and "out" not in parameters:
+            if not shares:
                 result = mapped(lambda x: _fresh_copy(x, (args, kwargs)), result)
-        return result if out is None else store(out[0] if isinstance(out, tuple) else out, result)
+        return result if out is None else store(out, result)
 
+    dispatch.__signature__ = signature  # type: ignore[attr-defined]
     return dispatch
+
+
+def _single(out: Any) -> Any:
+    if isinstance(out, tuple) and len(out) != 1:
+        raise TypeError(f"out must be one array; got {len(out)}")
+    return out[0] if isinstance(out, tuple) else out
+
+
+def _typed_for(out: Array, names: list[str], args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The arguments with the `dtype` that NumPy takes if it is given none: one that holds the operands and `out`."""
+    at = names.index("dtype") if "dtype" in names else len(args)
+    if (args[at] if at < len(args) else kwargs.get("dtype")) is not None:
+        return args, kwargs
+    operands = args[: 1 + (names[0] == "ufunc")] if names else args
+    dtype = result_type(out, *(asarray(x) for x in leaves(operands) if isinstance(x, Array | np.ndarray)))
+    return (
+        ((*args[:at], dtype, *args[at + 1 :]), kwargs)
+        if at < len(args)
+        else (args, kwargs | {"dtype": dtype})
+    )
 
 
 def _run(

@@ -23,7 +23,6 @@ from scatterfuncs.numpy.core import (
     require,
     reshaped,
     sizes_of,
-    weak,
 )
 from scatterfuncs.numpy.entries.elementwise import ceil, floats, floor, where
 from scatterfuncs.numpy.entries.indexing import nonzero
@@ -33,7 +32,9 @@ from scatterfuncs.numpy.entries.views import (
     copy_of,
     diagonal,
     expand_dims,
+    in_order,
     moveaxis,
+    reshape,
 )
 from scatterfuncs.numpy.promotion import (
     BOOL,
@@ -44,8 +45,10 @@ from scatterfuncs.numpy.promotion import (
     assignable,
     astype,
     convert,
+    is_float,
     is_number,
     operand,
+    promote_types,
     result_type,
     type_of,
 )
@@ -53,15 +56,17 @@ from scatterfuncs.numpy.table import entry
 from scatterfuncs.scripting.tracing import current
 
 
-@entry()
-def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Array:
-    x = as_array(object, dtype, True)
+@entry(views=lambda *_, copy=True, **__: not copy)
+def array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0
+) -> Array:
+    x = as_array(object, dtype, order, copy=copy)
     return expand_dims(x, tuple(range(ndmin - x.ndim))) if ndmin and ndmin > x.ndim else x
 
 
 @entry()
-def copy(a: Array) -> Array:
-    return copy_of(a)
+def copy(a: Array, order: Any = "K") -> Array:
+    return as_array(a, None, order, copy=True)
 
 
 def _typed(value: Any, dtype: Any) -> Array:
@@ -75,50 +80,55 @@ def _typed(value: Any, dtype: Any) -> Array:
 
 
 @entry()
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
-    return copy_of(broadcast(_typed(fill_value, dtype), sizes_of(shape)))
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
+    return in_order(copy_of(broadcast(_typed(fill_value, dtype), sizes_of(shape))), order)
 
 
 @entry()
-def full_like(a: Array, fill_value: Any, dtype: Any = None, shape: Any = None) -> Array:
+def full_like(a: Array, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     dtype = a.dtype if dtype is None else dtype
     if shape is None and a.fact.rank is None:
-        return emit("Expand", _typed(fill_value, dtype), emit("Shape", a))
-    return full(a.shape if shape is None else shape, fill_value, dtype)
+        return in_order(emit("Expand", _typed(fill_value, dtype), emit("Shape", a)), order)
+    return full(a.shape if shape is None else shape, fill_value, dtype, order)
 
 
 @entry("empty", "ndarray")
-def zeros(shape: Any, dtype: Any = None) -> Array:
-    return full(shape, 0, FLOAT64 if dtype is None else dtype)
+def zeros(shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
+    return full(shape, 0, FLOAT64 if dtype is None else dtype, order)
 
 
 @entry()
-def ones(shape: Any, dtype: Any = None) -> Array:
-    return full(shape, 1, FLOAT64 if dtype is None else dtype)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Array:
+    return full(shape, 1, FLOAT64 if dtype is None else dtype, order)
 
 
 @entry("empty_like")
-def zeros_like(a: Array, dtype: Any = None, shape: Any = None) -> Array:
-    return full_like(a, 0, dtype, shape)
+def zeros_like(a: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
+    return full_like(a, 0, dtype, order, shape=shape)
 
 
 @entry()
-def ones_like(a: Array, dtype: Any = None, shape: Any = None) -> Array:
-    return full_like(a, 1, dtype, shape)
+def ones_like(a: Array, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 @entry()
 def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
-    start, stop, step = map(operand, (0, start, step) if stop is None else (start, stop, step))
+    bounds = (0, start) if stop is None else (start, stop)
+    start, stop, step = map(operand, (*bounds, 1 if step is None else step))
     require(step != 0, "step must not be 0", ZeroDivisionError)
+    own = functools.reduce(promote_types, map(type_of, (start, stop, step)), INT64)
     if all(type_of(bound).kind in "biu" for bound in (start, stop, step)):
         start, stop, step = (bound if is_number(bound) else integer(bound) for bound in (start, stop, step))
         is_plain = isinstance(start, int) and isinstance(step, int) and (start, step) == (0, 1)
         steps = count_to(stop) if is_plain else emit("Range", start, stop, step)
-    else:
-        start, stop, step = (convert(bound, FLOAT64) for bound in (start, stop, step))
-        steps = start + count_to(weak(cast(ceil((stop - start) / step), INT64))) * ((start + step) - start)
-    return steps if dtype is None else astype(steps, dtype)
+        return astype(steps, own if dtype is None else dtype)
+    # NumPy finds the length and the second element in the bounds' own types, and only then converts.
+    own = own if dtype is None else as_type(dtype)
+    wide = promote_types(own, np.dtype(np.float32)) if is_float(own) else own
+    first, second = (cast(cast(asarray(x), own), wide) for x in (start, start + step))
+    steps = count_to(integer(cast(ceil(asarray((stop - start) / step)), INT64)))
+    return cast(first + cast(steps, wide) * (second - first), own)
 
 
 @entry()
@@ -140,12 +150,31 @@ def linspace(
     step = (stop - start) / larger(intervals, 1)
     counter = reshaped(count_to(num), [num, *[1] * step.ndim])
     values = cast(counter, own) * step + start
+    if step.ndim and dtype is not None and as_type(dtype).kind in "iu":
+        # If any step is 0 NumPy divides first, and the last bit decides how a value is rounded down.
+        shares = cast(counter, own) / larger(intervals, 1)
+        values = where((step == 0).any(), shares * (stop - start) + start, values)
     values = moveaxis(
         where((counter == intervals) & (counter > 0), stop, values) if endpoint else values, 0, axis
     )
     if dtype is not None:
         values = astype(floor(values) if as_type(dtype).kind in "iu" else values, dtype)
     return (values, where(intervals > 0, step, math.nan)) if retstep else values
+
+
+@entry()
+def logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    require(not asarray(base).ndim, "base must be a scalar; got an array", TypeError)
+    values = operand(base) ** linspace(start, stop, num, endpoint, axis=axis)
+    return values if dtype is None else astype(values, dtype)
 
 
 def _offsets(rows: Any, columns: Any, k: Any) -> tuple[Array, Array]:
@@ -157,18 +186,18 @@ def _offsets(rows: Any, columns: Any, k: Any) -> tuple[Array, Array]:
 
 
 @entry()
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT64) -> Array:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Array:
     on, columns = _offsets(N, M, k)
-    return astype(columns == on, dtype)
+    return in_order(astype(columns == on, dtype), order)
 
 
 @entry()
-def identity(n: Any, dtype: Any = FLOAT64) -> Array:
+def identity(n: Any, dtype: Any = None) -> Array:
     return eye(n, dtype=dtype)
 
 
 @entry()
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT64) -> Array:
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     on, columns = _offsets(N, M, k)
     return astype(columns <= on, dtype)
 
@@ -185,6 +214,24 @@ entry(name="tril")(functools.partial(_triangle, False))
 entry(name="tril_indices")(lambda n, k=0, m=None: nonzero(tri(n, m, k, bool)))
 entry(name="triu_indices")(lambda n, k=0, m=None: nonzero(~tri(n, m, k - 1, bool)))
 entry(name="diag_indices")(lambda n, ndim=2: (count_to(integer(n)),) * ndim)
+entry(name="tril_indices_from")(lambda arr, k=0: nonzero(tri(*_matrix_shape(arr), k, bool)))
+entry(name="triu_indices_from")(lambda arr, k=0: nonzero(~tri(*_matrix_shape(arr), k - 1, bool)))
+entry(name="diagflat")(lambda v, k=0: diag(flat(asarray(v)), k))
+entry(name="isreal")(lambda x: ones_like(asarray(x), bool)[()])
+entry(name="iscomplex")(lambda x: zeros_like(asarray(x), bool)[()])
+
+
+def _matrix_shape(arr: Array) -> tuple[Size, Size]:
+    require(arr.ndim == 2, f"arr must be a matrix; got {arr.ndim} dimensions")
+    return arr.shape
+
+
+@entry()
+def diag_indices_from(arr: Array) -> tuple[Array, ...]:
+    require(arr.ndim > 1, f"arr must have at least two dimensions; got {arr.ndim}")
+    for length in arr.shape[1:]:
+        require(length == arr.shape[0], "all dimensions of the array must have one size")
+    return (count_to(arr.shape[0]),) * arr.ndim
 
 
 @entry(views=True)
@@ -210,17 +257,18 @@ def _crossed(vectors: Sequence[Array]) -> tuple[Array, ...]:
     return tuple(expand_dims(x, tuple(i for i in axes if i != own)) for own, x in enumerate(vectors))
 
 
-@entry()
+@entry(views=lambda *_, copy=True, **__: not copy)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij'; got {indexing!r}")
     order = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    grids = _crossed([flat(asarray(xi[i])) for i in order])
-    return tuple((grids if sparse else broadcast_arrays(*grids))[i] for i in order)
+    grids = _crossed([reshape(asarray(xi[i]), -1) for i in order])
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(copy_of(grids[i]) if copy else grids[i] for i in order)
 
 
 @entry()
-def indices(dimensions: Sequence[Size], dtype: Any = INT64, sparse: bool = False) -> Any:
+def indices(dimensions: Sequence[Size], dtype: Any = int, sparse: bool = False) -> Any:
     grids = meshgrid(*(arange(size, dtype=dtype) for size in dimensions), sparse=sparse, indexing="ij")
     return grids if sparse else asarray(grids)
 

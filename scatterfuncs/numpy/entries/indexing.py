@@ -425,6 +425,7 @@ def getitem(x: Array, subscript: Any) -> Array:
         isinstance(part, Array) and not part.scalar
         for part in (subscript if isinstance(subscript, tuple) else [subscript])
     )
+    is_copy |= bool(x.views) and x.views[-1].key == ("flat",)  # and so does any subscript of `x.flat`
     return Array(view.content) if is_copy or (view.fact.rank == 0 and not has_ellipsis) else view
 
 

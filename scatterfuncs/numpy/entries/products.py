@@ -31,15 +31,15 @@ from scatterfuncs.numpy.entries.creation import eye, zeros
 from scatterfuncs.numpy.entries.elementwise import floats, sqrt
 from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
 from scatterfuncs.numpy.entries.views import broadcast_to, diagonal, moveaxis, sliding_window_view
-from scatterfuncs.numpy.promotion import FLOAT64, asarray, astype, promote
+from scatterfuncs.numpy.promotion import FLOAT64, asarray, promote
 from scatterfuncs.numpy.table import entry
 
 
-def _contracted(op_type: str, operands: Any, **attributes: Any) -> Array:
-    operands = promote(*map(asarray, operands))
-    if operands[0].fact.dtype == ir.DataType.BOOL:
-        return emit(op_type, *(cast(x, np.float32) for x in operands), **attributes) > 0
-    return emit(op_type, *operands, **attributes)
+def _multiplied(a: Array, b: Array) -> Array:
+    a, b = promote(a, b)
+    if a.fact.dtype == ir.DataType.BOOL:
+        return emit("MatMul", cast(a, np.float32), cast(b, np.float32)) > 0
+    return emit("MatMul", a, b)
 
 
 @entry("linalg.matmul")
@@ -51,8 +51,8 @@ def matmul(x1: Array, x2: Array) -> Array:
         shape = [*x1.shape[:-1]] if x2.ndim == 1 else [*x2.shape[:-2], x2.shape[-1]]
         if not all(isinstance(each, int) and each for each in (*x1.shape, *x2.shape)):
             rows, columns = (x1[None] if x1.ndim == 1 else x1), (x2[:, None] if x2.ndim == 1 else x2)
-            return reshaped(_contracted("MatMul", [rows, columns]), shape)
-    return _contracted("MatMul", [x1, x2])
+            return reshaped(_multiplied(rows, columns), shape)
+    return _multiplied(x1, x2)
 
 
 OPERATORS[np.matmul] = TABLE[np.matmul]
@@ -100,31 +100,6 @@ def outer(a: Array, b: Array) -> Array:
 
 entry(name="vdot")(lambda a, b: matmul(flat(asarray(a)), flat(asarray(b))))
 entry(name="linalg.multi_dot")(lambda arrays: functools.reduce(dot, map(asarray, arrays)))
-
-
-@entry()
-def einsum(subscripts: str, *operands: Any, optimize: Any = False, dtype: Any = None) -> Array:
-    if not isinstance(subscripts, str):
-        raise TypeError("np.einsum is supported with its subscripts as a string; got lists of axes")
-    arrays = [asarray(x) if dtype is None else astype(asarray(x), dtype) for x in operands]
-    terms, arrow, output = subscripts.replace(" ", "").partition("->")
-    if not arrow:  # ONNX's implicit output differs from NumPy's for upper case
-        letters = sorted(letter for letter in set(terms) if letter.isalpha() and terms.count(letter) == 1)
-        output = "..." * ("..." in terms) + "".join(letters)
-    # ONNX's ellipses must all have one length, so each of their dimensions gets a letter.
-    spare = [letter for letter in "zyxwvutsrqponmlkjihgfedcba" if letter not in terms]
-    spans = [x.ndim - len(term.replace("...", "")) for term, x in zip(terms.split(","), arrays, strict=True)]
-    named = [
-        term.replace("...", "".join(spare[:span][::-1]))
-        for term, span in zip([*terms.split(","), output], [*spans, max(spans)], strict=True)
-    ]
-    sizes: dict[str, Any] = {}
-    for letter, each in (
-        pair for term, x in zip(named, arrays, strict=False) for pair in zip(term, x.shape, strict=True)
-    ):
-        sizes[letter] = each if letter not in sizes or same(sizes[letter], 1) else sizes[letter]
-    equation = f"{','.join(named[:-1])}->{named[-1]}"
-    return _contracted("Einsum", arrays, equation=equation, shape=[sizes[letter] for letter in named[-1]])
 
 
 @entry("linalg.cross")

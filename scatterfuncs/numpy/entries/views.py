@@ -35,11 +35,12 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.entries.elementwise import where
+from scatterfuncs.numpy.entries.elementwise import isfinite, where
 from scatterfuncs.numpy.entries.indexing import broadcast_shape
-from scatterfuncs.numpy.promotion import as_type, asarray, astype, is_weak
+from scatterfuncs.numpy.promotion import as_type, asarray, astype, cast_by_rule, is_weak
 from scatterfuncs.numpy.table import entry, member
-from scatterfuncs.scripting.memory import View
+from scatterfuncs.scripting.memory import Link, View
+from scatterfuncs.scripting.tensors import overlaps
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -51,12 +52,55 @@ def copy_of(x: Array) -> Array:
     return Array(x.content, scalar=False)
 
 
+def _order(x: Array, order: Any, choices: str = "CFAK") -> str:
+    """ "C" or "F". What "A" and "K" mean depends on how `x` lies in memory, so they stay if that is not known."""
+    if (letter := str(order or "C").upper()) not in tuple(choices):
+        raise ValueError(f"order must be one of {', '.join(choices)}; got {order!r}")
+    return "C" if x.fact.rank in (0, 1) or (letter in "AK" and x.contiguous) else letter
+
+
+def is_fortran(x: Array, order: Any, choices: str = "CFAK") -> bool:
+    """Whether `order` reads the first dimension fastest."""
+    if (letter := _order(x, order, choices)) in "AK":
+        raise ValueError(
+            f"order must be 'C' or 'F', since this array's order in memory is not known; got {order!r}"
+        )
+    return letter == "F"
+
+
+def in_order(x: Array, order: Any) -> Array:
+    """A copy that lies in memory as `order` says."""
+    letter = _order(x, order or "K")
+    return Array(x.content, scalar=x.scalar, ordered=letter == "C" or (letter == "K" and x.ordered))
+
+
+def _contiguous(x: Array) -> Array:
+    """`x` if it is in C order without gaps, and else a copy."""
+    if x.contiguous:
+        return x
+    copy, (kind, *details) = copy_of(x), x.views[-1].key if x.views else [None]  # type: ignore[misc]
+    if kind != "transpose" or not details[0]:
+        return copy.may_overlap(x)
+    # A transposition leaves the elements where they are if it only moves dimensions of size 1.
+    pairs = itertools.combinations(zip(details[1:], x.shape, strict=True), 2)
+    moves = functools.reduce(operator.or_, [(m > 1) & (n > 1) for (i, m), (j, n) in pairs if i > j], False)
+    if moves is False:
+        return x
+    for buffer, link in overlaps(x).items() if moves is not True else ():
+        copy.buffer.link(buffer, Link(link.views, (~asarray(moves)).value) if link.flag is True else Link())
+    return copy
+
+
 def _view(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any, **keeps: bool) -> Array:
     """`key` holds all that `read` depends on."""
     operands = tuple(part.content for part in key if isinstance(part, Array))
     return x.view_by(
         View(tuple(p.content if isinstance(p, Array) else p for p in key), read, write, operands), **keeps
     )
+
+
+def _maybe_view(x: Array, of: Array) -> Array:
+    return Array(x.content, scalar=False, ordered=False).may_overlap(of)
 
 
 def _reshaped_back(x: Array, values: Array) -> Array:
@@ -79,8 +123,15 @@ def _with_rest(x: Array, sizes: list[Size]) -> list[Size]:
 
 
 @entry(views=True)
-def reshape(a: Array, shape: Any = None, newshape: Any = None) -> Array:
+def reshape(
+    a: Array, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: bool | None = None
+) -> Array:
     sizes = sizes_of(newshape if shape is None else shape)
+    if is_fortran(a, order, "CFA") or order in ("F", "f"):
+        return transpose(reshape(transpose(a), sizes[::-1], copy=copy))
+    if copy is False and not (a.contiguous or a.fact.rank == 1):
+        raise ValueError("copy must not be False for an array that may have gaps or another order in memory")
+    a = copy_of(a) if copy else a
     if a.fact.rank is None:
         return emit(
             "Reshape", a, sizes, shape=None if any(same(each, -1) for each in sizes) else sizes
@@ -88,12 +139,13 @@ def reshape(a: Array, shape: Any = None, newshape: Any = None) -> Array:
     sizes = _with_rest(a, sizes)
     if a.contiguous or a.ndim == 1:
         return _view(a, ("reshape", *sizes), lambda x: reshaped(x, sizes), _reshaped_back, contiguous=True)
-    return copy_of(reshaped(a, sizes)).may_overlap(a)
+    return _maybe_view(reshaped(a, sizes), a)
 
 
 @entry(method=True, views=True)
-def ravel(a: Array) -> Array:
-    return elements(a) if a.contiguous else copy_of(flat(a)).may_overlap(a)
+def ravel(a: Array, order: Any = "C") -> Array:
+    a = _contiguous(transpose(a) if is_fortran(a, order) else a)
+    return _view(a, ("ravel",), flat, _reshaped_back, contiguous=True)
 
 
 def elements(x: Array) -> Array:
@@ -110,7 +162,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
         raise ValueError(f"axes must name all {a.ndim} dimensions; got {axes}")
     back, stays = np.argsort(order).tolist(), order == sorted(order)
     read, write = (lambda x: transposed(x, order)), (lambda _, values: transposed(values, back))
-    return _view(a, ("transpose", *order), read, write, ordered=stays, contiguous=stays)
+    return _view(a, ("transpose", a.contiguous, *order), read, write, ordered=stays, contiguous=stays)
 
 
 @entry(method=True, views=True)
@@ -187,12 +239,21 @@ def rot90(m: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
 
 @entry(method=True, views=True)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    def read(x: Array) -> Array:
+    return diagonal_view(a, offset, axis1, axis2, writable=False)
+
+
+def diagonal_view(a: Array, offset: int, axis1: int, axis2: int, *, writable: bool) -> Array:
+    def places(x: Array) -> tuple[Array, tuple[Any, ...]]:
         block = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
         steps = count_to(smaller(*block.shape[-2:]))
-        return block[..., steps, steps]
+        return block, (..., steps, steps)
 
-    return _view(a, ("diagonal", offset, axis1, axis2), read, None)
+    def write(x: Array, values: Array) -> Array:
+        operator.setitem(*places(x := copy_of(x)), values)
+        return x
+
+    key = ("diagonal", offset, axis1, axis2, writable)
+    return _view(a, key, lambda x: operator.getitem(*places(x)), write if writable else None, ordered=False)
 
 
 @entry(name="lib.stride_tricks.sliding_window_view", views=True)
@@ -207,12 +268,13 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
             x = moveaxis(emit("Gather", x, positions, axis=each), each + 1, -1)
         return x
 
-    return _view(x, ("windows", *axes, *windows), read, None)
+    return _view(x, ("windows", *axes, *windows), read, None, ordered=False)
 
 
 @entry(views=True)
 def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     if isinstance(count := indices_or_sections, int | np.integer):
+        require(count > 0, f"the number of sections must be positive; got {count}")
         each, extra = size(ary, axis_of(ary, axis)) // int(count), size(ary, axis) % int(count)
         is_even = same(extra, 0)
         indices_or_sections = [each * i + (0 if is_even else smaller(extra, i)) for i in range(1, count)]
@@ -223,6 +285,7 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 @entry(views=True)
 def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     if isinstance(count := indices_or_sections, int | np.integer):
+        require(count > 0, f"the number of sections must be positive; got {count}")
         length = size(ary, axis_of(ary, axis))
         require(length % int(count) == 0, "split must divide the array into equal parts")
         indices_or_sections = [length // int(count) * i for i in range(1, count)]
@@ -235,30 +298,70 @@ def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
 
 
 @entry("asanyarray", name="asarray", views=True)
-def as_array(a: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Array:
     x = asarray(a)
-    if dtype is not None and isinstance(a, Array) and (x.fact.dtype is None or x.type != as_type(dtype)):
-        return (
-            copy_of(astype(x, dtype))
-            if x.fact.dtype is not None
-            else copy_of(astype(x, dtype)).may_overlap(x)
-        )
-    if dtype is not None and not isinstance(a, Array):
-        return copy_of(astype(x, dtype))
-    return copy_of(x) if copy or x.scalar else x
+    is_new = x.scalar or not isinstance(a, Array | np.ndarray)
+    if dtype is not None and x.fact.dtype is None and not (copy or is_new):
+        return _maybe_view(astype(x, dtype), x)
+    if copy or is_new or (dtype is not None and x.type != as_type(dtype)):
+        require(copy is not False, "copy must not be False where a new array is needed; write copy=None")
+        converted = x if dtype is None else astype(x, dtype)
+        return in_order(Array(converted.content, scalar=False, ordered=x.ordered), order)
+    if order in (None, "K", "A"):
+        return x
+    laid_out = transpose(_contiguous(transpose(x))) if is_fortran(x, order) else _contiguous(x)
+    require(
+        copy is not False or laid_out.buffer is x.buffer, "copy must not be False where the order may change"
+    )
+    return laid_out
+
+
+entry(name="ascontiguousarray", views=True)(lambda a, dtype=None: at_least_rank(1, as_array(a, dtype, "C")))
+entry(name="asfortranarray", views=True)(lambda a, dtype=None: at_least_rank(1, as_array(a, dtype, "F")))
 
 
 @entry(views=True)
-def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
-    x = at_least_rank(1, as_array(a, dtype))
-    return x if x.contiguous else copy_of(x).may_overlap(x)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    require(isfinite(x := as_array(a, dtype, order)), "the array must hold no infinity and no NaN")
+    return x
+
+
+@entry(name="require", views=True)
+def required(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    flags = {flag[0].upper() for flag in requirements or ()}
+    if not flags <= set("CFAEWO") or flags >= set("CF"):
+        raise ValueError(f"requirements must be among C or F, A, E, W and O; got {requirements!r}")
+    x = as_array(a, dtype, min(flags & set("CF"), default=None))
+    # NumPy copies an array that is read-only or does not own its memory, which is not always known here.
+    is_fit = "O" not in flags and ("W" not in flags or all(view.write for view in x.views))
+    return x if is_fit else _maybe_view(x, x)
+
+
+def _as_dtype(
+    x: Array, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Array:
+    converted = cast_by_rule(x, dtype, casting)
+    if copy or x.scalar:
+        return in_order(Array(converted.content, scalar=x.scalar, ordered=x.ordered), order)
+    return as_array(x, dtype, order)
 
 
 @entry(name="astype", views=True)
-def as_dtype(x: Array, dtype: Any, *, copy: bool = True, casting: str = "unsafe") -> Array:
-    if not np.can_cast(x.type, as_type(dtype), casting) if casting != "unsafe" else False:  # type: ignore[arg-type]
-        raise TypeError(f"{x.type} cannot be cast to {as_type(dtype)} by the rule {casting!r}")
-    return Array(astype(x, dtype).content, scalar=x.scalar, ordered=x.ordered) if copy else as_array(x, dtype)
+def as_dtype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    return _as_dtype(x, dtype, copy=copy)
+
+
+@entry(views=True)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    require(-a.ndim <= start <= a.ndim, f"start must be in [{-a.ndim}, {a.ndim}]; got {start}")
+    axis, start = axis_of(a, axis), start + a.ndim * (start < 0)
+    return moveaxis(a, axis, start - (axis < start))
+
+
+@entry(views=True)
+def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    require(ary.ndim > 1, f"ary must have at least two dimensions; got {ary.ndim}")
+    return split(ary, indices_or_sections)
 
 
 def at_least_rank(count: int, x: Any) -> Array:
@@ -290,14 +393,15 @@ def _packed(arguments: tuple[Any, ...]) -> Any:
 
 
 for _count in (1, 2, 3):
-    entry(name=f"atleast_{_count}d", views=True)(lambda *arys, _count=_count: _at_least(_count, *arys))
+    entry(name=f"atleast_{_count}d", views=True)(functools.partial(_at_least, _count))
 entry(name="flipud", views=True)(lambda m: flip(asarray(m), 0))
 entry(name="fliplr", views=True)(lambda m: flip(asarray(m), 1))
-entry(name="vsplit", views=True)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
 entry(name="hsplit", views=True)(
     lambda ary, indices_or_sections: split(ary, indices_or_sections, int(ary.ndim > 1))
 )
 entry(name="dsplit", views=True)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
+entry(name="linalg.diagonal", views=True)(lambda x, *, offset=0: diagonal(asarray(x), offset, -2, -1))
+entry(name="real_if_close", views=True)(lambda a, tol=100: as_array(a))
 entry(name="real", views=True)(lambda val: asarray(val))
 entry(name="imag")(lambda val: where(val == val, 0, astype(asarray(0), val.dtype)) if not is_weak(val) else 0)
 entry(name="shape")(lambda a: asarray(a).shape)
@@ -316,14 +420,14 @@ member("real")(lambda x: x)
 member("imag")(TABLE[np.imag])
 member("flat")(elements)
 member("conj")(lambda x: lambda: x)
-member("copy")(lambda x: lambda order="C": Array(x.content, scalar=x.scalar, ordered=order == "C"))
-member("flatten")(lambda x: lambda: copy_of(flat(x)))
+member("copy")(lambda x: lambda order="C": in_order(x, order or "C"))
+member("flatten")(lambda x: lambda order="C": copy_of(flat(x.T if is_fortran(x, order) else x)))
 member("item")(
     lambda x: lambda *index: _item(x if not index else x[index] if len(index) > 1 else flat(x)[index])
 )
 member("tolist")(lambda x: functools.partial(_tolist, x))
 member("fill")(lambda x: functools.partial(operator.setitem, x, ...))
-member("astype")(lambda x: functools.partial(as_dtype, asarray(x)))
+member("astype")(lambda x: functools.partial(_as_dtype, asarray(x)))
 member("reshape")(lambda x: lambda *shape, **options: TABLE[np.reshape](x, _packed(shape), **options))
 member("transpose")(lambda x: lambda *axes: TABLE[np.transpose](x, _packed(axes) or None))
 
