@@ -49,8 +49,11 @@ NUMPY_SUBJECTS = {
     "assembly": "Joining and padding",
     "reductions": "Reductions",
     "statistics": "Statistics",
-    "products": "Products",
-    "einsum": "Products",
+    "padding": "Joining and padding",
+    "sampled": "Sampled curves",
+    "products": "Products and linear algebra",
+    "einsum": "Products and linear algebra",
+    "linalg": "Products and linear algebra",
     "grouping": "Indexing, sorting and sets",
 }
 

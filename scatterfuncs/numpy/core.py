@@ -269,6 +269,28 @@ def unsqueezed(x: Array, axes: Sequence[int]) -> Array:
     return emit("Unsqueeze", x, axes) if x.known is None else Array(np.expand_dims(x.known, tuple(axes)))
 
 
+def _order(x: Array, order: Any, choices: str = "CFAK") -> str:
+    """The letter. A and K depend on how `x` lies in memory, so they stay unless that is known."""
+    if (letter := str(order or "C").upper()) not in tuple(choices):
+        raise ValueError(f"order must be one of {', '.join(choices)}; got {order!r}")
+    return "C" if x.fact.rank in (0, 1) or (letter in "AK" and x.contiguous) else letter
+
+
+def is_fortran(x: Array, order: Any, choices: str = "CFAK") -> bool:
+    """Whether `order` reads the first dimension fastest."""
+    if (letter := _order(x, order, choices)) in "AK":
+        raise ValueError(
+            f"order must be 'C' or 'F', since this array's order in memory is not known; got {order!r}"
+        )
+    return letter == "F"
+
+
+def in_order(x: Array, order: Any) -> Array:
+    """A copy that lies in memory as `order` says."""
+    letter = _order(x, order or "K")
+    return Array(x.content, scalar=x.scalar, ordered=letter == "C" or (letter == "K" and x.ordered))
+
+
 def broadcast(x: Array, sizes: Sequence[Size]) -> Array:
     """`x`, repeated to fill `sizes`. The run fails if it is larger."""
     own, wanted = x.fact.shape, tuple(map(symbol, sizes))

@@ -172,7 +172,7 @@ def _dispatcher(
                     f"np.{path} must be given `{min(twice)}` once; got it by position and by name"
                 )
             args, kwargs = args[: len(own)], named | kwargs
-        out = _single(kwargs.pop("out", None))
+        out = single(kwargs.pop("out", None))
         if isinstance(out, Array) and "dtype" in parameters and not isinstance(function, np.ufunc):
             args, kwargs = _typed_for(out, own, args, kwargs)
         shares = views(*args, **kwargs) if callable(views) else views
@@ -195,11 +195,12 @@ def _dispatcher(
                 result = mapped(lambda x: _fresh_copy(x, (args, kwargs)), result)
         return result if out is None else store(out, result)
 
-    dispatch.__signature__ = signature  # type: ignore[attr-defined]
+    dispatch.__wrapped__ = implementation  # type: ignore[attr-defined]
     return dispatch
 
 
-def _single(out: Any) -> Any:
+def single(out: Any) -> Any:
+    """An `out` argument, which may be a tuple."""
     if isinstance(out, tuple) and len(out) != 1:
         raise TypeError(f"out must be one array; got {len(out)}")
     return out[0] if isinstance(out, tuple) else out

@@ -430,6 +430,57 @@ GROUPS = {
         + each("full same valid", "np.convolve(v, u, '{}')")
         + each("full same valid", "np.correlate(v, u, '{}')"),
     ),
+    "options": (
+        "f4 i4",
+        each("ravel flatten", "c.{}('F')")
+        + each("C F A K", "np.ravel(x, order='{}')")
+        + ["c.reshape(-1, 2, order='F')", "np.reshape(x.T, x.shape, 'F', copy=True)", "np.asfortranarray(x)"]
+        + ["np.zeros_like(x, None, 'F', True, (k, 2))", "x.astype(float, 'C', 'safe', copy=False)"]
+        + [
+            "np.unravel_index(i, (2, len(x) + 1), 'F')",
+            "np.ravel_multi_index((j, j // 2), (9, 8), order='F')",
+        ]
+        + ["np.sum(x, 1, None, None, True, 2, b)", "np.nanmax(x, 1, initial=1, where=b)"]
+        + ["np.var(x, 1, mean=y[:, :1])", "np.bitwise_xor.reduce(j, 1, initial=8, where=b)"]
+        + ["np.subtract.reduce(x, initial=7)", "np.logical_or.reduce(x, where=b, initial=False)"]
+        + ["np.sort(x, 1, 'mergesort', None)", "np.partition(u, 1, kind='introselect')[1]"]
+        + ["np.isin(x, v, kind='sort')", "np.median(x, 1, overwrite_input=False)"]
+        + ["np.intersect1d(x, u, return_indices=True)", "np.choose(j - 1, [x, 2], mode='wrap')"]
+        + ["np.concatenate([x, y], dtype='i2', casting='unsafe')", "np.matmul(x, u, dtype=float)"]
+        + ["np.cross(x[:, :3].T, y[:, :3], axisa=0, axisc=0)", "np.nan_to_num(e, True, 1, 2)"]
+        + [written("np.clip(x, 0, 1, t)"), written("np.divide(x, 2, t, casting='unsafe', where=b)", "j")]
+        + [written("np.copyto(t, x, 'unsafe')", "j"), written("np.nan_to_num(t, copy=False)", "e")],
+    ),
+    "padding and weights!": (
+        "f8 i4",
+        each("maximum minimum mean median linear_ramp", "np.pad(x, ((1, k), (3, 0)), '{}')")
+        + each("reflect symmetric", "np.pad(x, (2, 1), '{}', reflect_type='odd')")
+        + ["np.pad(x, 2, 'mean', stat_length=(2, 9))", "np.pad(x, 3, 'linear_ramp', end_values=(5, -4))"]
+        + ["np.pad(x, 1, 'empty')[1:-1, 1:-1]", "np.pad(x, j[:2, :2], constant_values=u[:2])"]
+        + ["np.pad(x, [[1], [2]], constant_values=np.array([7, 8]))"]
+        + ["np.average(x, 0, returned=True)", "np.average(c, (2, 1), abs(x.T) + 1, True, keepdims=True)"]
+        + ["np.cov(x, fweights=j[0] + 1)", "np.cov(x, y, False, aweights=abs(v) + 1, fweights=j[:, 0] + 1)"]
+        + ["np.gradient(x, np.cumsum(abs(v) + 1), 2.0)", "np.gradient(x, axis=1, edge_order=2)"]
+        + ["np.gradient(u, np.cumsum(abs(u) + 1), edge_order=2)"]
+        + ["np.interp(x, [5, -1, 2.5], u[:3], period=4)", "np.quantile(x, [0.3, 1], 1, method='midpoint')"],
+    ),
+    "small functions": (
+        "f4 i4",
+        each("isreal iscomplex asarray_chkfinite real_if_close ediff1d unwrap diagflat", "np.{}(x)")
+        + each("triu tril", "np.{}_indices_from(x, 1)")
+        + each("trace diagonal matrix_norm", "np.linalg.{}(c)")
+        + ["np.require(x.T, float, ['C', 'W'])", "np.rollaxis(c, 2)", "np.rollaxis(c, 0, 3)"]
+        + ["np.diag_indices_from(x.T @ x)", "np.unwrap(x, period=4, axis=0)", "np.resize(v, (k, 4))"]
+        + ["np.logaddexp2(e[:, None], e)", "np.logspace(0, k, 3, base=2)", "np.vander(v, 3)"]
+        + ["np.matvec(c, u)", "np.vecmat(v, c)", "np.setxor1d(v, u)", "np.ediff1d(v, s, u)"],
+    ),
+    "linear algebra": (
+        "f4 i4",
+        each(
+            "inv det slogdet cholesky", "np.linalg.{}(np.eye(4, dtype=x.dtype) * 4 + (x.T @ x)[:4, :4] / 64)"
+        )
+        + ["np.linalg.solve(np.tri(len(x)), x)", "np.linalg.matrix_power(np.tri(len(x)), -2)"],
+    ),
 }
 """By name: the element types and the cases. A name that ends in ! needs elements; the others also run on no rows."""
 
@@ -496,10 +547,10 @@ def test_integer_sums_are_exact_and_wrap():
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        ("np.linalg.inv(x)", r"np\.linalg\.inv is not supported"),
+        ("np.linalg.svd(x)", r"np\.linalg\.svd is not supported"),
         ("np.fft.fft(x)", r"np\.fft\.fft is not supported"),
         ("np.unique(x, axis=0, foo=1)", r"np\.unique is not supported with `foo`"),
-        ("np.pad(x, 1, 'median')", "mode must be one of"),
+        ("np.pad(x, 1, 'middle')", "mode must be one of"),
         ("x.view(np.int32)", "has no `view`"),
         ("x + np.random.rand(4)", "random numbers"),
         ("x.astype(complex)", "dtype must be bool, an integer or a float; got complex128"),

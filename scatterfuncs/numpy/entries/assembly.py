@@ -10,45 +10,50 @@ import numpy as np
 
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import (
-    axes_of,
     axis_of,
-    cast,
     count_to,
     emit,
     flat,
     integer,
     larger,
+    product,
+    require,
     reshaped,
-    same,
     shape_text,
     size,
     sizes_of,
     unsqueezed,
 )
 from scatterfuncs.numpy.entries.creation import from_slice, full, ones
-from scatterfuncs.numpy.entries.elementwise import clip, minimum, where
+from scatterfuncs.numpy.entries.elementwise import where
+from scatterfuncs.numpy.entries.indexing import index_by_mode
 from scatterfuncs.numpy.entries.views import along, at_least_rank
-from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, astype, from_sequence, promote
+from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, cast_by_rule, from_sequence, promote
 from scatterfuncs.numpy.table import entry
 from scatterfuncs.scripting.joining import is_growing
 
 
 @entry("concat")
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Array:
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: str = "same_kind") -> Array:
     if is_growing(arrays) and axis is not None:
         joined = from_sequence(arrays, axis, new_axis=False)
     elif isinstance(arrays, Array) and axis == 0:
         joined = reshaped(arrays, [size(arrays, 0) * size(arrays, 1), *arrays.shape[2:]])
     else:
-        parts = promote(*(flat(asarray(x)) if axis is None else asarray(x) for x in _some(arrays)))
+        parts = [flat(asarray(x)) if axis is None else asarray(x) for x in _some(arrays)]
+        if dtype is not None or casting != "same_kind":
+            parts = [
+                cast_by_rule(x, promote(*parts)[0].dtype if dtype is None else dtype, casting) for x in parts
+            ]
+        parts = promote(*parts)
         axis = axis_of(parts[0], axis or 0)
         shapes = [x.fact.shape for x in parts if x.fact.shape is not None]
         for i, sizes in enumerate(itertools.zip_longest(*shapes)):
             if None in sizes or (i != axis and sum(isinstance(each, int) for each in set(sizes)) > 1):
                 shown = " and ".join(map(shape_text, parts))
                 raise ValueError(f"the arrays must have one shape, except along axis {axis}; got {shown}")
-        joined = emit("Concat", *parts, axis=axis)
-    return joined if dtype is None else astype(joined, dtype)
+        return emit("Concat", *parts, axis=axis)
+    return joined if dtype is None else cast_by_rule(joined, dtype, casting)
 
 
 def _some(arrays: Any) -> list[Any]:
@@ -60,12 +65,14 @@ def _some(arrays: Any) -> list[Any]:
 
 
 @entry()
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Array:
     if is_growing(arrays):
         stacked = from_sequence(arrays, axis, new_axis=True)
-        return stacked if dtype is None else astype(stacked, dtype)
-    parts = promote(*map(asarray, _some(arrays)))
-    return concatenate([unsqueezed(x, [axis_of(x, axis, 1)]) for x in parts], axis, dtype=dtype)
+        return stacked if dtype is None else cast_by_rule(stacked, dtype, casting)
+    parts = map(asarray, _some(arrays))
+    return concatenate(
+        [unsqueezed(x, [axis_of(x, axis, 1)]) for x in parts], axis, dtype=dtype, casting=casting
+    )
 
 
 def _item_rank(items: list[Any]) -> int:
@@ -73,22 +80,26 @@ def _item_rank(items: list[Any]) -> int:
 
 
 @entry("row_stack")
-def vstack(tup: Any, *, dtype: Any = None) -> Array:
+def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
     if is_growing(tup):
-        return at_least_rank(2, stack(tup).T).T if _item_rank(tup) < 2 else concatenate(tup, dtype=dtype)
-    return concatenate([at_least_rank(2, x) for x in tup], dtype=dtype)
+        return (
+            at_least_rank(2, stack(tup, dtype=dtype, casting=casting).T).T
+            if _item_rank(tup) < 2
+            else concatenate(tup, dtype=dtype, casting=casting)
+        )
+    return concatenate([at_least_rank(2, x) for x in tup], dtype=dtype, casting=casting)
 
 
 @entry()
-def hstack(tup: Any, *, dtype: Any = None) -> Array:
+def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
     if is_growing(tup):
         return (
-            concatenate(tup, int(rank > 1), dtype=dtype)
+            concatenate(tup, int(rank > 1), dtype=dtype, casting=casting)
             if (rank := _item_rank(tup))
-            else stack(tup, dtype=dtype)
+            else stack(tup, dtype=dtype, casting=casting)
         )
     parts = [at_least_rank(1, x) for x in _some(tup)]
-    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @entry()
@@ -118,7 +129,7 @@ def append(arr: Array, values: Array, axis: int | None = None) -> Array:
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     arr, axis = (flat(arr), 0) if axis is None else (arr, axis_of(arr, axis))
     kept = ones(size(arr, axis), bool)
-    kept[obj] = False
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return arr[along(axis, kept)]
 
 
@@ -126,6 +137,7 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
 def insert(arr: Array, obj: Any, values: Any, axis: int | None = None) -> Array:
     arr, axis = (flat(arr), 0) if axis is None else (arr, axis_of(arr, axis))
     position, values = integer(obj, "obj"), assignable(values, arr)
+    require(abs(position) <= size(arr, axis), "obj must be within the dimension", IndexError)
     if values.ndim >= arr.ndim > 1:
         raise TypeError("np.insert is supported for one position and one slice of values; use np.concatenate")
     shape = [*arr.shape[:axis], *arr.shape[axis + 1 :]]
@@ -143,10 +155,21 @@ def tile(A: Array, reps: Any) -> Array:
 
 
 @entry()
+def resize(a: Array, new_shape: Any) -> Array:
+    sizes = sizes_of(new_shape)
+    for each in sizes:
+        require(each >= 0, "new_shape must have no negative size")
+    ended = concatenate([flat(a), full(1, 0, a.dtype)])  # an empty array gives zeros
+    return reshaped(ended[count_to(product(sizes)) % larger(a.size, 1)], sizes)
+
+
+@entry()
 def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         return reshaped(roll(flat(a), sum(sizes_of(shift)), 0), a.shape)
     shifts, axes = sizes_of(shift), [axis_of(a, each) for each in np.atleast_1d(axis)]
+    if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
+        raise ValueError(f"shift must have one item, or one for each of {len(axes)} axes; got {len(shifts)}")
     for amount, each in zip(
         shifts * len(axes) if len(shifts) == 1 else shifts, itertools.cycle(axes), strict=False
     ):
@@ -158,49 +181,11 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     return a
 
 
-def _padded_positions(mode: str, length: Any, before: Any, after: Any) -> Array:
-    positions = count_to(length + before + after) - before
-    if mode == "edge":
-        return clip(positions, 0, length - 1)
-    if mode == "wrap":
-        return positions % larger(length, 1)
-    period = larger(2 * length - 2 * (mode == "reflect"), 1)
-    return minimum(positions % period, period - (mode == "symmetric") - positions % period)
-
-
-def _pairs(values: Any, count: int) -> list[list[Any]]:
-    """A value for each end of each dimension, from any of the short forms that np.pad takes."""
-    values = values.known.tolist() if isinstance(values, Array) and values.known is not None else values
-    rows = list(values) if isinstance(values, list | tuple) else [values]
-    rows = rows if isinstance(rows[0], list | tuple) else [rows]
-    return [list(row) * (2 // len(row)) for row in rows] * (count if len(rows) == 1 else 1)
-
-
-@entry()
-def pad(array: Array, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    if mode not in (modes := ("constant", "edge", "reflect", "symmetric", "wrap")):
-        raise ValueError(f"mode must be one of {', '.join(modes)}; got {mode!r}")
-    widths = [[integer(width, "pad_width") for width in pair] for pair in _pairs(pad_width, array.ndim)]
-    if len(widths) != array.ndim or any(isinstance(w, int) and w < 0 for pair in widths for w in pair):
-        raise ValueError(
-            f"pad_width must be a pair of sizes for each of {array.ndim} dimensions; got {pad_width}"
-        )
-    if mode == "constant" and not isinstance(constant_values, list | tuple):
-        return emit(
-            "Pad", array, [*itertools.chain(*zip(*widths, strict=True))], assignable(constant_values, array)
-        )
-    for axis, (ends, fills) in enumerate(zip(widths, _pairs(constant_values, array.ndim), strict=True)):
-        if mode == "constant":
-            shapes = ([*array.shape[:axis], width, *array.shape[axis + 1 :]] for width in ends)
-            head, tail = (full(shape, fill, array.type) for shape, fill in zip(shapes, fills, strict=True))
-            array = concatenate([head, array, tail], axis)
-        elif not (same(ends[0], 0) and same(ends[1], 0)):
-            array = emit("Gather", array, _padded_positions(mode, size(array, axis), *ends), axis=axis)
-    return array
-
-
-@entry()
+@entry(views=lambda a, n=1, *_, **__: n == 0)
 def diff(a: Array, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    require(n >= 0, f"n must not be negative; got {n}")
+    if not n:
+        return a
     axis = axis_of(a, axis)
     if prepend is not None or append is not None:
         parts = [asarray(x) for x in (prepend, a, append) if x is not None]
@@ -213,27 +198,12 @@ def diff(a: Array, n: int = 1, axis: int = -1, prepend: Any = None, append: Any 
     return a
 
 
-@entry()
-def gradient(f: Array, *varargs: Any, axis: Any = None) -> Any:
-    f, axes = f if f.type.kind not in "biu" else cast(f, np.float64), axes_of(f, axis)
-    if any(asarray(spacing).ndim for spacing in varargs):
-        raise TypeError("np.gradient is supported with scalar spacings; got an array of coordinates")
-
-    def derivative(axis: int, spacing: Any) -> Array:
-        def at(start: int, stop: int | None) -> Any:
-            return f[along(axis, slice(start, stop))]
-
-        ends = at(1, 2) - at(0, 1), (at(2, None) - at(0, -2)) / 2, at(-1, None) - at(-2, -1)
-        return cast(reshaped(concatenate(ends, axis), f.shape) / spacing, f.type)
-
-    slopes = tuple(map(derivative, axes, itertools.cycle(varargs or [1.0])))
-    return slopes[0] if len(slopes) == 1 else slopes
-
-
 @entry(method=True)
-def choose(a: Array, choices: Any) -> Array:
-    options = promote(*map(asarray, choices))
-    picked = count_to(len(options))[where(a < 0, len(options), a)]  # which fails for an index out of range
+def choose(a: Array, choices: Any, *, mode: str = "raise") -> Array:
+    options = promote(*choices)
+    picked = index_by_mode(a, len(options), mode)
+    if mode == "raise":
+        require((picked >= 0) & (picked < len(options)), "each index must name one of the choices")
     return functools.reduce(
         lambda rest, pair: where(picked == pair[0], pair[1], rest), enumerate(options), options[0]
     )

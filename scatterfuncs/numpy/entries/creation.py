@@ -17,6 +17,7 @@ from scatterfuncs.numpy.core import (
     count_to,
     emit,
     flat,
+    in_order,
     integer,
     larger,
     node,
@@ -32,7 +33,6 @@ from scatterfuncs.numpy.entries.views import (
     copy_of,
     diagonal,
     expand_dims,
-    in_order,
     moveaxis,
     reshape,
 )
@@ -216,7 +216,6 @@ entry(name="triu_indices")(lambda n, k=0, m=None: nonzero(~tri(n, m, k - 1, bool
 entry(name="diag_indices")(lambda n, ndim=2: (count_to(integer(n)),) * ndim)
 entry(name="tril_indices_from")(lambda arr, k=0: nonzero(tri(*_matrix_shape(arr), k, bool)))
 entry(name="triu_indices_from")(lambda arr, k=0: nonzero(~tri(*_matrix_shape(arr), k - 1, bool)))
-entry(name="diagflat")(lambda v, k=0: diag(flat(asarray(v)), k))
 entry(name="isreal")(lambda x: ones_like(asarray(x), bool)[()])
 entry(name="iscomplex")(lambda x: zeros_like(asarray(x), bool)[()])
 
@@ -243,6 +242,9 @@ def diag(v: Array, k: int = 0) -> Array:
     steps, matrix = count_to(v.shape[0]), zeros((v.shape[0] + abs(k),) * 2, v.dtype)
     matrix[steps + max(-k, 0), steps + max(k, 0)] = v
     return matrix
+
+
+entry(name="diagflat")(lambda v, k=0: diag(flat(asarray(v)), k))
 
 
 @entry(name="ix_", views=True)

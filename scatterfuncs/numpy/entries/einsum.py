@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.core import cast, product, require, reshaped, same, size, unsqueezed
+from scatterfuncs.numpy.core import cast, in_order, product, require, reshaped, same, size, unsqueezed
 from scatterfuncs.numpy.entries.products import matmul
 from scatterfuncs.numpy.entries.reductions import sum_
-from scatterfuncs.numpy.entries.views import diagonal_view, in_order, squeeze, transpose
+from scatterfuncs.numpy.entries.views import diagonal_view, squeeze, transpose
 from scatterfuncs.numpy.promotion import asarray, cast_by_rule, is_float, promote
 from scatterfuncs.numpy.table import entry
 
@@ -99,7 +99,7 @@ def _without_repeats(term: _Term) -> _Term:
 
 def _without_ones(term: _Term, others: Labels) -> _Term:
     """A dimension of size 1 broadcasts, so it is dropped if it is among the longer ones of other operands."""
-    ones = [label for label in term.labels if label in others and same(*term.sizes([label]), 1)]
+    ones = [label for label in term.labels if label in others and same(term.sizes([label])[0], 1)]
     x = squeeze(term.x, [term.labels.index(label) for label in ones])
     return _Term(x, [label for label in term.labels if label not in ones])
 
@@ -134,7 +134,7 @@ def _contracted(terms: list[_Term], wanted: Labels) -> _Term:
     lengths = {
         label: length if isinstance(length, int) else _TYPICAL
         for x, labels in terms
-        for label, length in zip(labels, x.fact.shape, strict=True)
+        for label, length in zip(labels, x.fact.shape or (), strict=True)
         if length != 1
     }
     terms = [_without_ones(term, list(lengths)) for term in terms]

@@ -98,6 +98,11 @@ def logaddexp(a: Array, b: Array) -> Array:
     return where(a == b, a + _LN2, maximum(a, b) + log1p(exp(-abs(a - b))))
 
 
+@ufunc()
+def logaddexp2(a: Array, b: Array) -> Array:
+    return where(a == b, a + 1, maximum(a, b) + log1p(2.0 ** -abs(a - b)) / _LN2)
+
+
 _with_operator("Tan", "tan")(lambda x: sin(x) / cos(x))
 
 

@@ -26,6 +26,7 @@ from scatterfuncs.numpy.core import (
     call,
     cast,
     emit,
+    in_order,
     repeat_turns,
     require,
     shape_text,
@@ -39,6 +40,8 @@ from scatterfuncs.numpy.promotion import (
     INT64,
     as_type,
     asarray,
+    astype,
+    cast_by_rule,
     convert,
     is_float,
     is_number,
@@ -52,7 +55,7 @@ from scatterfuncs.numpy.promotion import (
     with_pending_casts,
     witness,
 )
-from scatterfuncs.numpy.table import NAMES, entry, find, in_numpy, is_known
+from scatterfuncs.numpy.table import NAMES, entry, find, in_numpy, is_known, single
 from scatterfuncs.scripting.tracing import current
 
 Ufunc = Callable[..., Any]
@@ -99,18 +102,39 @@ def _as_in_numpy_2(operands: Sequence[Any]) -> Sequence[Any]:
 
 
 def _call(own: np.ufunc, apply: Ufunc, *args: Any, out: Any = None, dtype: Any = None, **others: Any) -> Any:
-    mask = others.pop("where", True)
+    mask, casting, order = (
+        others.pop("where", True),
+        others.pop("casting", "same_kind"),
+        others.pop("order", "K"),
+    )
+    others.pop("subok", None)
     if others or not own.nin <= len(args) <= own.nin + 1:
         got = ", ".join(others) or len(args)
-        raise TypeError(f"np.{own.__name__} takes {own.nin} operands, out, where and dtype here; got {got}")
-    operands, out = (
-        args[: own.nin],
-        args[-1] if len(args) > own.nin else out[0] if isinstance(out, tuple) else out,
-    )
-    value = apply(*(operands if dtype is None else (convert(operand(x), as_type(dtype)) for x in operands)))
-    if out is None:
-        return value  # NumPy leaves the elements that `where` skips undefined
-    return store(out, value if mask is True else where(mask, value, out))
+        raise TypeError(
+            f"np.{own.__name__} takes {own.nin} operands, out, where, dtype, casting and order here; got {got}"
+        )
+    if casting not in ("same_kind", "unsafe"):
+        raise TypeError(
+            f"np.{own.__name__} is supported with casting as 'same_kind' or 'unsafe'; got {casting!r}"
+        )
+    operands, out = args[: own.nin], args[-1] if len(args) > own.nin else single(out)
+    # `dtype` is the result's type, which for a test says nothing of the operands'.
+    if dtype is not None and not all(loop[-1] in "?O" for loop in own.types):
+        operands = tuple(cast_by_rule(operand(x), dtype, casting) for x in operands)
+    value = apply(*operands)
+    if dtype is not None and value.fact.dtype is not None and value.type != as_type(dtype):
+        raise TypeError(f"np.{own.__name__} cannot give the dtype {as_type(dtype)}; it gives {value.type}")
+    if out is None:  # NumPy leaves the elements that `where` skips undefined
+        return value if order == "K" else in_order(value, order)
+    value = astype(value, out.dtype) if casting == "unsafe" else value
+    if mask is not True:
+        value = where(as_mask(mask), cast_by_rule(value, out.dtype, casting), out)
+    return store(out, value)
+
+
+def as_mask(mask: Any) -> Array:
+    """A `where` argument."""
+    return cast_by_rule(asarray(mask), BOOL, "safe")
 
 
 def _operate(own: np.ufunc, apply: Ufunc, *operands: Any) -> Any:
@@ -354,6 +378,8 @@ def where(condition: Any, a: Any, b: Any) -> Array:
 
 @entry(method=True)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Array:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("each bound must be given once; got both a_min and min, or a_max and max")
     a, low, high = asarray(a), min if a_min is None else a_min, max if a_max is None else a_max
     if (
         a.fact.dtype is not None and a.type.kind in "iu"
@@ -383,13 +409,15 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
-@entry()
-def nan_to_num(x: Array, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+@entry(views=lambda x, copy=True, *_, **__: not copy)
+def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     if not floats(x):
         return x
-    largest = float(ml_dtypes.finfo(x.type).max)
-    cleared = where(x == math.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
-    return where(x == -math.inf, -largest if neginf is None else neginf, cleared)
+    largest, cleared = float(ml_dtypes.finfo(x.type).max), x
+    high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    for mask, number in ((isnan(x), nan), (x == math.inf, high), (x == -math.inf, low)):
+        cleared = where(mask, number if is_number(number) else cast(asarray(number), x.type), cleared)
+    return cleared if copy or x.scalar else store(x, cleared)
 
 
 @entry()
@@ -402,7 +430,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         unify(given := [*map(operand, [*choicelist, default])], result_type(*given))
     )
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
-        chosen = where(condition, choice, chosen)
+        chosen = where(as_mask(condition), choice, chosen)
     return chosen
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from typing import Any
+
+import numpy as np
 
 from scatterfuncs.functions import sorting
 from scatterfuncs.functions.onnx import scatter_elements
 from scatterfuncs.functions.segment import segment_reduce
-from scatterfuncs.numpy.array import Array
+from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import (
     Size,
     axis_of,
@@ -34,11 +37,20 @@ from scatterfuncs.numpy.core import (
 from scatterfuncs.numpy.entries import elementwise
 from scatterfuncs.numpy.entries.assembly import concatenate
 from scatterfuncs.numpy.entries.creation import ones, zeros
-from scatterfuncs.numpy.entries.elementwise import clip, floats
-from scatterfuncs.numpy.entries.indexing import as_indices, broadcast_shape, nonzero
+from scatterfuncs.numpy.entries.elementwise import floats
+from scatterfuncs.numpy.entries.indexing import as_indices, broadcast_shape, index_by_mode, nonzero
 from scatterfuncs.numpy.entries.reductions import any_, cumsum, max_, sum_
 from scatterfuncs.numpy.entries.views import elements
-from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, assignable, promote
+from scatterfuncs.numpy.promotion import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    asarray,
+    assignable,
+    cast_by_rule,
+    operand,
+    promote,
+)
 from scatterfuncs.numpy.table import entry, member
 
 _FEW = 16  # np.isin compares with this many values directly
@@ -48,18 +60,10 @@ def _along(a: Array, axis: int | None) -> tuple[Array, int]:
     return (flat(a), 0) if axis is None else (a, axis_of(a, axis))
 
 
-def _mapped(indices: Any, length: Size, mode: str) -> Array:
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
-    index = asarray(indices)
-    index = as_indices(cast(index, INT64) if index.type == BOOL else index)
-    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
-
-
 @entry(method=True)
 def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
     a, axis = _along(a, axis)
-    return emit("Gather", a, _mapped(indices, size(a, axis), mode), axis=axis or None)
+    return emit("Gather", a, index_by_mode(indices, size(a, axis), mode), axis=axis or None)
 
 
 def _lanes(arr: Array, indices: Array, axis: int) -> tuple[Array, Array]:
@@ -106,7 +110,7 @@ def _cycled(values: Any, like: Array, positions: Array) -> Array:
 
 @entry(method=True, views=True)
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
-    index = flat(_mapped(ind, a.size, mode))
+    index = flat(index_by_mode(ind, a.size, mode))
     elements(a)[index] = _cycled(v, a, count_to(index.size))
 
 
@@ -122,14 +126,17 @@ def place(arr: Array, mask: Array, vals: Any) -> None:
 
 
 @entry(views=True)
-def copyto(dst: Array, src: Any, where: Any = True) -> None:
-    dst[...] = src if where is True else elementwise.where(where, assignable(src, dst), dst)
+def copyto(dst: Array, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    src = cast_by_rule(operand(src), dst.dtype, casting)
+    dst[...] = src if where is True else elementwise.where(elementwise.as_mask(where), src, dst)
 
 
 @entry(views=True)
 def fill_diagonal(a: Array, val: Any) -> None:
     if a.ndim < 2:
         raise ValueError(f"a must have at least two dimensions; got {a.ndim}")
+    for length in a.shape if a.ndim > 2 else ():
+        require(length == a.shape[0], "all dimensions of the array must have one size")
     steps = count_to(functools.reduce(smaller, a.shape))
     a[(steps,) * a.ndim] = _cycled(val, a, steps)
 
@@ -154,24 +161,36 @@ def flatnonzero(a: Array) -> Array:
 
 @entry()
 def argwhere(a: Array) -> Array:
-    return emit("Transpose", emit("NonZero", cast(a, BOOL)))
+    if a.fact.rank == 0:
+        return argwhere(a[None])[:, :0]
+    return Array(emit("Transpose", emit("NonZero", cast(a, BOOL))).content, ordered=False)
 
 
 @entry()
 def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
+    require(condition.ndim == 1, f"condition must be a vector; got {condition.ndim} dimensions")
     return take(a, flatnonzero(condition), axis)
 
 
-member("compress")(lambda x: lambda condition, axis=None: compress(asarray(condition), x, axis))
-entry(name="extract")(lambda condition, arr: compress(asarray(condition), asarray(arr)))
+member("compress")(
+    lambda x: lambda condition, *args, **options: TABLE[np.compress](condition, x, *args, **options)
+)
+entry(name="extract")(lambda condition, arr: compress(flat(asarray(condition)), asarray(arr)))
+
+
+def _direction(order: str) -> int:
+    require(order in ("C", "F"), f"order must be 'C' or 'F'; got {order!r}")
+    return 1 if order == "C" else -1
 
 
 @entry()
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Array:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
     sizes, total = sizes_of(dims), None
     modes = [mode] * len(sizes) if isinstance(mode, str) else mode
-    for axis, (length, each) in enumerate(zip(sizes, modes, strict=True)):
-        index = _mapped(multi_index[axis], length, each)
+    count = size(multi_index) if isinstance(multi_index, Array) else len(multi_index)
+    require(count == len(sizes), f"multi_index must have an array for each of {len(sizes)} dimensions")
+    for axis, (length, each) in [*enumerate(zip(sizes, modes, strict=True))][:: _direction(order)]:
+        index = index_by_mode(multi_index[axis], length, each)
         if each == "raise":
             require((index >= 0) & (index < length), "each index must be within its dimension")
         total = index if total is None else total * length + index
@@ -179,13 +198,13 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Array
 
 
 @entry()
-def unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
-    index, sizes = as_indices(indices), sizes_of(shape)
+def unravel_index(indices: Array, shape: Any, order: str = "C") -> tuple[Array, ...]:
+    index, sizes = as_indices(indices), sizes_of(shape)[:: _direction(order)]
     require((index >= 0) & (index < product(sizes)), "each index must be within the shape")
     return tuple(
         index // larger(product(sizes[axis + 1 :]), 1) % larger(length, 1)
         for axis, length in enumerate(sizes)
-    )
+    )[:: _direction(order)]
 
 
 def segment_sums(values: Array | None, ids: Array, count: Size, **options: Any) -> Array:
@@ -198,7 +217,7 @@ def segment_sums(values: Array | None, ids: Array, count: Size, **options: Any) 
 def bincount(x: Array, weights: Array | None = None, minlength: Any = 0) -> Array:
     if x.ndim != 1:
         raise ValueError(f"x must be a vector; got {x.ndim} dimensions")
-    ids = _mapped(x, 0, "raise")
+    ids = index_by_mode(x, 0, "raise")
     require(ids >= 0, "bincount must be given no negative number")
     count = weak(max_(ids, initial=integer(minlength, "minlength") - 1) + 1)
     return segment_sums(None if weights is None else reshaped(cast(weights, FLOAT64), ids.shape), ids, count)
@@ -221,15 +240,17 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
 
 
 @entry(method=True)
-def argsort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def argsort(a: Array, axis: int | None = -1) -> Array:
     a, axis = _along(a, axis)
+    if a.fact.size == 0:
+        return zeros(a.shape, INT64)
     return call(sorting.argsort, a, axis=axis, shape=None if a.fact.rank is None else a.shape)
 
 
 @entry()
-def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def sort(a: Array, axis: int | None = -1) -> Array:
     a, axis = _along(a, axis)
-    return emit("GatherElements", a, argsort(a, axis), axis=axis)
+    return a if a.fact.size == 0 else emit("GatherElements", a, argsort(a, axis), axis=axis)
 
 
 def _check_kth(a: Array, kth: Any, axis: int | None) -> None:
@@ -250,8 +271,16 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
     return sort(a, axis)
 
 
-member("sort")(lambda x: lambda axis=-1, kind=None, stable=None: x.write(sort(x, axis)))
-member("partition")(lambda x: lambda kth, axis=-1: x.write(partition(x, kth, axis)))
+def _sort_in_place(x: Array, axis: int = -1, *args: Any, **options: Any) -> None:
+    x.write(TABLE[np.sort](x, operator.index(axis), *args, **options))
+
+
+def _partition_in_place(x: Array, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+    x.write(TABLE[np.partition](x, kth, operator.index(axis), *args, **options))
+
+
+member("sort")(lambda x: functools.partial(_sort_in_place, x))
+member("partition")(lambda x: functools.partial(_partition_in_place, x))
 
 
 @entry()
@@ -297,13 +326,14 @@ def unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
-    sorted: bool = True,
 ) -> Any:
+    if axis is not None and ar.fact.rank == 1 and not axis_of(ar, axis):
+        axis = None
+    wanted: dict[str, Any] = {"return_index": True, "return_inverse": True, "return_counts": True}
     if not equal_nan and axis is None and floats(ar):  # rows never count NaN as equal
-        values, index, inverse, counts = unique(flat(ar), True, True, True, 0)
+        values, index, inverse, counts = call(sorting.unique, flat(ar), axis=0, **wanted)
         inverse = reshaped(inverse, ar.shape)
     else:
-        wanted: dict[str, Any] = {"return_index": True, "return_inverse": True, "return_counts": True}
         values, index, inverse, counts = call(sorting.unique, ar, axis=axis, **wanted)
     # The analysis cannot see that all of these have one length.
     count = size(index)
@@ -328,7 +358,7 @@ _unique_with("unique_counts", "counts")
 entry(name="unique_values")(lambda x: unique(asarray(x), equal_nan=False))
 
 
-@entry("in1d")
+@entry()
 def isin(element: Array, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Array:
     values, known = promote(
         element, flat(asarray(list(test_elements) if isinstance(test_elements, range) else test_elements))
@@ -349,9 +379,22 @@ def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
 
 
 @entry()
-def intersect1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
-    values = unique(promote(ar1, ar2)[0])
-    return values[isin(values, ar2)]
+def intersect1d(ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    ar1, ar2 = promote(ar1, ar2)
+    values, first = unique(ar1, True)
+    shared = isin(values, ar2)
+    if not return_indices:
+        return values[shared]
+    others, second = unique(ar2, True)
+    return values[shared], first[shared], second[searchsorted(others, values[shared])]
 
 
+@entry()
+def setxor1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    return sort(concatenate([setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)]))
+
+
+entry(name="in1d")(
+    lambda ar1, ar2, assume_unique=False, invert=False: isin(flat(asarray(ar1)), ar2, invert=invert)
+)
 entry(name="union1d")(lambda ar1, ar2: unique(concatenate([ar1, ar2], None)))

@@ -40,7 +40,7 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.entries.elementwise import where
+from scatterfuncs.numpy.entries.elementwise import clip, where
 from scatterfuncs.numpy.promotion import BOOL, IN_ENTRY, INT64, asarray, assignable, is_number
 from scatterfuncs.numpy.table import in_numpy, is_known, leaves, mapped, member, unwrapped
 from scatterfuncs.scripting.memory import View
@@ -105,6 +105,14 @@ def as_indices(x: Any) -> Array:
     if index.type.kind not in "iu" and index.fact.size != 0:
         raise IndexError(f"an index must have an integer type or bool; got {index.type}")
     return cast(index, INT64).frozen()
+
+
+def index_by_mode(indices: Any, length: Size, mode: str) -> Array:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
+    index = asarray(indices)
+    index = as_indices(cast(index, INT64) if index.type == BOOL else index)
+    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
 
 
 def _entry(part: Any) -> Any:

@@ -12,9 +12,12 @@ import onnx_ir as ir
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array
 from scatterfuncs.numpy.core import (
     axes_of,
+    axis_of,
     cast,
+    count_to,
     emit,
     flat,
+    integer,
     larger,
     moved,
     product,
@@ -26,12 +29,11 @@ from scatterfuncs.numpy.core import (
     smaller,
     unsqueezed,
 )
-from scatterfuncs.numpy.entries.assembly import pad
-from scatterfuncs.numpy.entries.creation import eye, zeros
+from scatterfuncs.numpy.entries.creation import zeros
 from scatterfuncs.numpy.entries.elementwise import floats, sqrt
 from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
-from scatterfuncs.numpy.entries.views import broadcast_to, diagonal, moveaxis, sliding_window_view
-from scatterfuncs.numpy.promotion import FLOAT64, asarray, promote
+from scatterfuncs.numpy.entries.views import diagonal, moveaxis, sliding_window_view
+from scatterfuncs.numpy.promotion import FLOAT64, asarray, cast_by_rule, promote
 from scatterfuncs.numpy.table import entry
 
 
@@ -43,7 +45,9 @@ def _multiplied(a: Array, b: Array) -> Array:
 
 
 @entry("linalg.matmul")
-def matmul(x1: Array, x2: Array) -> Array:
+def matmul(x1: Array, x2: Array, *, dtype: Any = None) -> Array:
+    if dtype is not None:
+        x1, x2 = (cast_by_rule(x, dtype, "same_kind") for x in (x1, x2))
     if 0 in (x1.fact.rank, x2.fact.rank):
         raise ValueError("the operands of @ must have at least one dimension; got a scalar")
     if ((x1.fact.rank or 1) > 1 and x2.fact.rank == 1) or (x1.fact.rank == 1 and x2.fact.rank is not None):
@@ -93,24 +97,41 @@ def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
 
 
-@entry("linalg.outer")
+@entry()
 def outer(a: Array, b: Array) -> Array:
     return flat(a)[:, None] * flat(b)
 
 
+@entry(name="linalg.outer")
+def outer_of_vectors(x1: Array, x2: Array) -> Array:
+    require(x1.ndim == x2.ndim == 1, f"x1 and x2 must be vectors; got {shape_text(x1)} and {shape_text(x2)}")
+    return outer(x1, x2)
+
+
+entry(name="matvec")(lambda x1, x2: matmul(asarray(x1)[..., :, :], asarray(x2)[..., :, None])[..., 0])
+entry(name="vecmat")(lambda x1, x2: matmul(asarray(x1)[..., None, :], asarray(x2)[..., :, :])[..., 0, :])
 entry(name="vdot")(lambda a, b: matmul(flat(asarray(a)), flat(asarray(b))))
 entry(name="linalg.multi_dot")(lambda arrays: functools.reduce(dot, map(asarray, arrays)))
 
 
-@entry("linalg.cross")
-def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
-    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+@entry()
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
     if same(size(a, -1), 2) and same(size(b, -1), 2):
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     require(
         (size(a, -1) == 3) & (size(b, -1) == 3), "the vectors of a cross product must have three elements"
     )
-    return moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axis)
+    return moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axisc)
+
+
+@entry(name="linalg.cross")
+def cross_in_space(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    require(size(x1, axis_of(x1, axis)) == 3, "the vectors of a cross product must have three elements")
+    return cross(x1, x2, axis=axis)
 
 
 @entry()
@@ -125,13 +146,7 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
     return sum_(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-@entry(name="linalg.matrix_power")
-def matrix_power(a: Array, n: int) -> Array:
-    require(n >= 0, "n must not be negative, since that needs an inverse")
-    power = a if n else broadcast_to(eye(size(a, -1), dtype=a.type), a.shape)
-    for bit in f"{n:b}"[1:]:
-        power = matmul(matmul(power, power), a) if bit == "1" else matmul(power, power)
-    return power
+entry(name="linalg.trace")(lambda x, *, offset=0, dtype=None: trace(asarray(x), offset, -2, -1, dtype))
 
 
 @entry(name="linalg.vector_norm")
@@ -148,6 +163,9 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
 
 @entry(name="linalg.norm")
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    count = x.fact.rank if axis is None else len(axes_of(x, axis))
+    if (ord == "fro" and count not in (2, None)) or (axis is not None and count not in (1, 2)):
+        raise ValueError(f"axis must name one dimension or two, and two for 'fro'; got {count}")
     if ord in (None, "fro") or len(axes := axes_of(x, axis)) == 1:
         return vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord in (None, "fro") else ord)
     if len(axes) != 2 or ord not in (1, -1, math.inf, -math.inf):
@@ -156,12 +174,17 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     return (max_ if ord > 0 else min_)(sums, tuple(axes), keepdims=keepdims)
 
 
+@entry(name="linalg.matrix_norm")
+def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
 @entry()
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid'; got {mode!r}")
     require((size(a) > 0) & (size(v) > 0), "the vectors must not be empty")
-    whole = matmul(sliding_window_view(pad(a, size(v) - 1), size(v)), v)
+    whole = matmul(sliding_window_view(emit("Pad", a, [size(v) - 1] * 2), size(v)), v)
     short, long = smaller(size(a), size(v)), larger(size(a), size(v))
     # For a second vector that is the longer one, NumPy rounds the middle the other way.
     middle = (short - 1 + (size(v) > size(a))) // 2
@@ -182,3 +205,10 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 @entry()
 def polyval(p: Array, x: Array) -> Array:
     return functools.reduce(lambda total, factor: total * x + factor, p, zeros(x.shape, x.type))
+
+
+@entry()
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
+    require(x.ndim == 1, f"x must be a vector; got {x.ndim} dimensions")
+    powers = count_to(size(x) if N is None else integer(N, "N"))
+    return x[:, None] ** (powers if increasing else powers[::-1])

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx_ir as ir
 
@@ -27,11 +28,13 @@ from scatterfuncs.numpy.core import (
     reshaped,
     size,
     unsqueezed,
+    weak,
 )
 from scatterfuncs.numpy.entries.assembly import concatenate
 from scatterfuncs.numpy.entries.creation import full
 from scatterfuncs.numpy.entries.elementwise import (
     Ufunc,
+    as_mask,
     floats,
     isclose,
     isnan,
@@ -41,7 +44,7 @@ from scatterfuncs.numpy.entries.elementwise import (
     sqrt,
     where as choose,
 )
-from scatterfuncs.numpy.entries.views import along, broadcast_to
+from scatterfuncs.numpy.entries.views import along, broadcast_to, copy_of
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, as_type, asarray, assignable, astype
 from scatterfuncs.numpy.table import entry
 
@@ -78,6 +81,14 @@ def accumulator(x: Array, dtype: Any) -> Array:
     return x if x.fact.dtype is None or floats(x) else cast(x, np.uint64 if x.type.kind == "u" else INT64)
 
 
+def masked(x: Array, where: Any, filler: Any) -> Array:
+    """`x` with `filler` in the places that a reduction's `where` leaves out."""
+    if where is True:
+        return x
+    kept = choose(as_mask(where), x, filler)
+    return kept if x.fact.rank is None else reshaped(kept, x.shape)  # since the mask must not be larger
+
+
 @entry(method=True)
 def sum_(
     a: Array,
@@ -88,7 +99,7 @@ def sum_(
     initial: Any = None,
     where: Any = True,
 ) -> Array:
-    x = accumulator(a if where is True else choose(where, a, False), dtype)
+    x = accumulator(masked(a, where, False), dtype)
     if x.fact.dtype == ir.DataType.BOOL:
         total = any_(x, axis, keepdims=keepdims)
     elif x.fact.dtype is None or floats(x) or (a.type.itemsize < 4 and x.type == INT64):
@@ -115,9 +126,11 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Array:
-    x = accumulator(a if where is True else choose(where, a, True), dtype)
+    x = accumulator(masked(a, where, True), dtype)
     if floats(x):
         total = _reduced("ReduceProd", x, axis, keepdims)
+    elif x.type == BOOL:
+        total = all_(x, axis, keepdims=keepdims)
     else:
         total = fold(multiply, x, axis, keepdims, 1)
     return total if initial is None else total * assignable(initial, total)
@@ -131,6 +144,17 @@ def scan(combine: Ufunc, x: Array, axis: int) -> Array:
         return emit("Concat", y[along(axis, slice(reach))], combined, axis=axis, shape=x.shape), reach * 2
 
     return repeat_turns(bit_length(size(x, axis) - 1), double, x, 1)[0]
+
+
+def one_by_one(combine: Ufunc, start: Array, x: Array, axis: int, turns: Size) -> Array:
+    """`start`, in which the `turns` elements after the first become the running results of any ufunc over `x`."""
+
+    def step(turn: Size, state: Array) -> list[Array]:
+        state = copy_of(state)
+        state[along(axis, turn + 1)] = combine(state[along(axis, turn)], x[along(axis, turn + 1)])
+        return [state]
+
+    return repeat_turns(turns, step, start)[0]
 
 
 def fold(combine: Ufunc, x: Array, axis: Any, keepdims: bool, identity: Any) -> Array:
@@ -149,7 +173,7 @@ def _extreme(
         require(where is True, "a maximum or a minimum with `where` must be given `initial`")
         require(_count(a, axis) > 0, "a maximum or a minimum must have at least one element")
     elif where is not True:
-        a = choose(where, a, assignable(initial, a))
+        a = masked(a, where, assignable(initial, a))
     if a.fact.dtype == ir.DataType.BOOL:
         found = (any_ if largest else all_)(a, axis, keepdims=keepdims)
     else:
@@ -192,7 +216,7 @@ def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Arra
 
 def _tally(marks: Array, axis: Any, keepdims: bool, where: Any) -> Array:
     """Positive where any of `marks` is true. Few back ends reduce bool, or take the maximum of no elements."""
-    return _reduced("ReduceSum", cast(marks if where is True else marks & where, np.float32), axis, keepdims)
+    return _reduced("ReduceSum", cast(masked(marks, where, False), np.float32), axis, keepdims)
 
 
 @entry(method=True)
@@ -210,7 +234,7 @@ def _mean_type(x: Array, dtype: Any) -> DType:
 
 
 @entry(method=True)
-def mean(
+def mean_(
     a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Array:
     own = _mean_type(a, dtype)
@@ -234,13 +258,15 @@ def var(
     ddof: Any = 0,
     keepdims: bool = False,
     where: Any = True,
+    mean: Array | None = None,
     correction: Any = None,
 ) -> Array:
-    own, ddof = _mean_type(a, dtype), ddof if correction is None else correction
+    require(correction is None or ddof == 0, "only one of ddof and correction must be given; got both")
+    own, ddof = _mean_type(a if mean is None else a - mean, dtype), ddof if correction is None else correction
     x = cast(a, np.float32 if own.itemsize < 4 else own)
-    deviations = x - mean(x, axis, keepdims=True, where=where)
+    deviations = x - (mean_(x, axis, keepdims=True, where=where) if mean is None else cast(mean, x.type))
     if isinstance(ddof, int) and not ddof:
-        return cast(mean(deviations * deviations, axis, keepdims=keepdims, where=where), own)
+        return cast(mean_(deviations * deviations, axis, keepdims=keepdims, where=where), own)
     count = (
         _count(x, axis)
         if where is True
@@ -270,7 +296,16 @@ def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
 @entry(method=True)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     x = accumulator(flat(a) if axis is None else a, dtype)
-    return scan(multiply, x, axis_of(x, axis or 0))
+    running = scan(multiply, x, axis := axis_of(x, axis or 0))
+    if not floats(x):
+        return running
+    # The scan multiplies stretches that NumPy never does, which may overflow or underflow where it does not. So
+    # if some result is far from the one before it times its factor, all are computed again in order.
+    factors, found = x[along(axis, slice(1, None))], running[along(axis, slice(1, None))]
+    due = running[along(axis, slice(-1))] * factors
+    slack = cast(abs(factors) <= 1, x.type) * float(ml_dtypes.finfo(x.type).tiny)
+    agrees = (abs(found - due) - slack < abs(due) / 8) | (found == due) | (isnan(found) & isnan(due))
+    return one_by_one(multiply, running, x, axis, weak(choose(all_(agrees), 0, size(x, axis) - 1)))
 
 
 def _cumulative(
@@ -307,27 +342,40 @@ def _without_nan(reduce: Callable[..., Array], filler: float | None) -> Callable
 
 
 def _nan_extreme(
-    reduce: Callable[..., Array], filler: float, a: Any, axis: Any = None, *, keepdims: bool = False
+    largest: bool,
+    a: Array,
+    axis: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
-    found = _without_nan(reduce, filler)(a := asarray(a), axis, keepdims=keepdims)
-    if not floats(a):
-        return found
-    has_none = all_(isnan(a), axis, keepdims=keepdims)
-    if floats(found):
-        return choose(has_none, math.nan, found)
-    require(~has_none, "a nanargmax or a nanargmin must have an element that is not NaN")
-    return found
+    options = {"keepdims": keepdims, "initial": initial, "where": where}
+    found = _without_nan(max_ if largest else min_, -math.inf if largest else math.inf)(a, axis, **options)
+    return (
+        choose(all_(isnan(a), axis, keepdims=keepdims), math.nan, found)
+        if floats(a) and initial is None
+        else found
+    )
+
+
+def _nan_position(largest: bool, a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    if floats(a):
+        require(~all_(isnan(a), axis), "a nanargmax or a nanargmin must have an element that is not NaN")
+    return _without_nan(argmax if largest else argmin, -math.inf if largest else math.inf)(
+        a, axis, keepdims=keepdims
+    )
 
 
 for _name, _reduce, _filler in [
     *(("sum", sum_, 0), ("prod", prod, 1), ("cumsum", cumsum, 0), ("cumprod", cumprod, 1)),
-    *(("mean", mean, None), ("var", var, None), ("std", std, None)),
+    *(("mean", mean_, None), ("var", var, None), ("std", std, None)),
 ]:
     entry(name=f"nan{_name}")(_without_nan(_reduce, _filler))  # type: ignore[arg-type]
-nanmax = entry(name="nanmax")(functools.partial(_nan_extreme, max_, -math.inf))
-nanmin = entry(name="nanmin")(functools.partial(_nan_extreme, min_, math.inf))
-entry(name="nanargmax")(functools.partial(_nan_extreme, argmax, -math.inf))
-entry(name="nanargmin")(functools.partial(_nan_extreme, argmin, math.inf))
+nanmax = entry(name="nanmax")(functools.partial(_nan_extreme, True))
+nanmin = entry(name="nanmin")(functools.partial(_nan_extreme, False))
+entry(name="nanargmax")(functools.partial(_nan_position, True))
+entry(name="nanargmin")(functools.partial(_nan_position, False))
 
 
 @entry()

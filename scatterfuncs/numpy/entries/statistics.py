@@ -1,16 +1,32 @@
-"""Histograms, quantiles, covariances and interpolation."""
+"""Histograms, quantiles and covariances."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
 from typing import Any
 
+import numpy as np
+
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.core import axis_of, cast, flat, integer, product, require, reshaped, size, unsqueezed
+from scatterfuncs.numpy.core import (
+    at_least,
+    axes_of,
+    broadcast,
+    cast,
+    flat,
+    integer,
+    product,
+    require,
+    reshaped,
+    same,
+    size,
+    transposed,
+    unsqueezed,
+)
 from scatterfuncs.numpy.entries.assembly import concatenate, diff
-from scatterfuncs.numpy.entries.creation import ix, linspace, zeros
+from scatterfuncs.numpy.entries.creation import full, ix, linspace, zeros
 from scatterfuncs.numpy.entries.elementwise import (
     ceil,
     clip,
@@ -19,6 +35,7 @@ from scatterfuncs.numpy.entries.elementwise import (
     isfinite,
     isnan,
     maximum,
+    minimum,
     rint,
     sqrt,
     where,
@@ -29,12 +46,12 @@ from scatterfuncs.numpy.entries.reductions import (
     as_rows,
     count_nonzero,
     max_,
-    mean,
+    mean_,
     min_,
     sum_,
     with_dimensions,
 )
-from scatterfuncs.numpy.entries.views import along, at_least_rank, broadcast_to, diagonal, moveaxis
+from scatterfuncs.numpy.entries.views import at_least_rank, diagonal, moveaxis
 from scatterfuncs.numpy.promotion import (
     FLOAT64,
     INT64,
@@ -80,7 +97,8 @@ def _bins(x: Array, edges: Array) -> Array:
 
 
 @entry()
-def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None) -> Array:
+def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    # Only the rules for bins, which are refused, could use the weights.
     return _edges(flat(a), bins, range, a.type if floats(a) else FLOAT64)
 
 
@@ -127,71 +145,114 @@ def histogram2d(
     return counts, *edges
 
 
+def _ranked(a: Array, axis: Any, skip_nan: bool) -> tuple[Array, Any]:
+    """The sorted rows, and the last position in each that counts."""
+    rows = sort(as_rows(a, axis))
+    if not floats(a):
+        return rows, size(rows, -1) - 1
+    last = count_nonzero(~isnan(rows), -1, keepdims=True) - 1 if skip_nan else size(rows, -1) - 1
+    if not at_least(size(rows, -1), 1):  # no elements give NaN
+        rows = concatenate([rows, full([*rows.shape[:-1], 1], math.nan, a.type)], -1)
+    return rows, last
+
+
+def _at(rows: Array, positions: Any) -> Array:
+    positions = cast(asarray(positions), INT64)
+    return take_along_axis(rows, unsqueezed(positions, range(rows.ndim - positions.ndim)), -1)
+
+
+def _with_nan(found: Array, rows: Array, last: Any) -> Array:
+    """NaN for each row that ends in one."""
+    return where(isnan(_at(rows, last)), math.nan, found) if floats(rows) else found
+
+
 def _quantile(
     skip_nan: bool,
     scale: int,
-    a: Any,
+    a: Array,
     q: Any,
     axis: Any = None,
     *,
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
-    a, rounders = asarray(a), {"lower": floor, "higher": ceil, "nearest": rint}
+    rounders = {"lower": floor, "higher": ceil, "nearest": rint}
     if method not in ("linear", "midpoint", *rounders):
         raise ValueError(f"method must be linear, lower, higher, midpoint or nearest; got {method!r}")
-    shares = cast(asarray(q), FLOAT64) / scale
+    shares = asarray(q) if scale == 1 else asarray(q) / scale
     require((shares >= 0) & (shares <= 1), f"q must be in [0, {scale}]")
-    rows = sort(as_rows(a, axis))
-    count = count_nonzero(~isnan(rows), -1, keepdims=True) if skip_nan else asarray(size(rows, -1))
-    positions = broadcast_to(maximum(count - 1, 0) * flat(shares), [*rows.shape[:-1], shares.size])
-
-    def at(positions: Array) -> Array:
-        return take_along_axis(rows, cast(positions, INT64), -1)
-
-    if method in rounders:
-        found = at(rounders[method](positions))
+    rows, last = _ranked(a, axis, skip_nan)
+    require(skip_nan or last >= 0, "a quantile must have at least one element", IndexError)
+    # NumPy finds the positions in the type of q, so that integers need no interpolation.
+    positions = flat(shares) * (assignable(maximum(last, 0), shares) if floats(shares) else maximum(last, 0))
+    if not floats(positions) and method != "midpoint":
+        found = _at(rows, positions)
+    elif method in rounders:
+        found = _at(rows, rounders[method](positions))
     else:
-        own = a.type if floats(a) and is_weak(q) else result_type(a, asarray(q), 1.0)
-        low, high = cast(at(floor(positions)), own), cast(at(ceil(positions)), own)  # type: ignore[arg-type]
-        part = cast(positions - floor(positions), low.type)
-        between = where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
-        found = between if method == "linear" else (low + high) / 2
-    if floats(a) and not skip_nan:
-        found = where(isnan(rows[..., -1:]), math.nan, found)
+        positions = positions if method == "linear" else (floor(positions) + ceil(positions)) / 2
+        below = floor(positions)
+        low, high = _at(rows, minimum(below, last)), _at(rows, minimum(cast(below, INT64) + 1, last))
+        part = cast(positions - below, a.type) if floats(a) and is_weak(q) else positions - below
+        found = where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+    found = found if skip_nan else _with_nan(found, rows, last)
     found = reshaped(moveaxis(found, -1, 0), [*shares.shape, *rows.shape[:-1]])
     return with_dimensions(found, a, axis, keepdims)
 
 
-def _median(skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return _quantile(skip_nan, 1, a, 0.5, axis, method="midpoint", keepdims=keepdims)
+def _median(skip_nan: bool, a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    a = a if floats(a) else cast(a, FLOAT64)
+    rows, last = _ranked(a, axis, skip_nan)
+    wide = np.float32 if a.type.itemsize < 4 else a.type
+    low, high = (cast(_at(rows, maximum(last + side, 0) // 2), wide) for side in (0, 1))
+    found = cast(where(last % 2 == 0, low, (low + high) / 2), a.type)
+    found = found if skip_nan else _with_nan(found, rows, last)
+    return with_dimensions(reshaped(found, rows.shape[:-1]), a, axis, keepdims)
 
 
 for _prefix in ("", "nan"):
     entry(name=f"{_prefix}quantile")(functools.partial(_quantile, bool(_prefix), 1))
     entry(name=f"{_prefix}percentile")(functools.partial(_quantile, bool(_prefix), 100))
-    entry(name=f"{_prefix}median")(functools.partial(_median, bool(_prefix)))
+median = entry(name="median")(functools.partial(_median, False))
+entry(name="nanmedian")(functools.partial(_median, True))
 
 
 @entry()
-def average(a: Array, axis: Any = None, weights: Array | None = None, *, keepdims: bool = False) -> Array:
+def average(
+    a: Array,
+    axis: Any = None,
+    weights: Array | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
     if weights is None:
-        return mean(a, axis, keepdims=keepdims)
-    if weights.ndim != a.ndim:
-        require(
-            axis is not None and weights.ndim == 1, "weights must have the shape of a, or lie along one axis"
+        found = mean_(a, axis, keepdims=keepdims)
+        total = assignable(product([size(a, each) for each in axes_of(a, axis)]), found)
+    else:
+        message = "weights must have the shape of a, or that of its dimensions in `axis`"
+        axes = axes_of(a, None if axis is None or weights.ndim == a.ndim else axis)
+        require(weights.ndim == len(axes), message)
+        for length, each in zip(weights.shape, axes, strict=True):
+            require(length == size(a, each), message)
+        weights = unsqueezed(
+            transposed(weights, np.argsort(axes).tolist()), [i for i in range(a.ndim) if i not in axes]
         )
-        weights = unsqueezed(weights, [i for i in range(a.ndim) if i != axis_of(a, axis)])
-    a, weights = promote(a if floats(a) else cast(a, FLOAT64), weights)
-    total = sum_(weights, axis, keepdims=keepdims)
-    require(total != 0, "weights must not sum to zero", ZeroDivisionError)
-    return sum_(a * weights, axis, keepdims=keepdims) / total
+        a, weights = promote(a if floats(a) else cast(a, FLOAT64), weights)
+        total = sum_(weights, axis, keepdims=keepdims)
+        require(total != 0, "weights must not sum to zero", ZeroDivisionError)
+        found = sum_(a * weights, axis, keepdims=keepdims) / total
+    return (found, broadcast(total, found.shape)) if returned else found
 
 
-def _variables(arrays: Sequence[Array | None], rowvar: bool, dtype: Any) -> Array:
-    """A row for each variable."""
-    rows = [at_least_rank(2, x) if rowvar or x.ndim < 2 else x.T for x in arrays if x is not None]
-    return concatenate(rows, dtype=FLOAT64 if dtype is None else dtype)
+def _observation_weights(name: str, weights: Array, rows: Array) -> Array:
+    require(
+        weights.ndim == 1 and size(weights) == size(rows, 1), f"{name} must have one for each observation"
+    )
+    require(~(weights < 0), f"{name} must not be negative")
+    if name == "fweights" and floats(weights):
+        require(weights == rint(weights), "fweights must be whole numbers", TypeError)
+    return cast(weights, FLOAT64)
 
 
 @entry()
@@ -201,14 +262,26 @@ def cov(
     rowvar: bool = True,
     bias: bool = False,
     ddof: Any = None,
+    fweights: Array | None = None,
+    aweights: Array | None = None,
     *,
     dtype: Any = None,
 ) -> Array:
-    rows = _variables([m, y], rowvar, dtype)
-    rows = rows - mean(rows, 1, keepdims=True)
-    count = maximum(size(rows, 1) - (int(not bias) if ddof is None else ddof), 0)
-    products = matmul(rows, rows.T) / assignable(count, rows)
-    return reshaped(products, []) if rows.fact.shape[0] == 1 else products
+    parts = [at_least_rank(2, x) if rowvar or x.ndim < 2 else x.T for x in (m, y) if x is not None]
+    rows = concatenate(parts, dtype=FLOAT64 if dtype is None else dtype, casting="unsafe")
+    require(rows.ndim == 2, f"m and y must have at most two dimensions; got {rows.ndim}")
+    ddof, given = int(not bias) if ddof is None else ddof, {"fweights": fweights, "aweights": aweights}
+    factors = [_observation_weights(name, each, rows) for name, each in given.items() if each is not None]
+    weights = functools.reduce(operator.mul, factors) if factors else None
+    centre = average(rows, 1, weights, keepdims=True)
+    rows, total = cast(rows - centre, rows.type), size(rows, 1) if weights is None else sum_(weights)
+    count = total - (ddof if aweights is None else ddof * sum_(weights * aweights) / total)
+    products = matmul(rows, (rows if weights is None else rows * weights).T)
+    products = products / assignable(maximum(count, 0), products)
+    if same(size(rows), 1):
+        return reshaped(products, [])
+    require(size(rows) != 1, "the covariance of one variable is a scalar, so fix that size or give a vector")
+    return products
 
 
 @entry()
@@ -218,28 +291,3 @@ def corrcoef(x: Array, y: Array | None = None, rowvar: bool = True, *, dtype: An
         return products / products
     deviations = sqrt(diagonal(products))
     return clip(products / deviations[:, None] / deviations, -1, 1)
-
-
-@entry()
-def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None) -> Array:
-    x, xp, fp = (cast(each, FLOAT64) for each in (x, xp, reshaped(fp, xp.shape)))
-    after = searchsorted(xp, x, "right")
-    low, high = (clip(position, 0, size(xp) - 1) for position in (after - 1, after))
-    between = where(
-        x == xp[low], fp[low], (fp[high] - fp[low]) / (xp[high] - xp[low]) * (x - xp[low]) + fp[low]
-    )
-    return where(
-        x < xp[0],
-        fp[0] if left is None else left,
-        where(x > xp[-1], fp[-1] if right is None else right, between),
-    )
-
-
-@entry("trapz")
-def trapezoid(y: Array, x: Array | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
-    axis = axis_of(y, axis)
-    if x is not None:
-        dx = (
-            diff(x, axis=axis) if x.ndim > 1 else unsqueezed(diff(x), [i for i in range(y.ndim) if i != axis])
-        )
-    return sum_(dx * (y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]) / 2.0, axis)

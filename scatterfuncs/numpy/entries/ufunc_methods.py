@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.functions.segment import segment_reduce
-from scatterfuncs.numpy.array import TABLE, Array
+from scatterfuncs.numpy.array import TABLE, Array, DType
 from scatterfuncs.numpy.core import (
     axis_of,
     broadcast,
@@ -26,9 +26,18 @@ from scatterfuncs.numpy.entries.assembly import concatenate
 from scatterfuncs.numpy.entries.elementwise import floats, maximum
 from scatterfuncs.numpy.entries.grouping import run_numbers, take
 from scatterfuncs.numpy.entries.indexing import as_indices, parse, written
-from scatterfuncs.numpy.entries.views import along, copy_of
-from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, astype, operand, result_type
+from scatterfuncs.numpy.entries.views import copy_of
+from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, operand, result_type
 from scatterfuncs.numpy.table import entry
+
+
+def _sum(x: Array, axis: Any, **options: Any) -> Array:
+    return reductions.sum_(x, axis, x.type, **options)
+
+
+def _product(x: Array, axis: Any, **options: Any) -> Array:
+    return reductions.prod(x, axis, x.type, **options)
+
 
 _SCATTERS: dict[Any, str] = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 _ON_BOOL: dict[Any, str] = {
@@ -39,12 +48,12 @@ _ON_BOOL: dict[Any, str] = {
 }
 _REDUCERS: dict[np.ufunc, Any] = {
     **{
-        np.add: reductions.sum_,
-        np.multiply: reductions.prod,
+        np.add: _sum,
+        np.multiply: _product,
         np.maximum: reductions.max_,
         np.minimum: reductions.min_,
     },
-    **{np.logical_or: reductions.any_, np.logical_and: reductions.all_},
+    **{np.logical_or: _sum, np.logical_and: _product},
     **{np.fmax: reductions.nanmax, np.fmin: reductions.nanmin},
 }
 _ASSOCIATIVE = (
@@ -68,18 +77,25 @@ def _in_result_type(ufunc: np.ufunc, x: Array, dtype: Any) -> Array:
     return reductions.accumulator(x, dtype)
 
 
+def _scatter_type(a: Array, b: Any, reduction: str) -> DType | None:
+    """The type in which a scatter gives what NumPy does, which converts each result and not each update."""
+    common, accumulates = result_type(a, b), reduction in ("add", "mul")
+    if not floats(a):
+        wraps = accumulates and a.type != BOOL and common.kind in "iu"  # type: ignore[union-attr]
+        return a.type if wraps or common == a.type else None
+    if a.type.itemsize < 4 and accumulates:
+        return result_type(a, asarray(b))
+    return common if accumulates and floats(asarray(b)) else a.type
+
+
 @entry(name="ufunc.at", views=True)
 def at(ufunc: np.ufunc, a: Array, indices: Any, b: Any = None) -> None:
     operands = [] if b is None else [operand(b)]
-    if ufunc is np.subtract and a.type != BOOL:
-        ufunc, operands = (
-            np.add,
-            [-assignable(b, a) if floats(a) or result_type(a, *operands) == a.type else -asarray(b)],
-        )
-    reduction = _scatter_reduction(ufunc, a)
-    wraps = reduction in ("add", "mul") and a.type != BOOL and not any(floats(asarray(x)) for x in operands)
-    if reduction and (floats(a) or wraps or result_type(a, *operands) == a.type):
-        a.write(written(a.frozen(), parse(a, indices), assignable(operands[0], a), reduction))
+    reduction = "add" if ufunc is np.subtract and a.type != BOOL else _scatter_reduction(ufunc, a)
+    if reduction and (own := _scatter_type(a, operands[0], reduction)):
+        x = cast(a.frozen(), own)
+        values = -assignable(b, x) if ufunc is np.subtract else assignable(b, x)
+        a.write(cast(written(x, parse(a, indices), values, reduction), a.type))
         return
     # No scatter has this reduction, so the updates are applied one by one.
     places = reshaped(count_to(a.size), a.shape)[indices]
@@ -98,32 +114,41 @@ def accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: Any = None) 
     x, axis = copy_of(_in_result_type(ufunc, array, dtype)), axis_of(array, axis)
     if ufunc is np.add and x.type != BOOL:
         return reductions.cumsum(x, axis, x.type)
+    if ufunc is np.multiply:
+        return copy_of(reductions.cumprod(x, axis, x.type))
     if ufunc in _ASSOCIATIVE:
         return copy_of(reductions.scan(TABLE[ufunc], x, axis))
-
-    def step(turn: Any, state: Array) -> list[Array]:
-        state = copy_of(state)
-        state[along(axis, turn + 1)] = TABLE[ufunc](state[along(axis, turn)], state[along(axis, turn + 1)])
-        return [state]
-
-    return repeat_turns(size(x, axis) - 1, step, x)[0]
+    return copy_of(reductions.one_by_one(TABLE[ufunc], x, x, axis, size(x, axis) - 1))
 
 
 @entry(name="ufunc.reduce", views=True)
 def reduce(
-    ufunc: np.ufunc, array: Array, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False, **options: Any
+    ufunc: np.ufunc,
+    array: Array,
+    axis: Any = 0,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     x = _in_result_type(ufunc, array, dtype)
+    start = None if initial is None else assignable(initial, x)
     if ufunc in _REDUCERS:
-        found = astype(_REDUCERS[ufunc](x, axis, keepdims=keepdims, **options), x.type)
-    elif options:
-        raise TypeError(f"np.{ufunc.__name__}.reduce is not supported with `{min(options)}`")
+        found = _REDUCERS[ufunc](x, axis, keepdims=keepdims, initial=start, where=where)
     elif ufunc in _ASSOCIATIVE:
         identity = np.array(ufunc.identity).astype(x.type)[()]
-        found = reductions.fold(TABLE[ufunc], x, axis, keepdims, identity)
+        found = reductions.fold(TABLE[ufunc], reductions.masked(x, where, identity), axis, keepdims, identity)
+        found = found if start is None else TABLE[ufunc](start, found)
     else:
+        require(where is True, f"np.{ufunc.__name__}.reduce is not supported with `where`", TypeError)
+        if start is not None:
+            x = concatenate(
+                [broadcast(start, [1 if i == axis_of(x, axis) else n for i, n in enumerate(x.shape)]), x],
+                axis,
+            )
         found = reductions.with_dimensions(take(accumulate(ufunc, x, axis), -1, axis), x, axis, keepdims)
-    return Array(found.content)
+    return Array(found.content, ordered=array.ordered)
 
 
 @entry(name="ufunc.reduceat", views=True)

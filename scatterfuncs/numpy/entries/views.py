@@ -20,7 +20,9 @@ from scatterfuncs.numpy.core import (
     element_count,
     emit,
     flat,
+    in_order,
     integer,
+    is_fortran,
     product,
     rank,
     require,
@@ -52,41 +54,21 @@ def copy_of(x: Array) -> Array:
     return Array(x.content, scalar=False)
 
 
-def _order(x: Array, order: Any, choices: str = "CFAK") -> str:
-    """ "C" or "F". What "A" and "K" mean depends on how `x` lies in memory, so they stay if that is not known."""
-    if (letter := str(order or "C").upper()) not in tuple(choices):
-        raise ValueError(f"order must be one of {', '.join(choices)}; got {order!r}")
-    return "C" if x.fact.rank in (0, 1) or (letter in "AK" and x.contiguous) else letter
-
-
-def is_fortran(x: Array, order: Any, choices: str = "CFAK") -> bool:
-    """Whether `order` reads the first dimension fastest."""
-    if (letter := _order(x, order, choices)) in "AK":
-        raise ValueError(
-            f"order must be 'C' or 'F', since this array's order in memory is not known; got {order!r}"
-        )
-    return letter == "F"
-
-
-def in_order(x: Array, order: Any) -> Array:
-    """A copy that lies in memory as `order` says."""
-    letter = _order(x, order or "K")
-    return Array(x.content, scalar=x.scalar, ordered=letter == "C" or (letter == "K" and x.ordered))
-
-
 def _contiguous(x: Array) -> Array:
     """`x` if it is in C order without gaps, and else a copy."""
     if x.contiguous:
         return x
-    copy, (kind, *details) = copy_of(x), x.views[-1].key if x.views else [None]  # type: ignore[misc]
-    if kind != "transpose" or not details[0]:
+    copy, key = copy_of(x), x.views[-1].key if x.views else None
+    if not isinstance(key, tuple) or key[:2] != ("transpose", True):
         return copy.may_overlap(x)
     # A transposition leaves the elements where they are if it only moves dimensions of size 1.
-    pairs = itertools.combinations(zip(details[1:], x.shape, strict=True), 2)
+    pairs = itertools.combinations(zip(key[2:], x.shape, strict=True), 2)
     moves = functools.reduce(operator.or_, [(m > 1) & (n > 1) for (i, m), (j, n) in pairs if i > j], False)
     if moves is False:
         return x
-    for buffer, link in overlaps(x).items() if moves is not True else ():
+    if moves is True:
+        return copy
+    for buffer, link in overlaps(x).items():
         copy.buffer.link(buffer, Link(link.views, (~asarray(moves)).value) if link.flag is True else Link())
     return copy
 
@@ -249,7 +231,8 @@ def diagonal_view(a: Array, offset: int, axis1: int, axis2: int, *, writable: bo
         return block, (..., steps, steps)
 
     def write(x: Array, values: Array) -> Array:
-        operator.setitem(*places(x := copy_of(x)), values)
+        block, key = places(x := copy_of(x))
+        block[key] = values
         return x
 
     key = ("diagonal", offset, axis1, axis2, writable)
