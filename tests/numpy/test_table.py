@@ -472,7 +472,8 @@ GROUPS = {
         + ["np.require(x.T, float, ['C', 'W'])", "np.rollaxis(c, 2)", "np.rollaxis(c, 0, 3)"]
         + ["np.diag_indices_from(x.T @ x)", "np.unwrap(x, period=4, axis=0)", "np.resize(v, (k, 4))"]
         + ["np.logaddexp2(e[:, None], e)", "np.logspace(0, k, 3, base=2)", "np.vander(v, 3)"]
-        + ["np.matvec(c, u)", "np.vecmat(v, c)", "np.setxor1d(v, u)", "np.ediff1d(v, s, u)"],
+        + ["np.matvec(c, u)", "np.vecmat(v, c)", "np.setxor1d(v, u)", "np.ediff1d(v, s, u)"]
+        + ["np.polyval(u, x)"],
     ),
     "linear algebra": (
         "f4 i4",

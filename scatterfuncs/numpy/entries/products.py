@@ -21,6 +21,7 @@ from scatterfuncs.numpy.core import (
     larger,
     moved,
     product,
+    repeat_turns,
     require,
     reshaped,
     same,
@@ -33,7 +34,7 @@ from scatterfuncs.numpy.entries.creation import zeros
 from scatterfuncs.numpy.entries.elementwise import floats, sqrt
 from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
 from scatterfuncs.numpy.entries.views import diagonal, moveaxis, sliding_window_view
-from scatterfuncs.numpy.promotion import FLOAT64, asarray, cast_by_rule, promote
+from scatterfuncs.numpy.promotion import FLOAT64, asarray, cast_by_rule, promote, result_type
 from scatterfuncs.numpy.table import entry
 
 
@@ -204,7 +205,10 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 
 @entry()
 def polyval(p: Array, x: Array) -> Array:
-    return functools.reduce(lambda total, factor: total * x + factor, p, zeros(x.shape, x.type))
+    if isinstance(size(p), int):
+        return functools.reduce(lambda total, factor: total * x + factor, p, zeros(x.shape, x.type))
+    start = zeros(x.shape, result_type(p, x))
+    return repeat_turns(size(p), lambda i, total: [total * x + p[i]], start)[0]
 
 
 @entry()

@@ -145,13 +145,13 @@ def histogram2d(
     return counts, *edges
 
 
-def _ranked(a: Array, axis: Any, skip_nan: bool) -> tuple[Array, Any]:
+def _ranked(a: Array, axis: Any, skip_nan: bool, *, may_be_empty: bool = True) -> tuple[Array, Any]:
     """The sorted rows, and the last position in each that counts."""
     rows = sort(as_rows(a, axis))
     if not floats(a):
         return rows, size(rows, -1) - 1
     last = count_nonzero(~isnan(rows), -1, keepdims=True) - 1 if skip_nan else size(rows, -1) - 1
-    if not at_least(size(rows, -1), 1):  # no elements give NaN
+    if may_be_empty and not at_least(size(rows, -1), 1):  # no elements give NaN
         rows = concatenate([rows, full([*rows.shape[:-1], 1], math.nan, a.type)], -1)
     return rows, last
 
@@ -181,10 +181,11 @@ def _quantile(
         raise ValueError(f"method must be linear, lower, higher, midpoint or nearest; got {method!r}")
     shares = asarray(q) if scale == 1 else asarray(q) / scale
     require((shares >= 0) & (shares <= 1), f"q must be in [0, {scale}]")
-    rows, last = _ranked(a, axis, skip_nan)
+    rows, last = _ranked(a, axis, skip_nan, may_be_empty=skip_nan)
     require(skip_nan or last >= 0, "a quantile must have at least one element", IndexError)
     # NumPy finds the positions in the type of q, so that integers need no interpolation.
-    positions = flat(shares) * (assignable(maximum(last, 0), shares) if floats(shares) else maximum(last, 0))
+    last = maximum(last, 0) if skip_nan else last
+    positions = flat(shares) * (assignable(last, shares) if floats(shares) else last)
     if not floats(positions) and method != "midpoint":
         found = _at(rows, positions)
     elif method in rounders:
@@ -192,7 +193,10 @@ def _quantile(
     else:
         positions = positions if method == "linear" else (floor(positions) + ceil(positions)) / 2
         below = floor(positions)
-        low, high = _at(rows, minimum(below, last)), _at(rows, minimum(cast(below, INT64) + 1, last))
+        low, high = (
+            _at(rows, minimum(cast(below, INT64), last)),
+            _at(rows, minimum(cast(below, INT64) + 1, last)),
+        )
         part = cast(positions - below, a.type) if floats(a) and is_weak(q) else positions - below
         found = where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
     found = found if skip_nan else _with_nan(found, rows, last)
