@@ -1,8 +1,8 @@
-"""Measure float16 copies of five networks on the WebGPU provider.
+"""Measure float16 copies of six networks on the WebGPU provider.
 
 python -m benchmarks retype networks FOLDER
 
-Needs the extras `benchmarks` and `webgpu`. Downloads four models from Hugging Face; FOLDER keeps their exports.
+Needs the extras `benchmarks` and `webgpu`. Downloads five models from Hugging Face; FOLDER keeps their exports.
 """
 
 import argparse
@@ -56,12 +56,15 @@ def export(path, network, call, feeds, symbolic=False):
     return feeds
 
 
-def t5(path):
+def t5(path, name="google-t5/t5-small"):
     from transformers import T5EncoderModel
 
-    name = "google-t5/t5-small"
     network = T5EncoderModel.from_pretrained(name, attn_implementation="eager")
     return export(path, network, lambda net, ids, mask: net(ids, mask)[0], tokens(name), symbolic=True)
+
+
+def flan_t5(path):
+    return t5(path, "google/flan-t5-small")
 
 
 def gpt2(path):
@@ -103,6 +106,7 @@ def graph_network(path):
 
 NETWORKS = {
     "t5-small's encoder": t5,
+    "flan-t5-small's encoder": flan_t5,
     "distilgpt2": gpt2,
     "all-MiniLM-L6-v2": minilm,
     "whisper-tiny's encoder": whisper,

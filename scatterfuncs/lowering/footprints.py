@@ -224,7 +224,9 @@ class _Body:
                 if all(each is not None and each.size <= _MOST_FOLDED for each in operands):
                     with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                         array = _FOLDED[node.op_type](*operands)
-            self._arrays[value] = array if node is None or array is None or array.size <= _MOST_FOLDED else None
+            self._arrays[value] = (
+                array if node is None or array is None or array.size <= _MOST_FOLDED else None
+            )
         return self._arrays[value]
 
     def _attribute(self, attribute: ir.Attr) -> Any:

@@ -134,7 +134,9 @@ def retype_model(
         mark_settled(function, types)
     for function in unused:
         model.functions.setdefault(function.identifier(), function)
-    return Retyping(to, losses, clipped, list(dict.fromkeys(kept)), not_run)
+    return Retyping(
+        to, losses, clipped, list(dict.fromkeys(kept)), not_run, inputs is None and bool(magnitudes)
+    )
 
 
 def _mark_kept(model: ir.Model, keep: Iterable[str]) -> None:

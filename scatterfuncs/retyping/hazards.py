@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import onnx_ir as ir
 from onnx_ir import DataType
@@ -33,16 +33,26 @@ def find_hazards(
     data: set[ir.Value],
     constants: Mapping[ir.Value, ir.TensorProtocol],
     types: Mapping[ir.Value, DataType],
+    open_sums: Container[ir.Node | None],
 ) -> dict[Site, str]:
     """The sites to keep in float32, each with its reason. `data` are the values that depend on floats."""
     finder = _Finder(flow, data, constants, types)
     patterns = {
+        "it is part of a sum over a symbolic axis": finder.sums(open_sums),
+        "it computes an angle": finder.angles(),
+        "it carries an integer as a float": finder.carried_integers(),
         "it computes coordinates that are offset by an integer": finder.coordinates(),
         "it is part of an Exp that is not shifted by a maximum": finder.exponentials(),
         "it is part of a sum of squares": finder.norms(),
         "the model casts to float32 for it": finder.cast_stretches(),
     }
-    return {site: reason for reason, sites in patterns.items() for site in sites if site.node}
+    # An input or an output that is a half already has no digits to keep.
+    return {
+        site: reason
+        for reason, sites in patterns.items()
+        for site in sites
+        if site.node or types[site.values[0]].bitwidth > 16
+    }
 
 
 def find_long_sums(flow: Flow, constants: Mapping[ir.Value, ir.TensorProtocol]) -> dict[Site, str]:
@@ -88,6 +98,45 @@ class _Finder:
     ) -> None:
         self._flow, self._data, self._constants, self._types = flow, data, constants, types
 
+    def sums(self, nodes: Container[ir.Node | None]) -> set[Site]:
+        """Sums of any number of terms, and all from there to a division. Softmax's weights make a mean already."""
+        weights = self._flow.downstream(_results(self._of(["Softmax"])), _moves)
+        seeds = [site for site in self._flow.sites if site.node in nodes and site.is_operator]
+        seeds = [site for site in seeds if site.op_type not in _PRODUCTS or weights.isdisjoint(site.operands)]
+        large = self._flow.downstream(
+            _results(site for site in seeds if site.op_type not in ("GlobalAveragePool", "ReduceMean")),
+            lambda site: site.op_type != "Div" and site.op_type in _STATISTICS,
+        )
+        readers = (site for value in large for site in self._flow.readers[value])
+        return {*seeds, *(site for site in readers if site.op_type in _STATISTICS and site.node)}
+
+    def angles(self) -> set[Site]:
+        """Sin, Cos and Tan, and the arithmetic and the inputs before them: an angle's error is absolute."""
+        waves = self._of(["Cos", "Sin", "Tan"])
+        before = self._flow.upstream(_operands(waves), _computes)
+        makers = filter(None, map(self._flow.makers.get, before & self._data))
+        return {
+            *(site for site in waves if not self._data.isdisjoint(site.values)),
+            *filter(_computes, makers),
+        }
+
+    def carried_integers(self) -> set[Site]:
+        """What moves an integer to an output, a comparison or a cast back, or an input to a cast to an integer."""
+
+        def carries(site: Site) -> bool:
+            return _moves(site) or (site.op_type in ("Add", "Sub") and self._data.isdisjoint(site.operands))
+
+        casts, ends = self._of(["Cast"]), [site for site in self._flow.sites if site.node is None]
+        made = [site for site in casts if _is_wide_integer(self._source_type(site))]
+        back = [s for s in casts if s.node and _is_wide_integer(self._types.get(s.node.outputs[0]))]
+        sites: set[Site] = set()
+        for sources, sinks in ((made, [*back, *ends, *self._of(["Equal"])]), (ends, back)):
+            carried = self._flow.downstream(_results(sources), carries)
+            carried &= self._flow.upstream(_operands(sinks), carries)
+            sites |= {self._flow.makers[value] for value in carried}
+            sites |= {site for site in sinks if not carried.isdisjoint(site.operands)}
+        return sites
+
     def norms(self) -> set[Site]:
         """Squares that are summed, and all from there to the division by the norm."""
         summed = self._flow.upstream(
@@ -115,10 +164,7 @@ class _Finder:
             is_mask = any(
                 tensor.size == 1 and abs(tensor.numpy().item()) >= _LARGEST_STRIDE for tensor in factors
             )
-            return computes(site) and self._data.isdisjoint(site.operands) and not is_mask
-
-        def computes(site: Site) -> bool:
-            return site.op_type in MOVING or site.op_type in _ARITHMETIC
+            return _computes(site) and self._data.isdisjoint(site.operands) and not is_mask
 
         casts = [site for site in self._of(["Cast"]) if self._source_type(site).is_integer()]
         integers = self._flow.downstream(_results([*casts, *self._of(["Range"])]), scales)
@@ -127,16 +173,16 @@ class _Finder:
             for site in self._of(_ADDING)
             if not integers.isdisjoint(site.operands) and not self._data.isdisjoint(site.operands)
         ]
-        shifted = self._flow.downstream(_results(offsets), computes)
+        shifted = self._flow.downstream(_results(offsets), _computes)
         readers = (site for value in shifted for site in self._flow.readers[value])
         sites = {
             *offsets,
-            *(site for site in readers if computes(site) or site.op_type in _COORDINATE_READERS),
+            *(site for site in readers if _computes(site) or site.op_type in _COORDINATE_READERS),
         }
         # The class may also be a float column, or its stride the largest coordinate.
         boxes = [use.value for site in self._of(["NonMaxSuppression"]) for use in site.uses if use.slot == 0]
-        makers = (self._flow.makers.get(value) for value in self._flow.upstream(boxes, computes))
-        return sites | {site for site in makers if site and computes(site)}
+        makers = (self._flow.makers.get(value) for value in self._flow.upstream(boxes, _computes))
+        return {site for site in (*sites, *filter(_computes, filter(None, makers))) if site.node}
 
     def cast_stretches(self) -> set[Site]:
         """What lies between a Cast to float32 and the next Cast to a float type."""
@@ -157,7 +203,7 @@ class _Finder:
         return {
             site
             for site in self._flow.sites
-            if not inside.isdisjoint(site.results) and site.op_type != "Cast"
+            if not inside.isdisjoint(site.results) and site.op_type != "Cast" and site.node
         }
 
     def _statistic(self, seeds: list[Site]) -> set[Site]:
@@ -165,7 +211,7 @@ class _Finder:
         sites, pending = set(seeds), list(_results(seeds))
         while pending:
             for site in self._flow.readers[value := pending.pop()]:
-                if site.op_type in _STATISTICS and site not in sites:
+                if site.op_type in _STATISTICS and site.node and site not in sites:
                     sites.add(site)
                     others = self._data.intersection(site.operands) - {value}
                     if site.op_type not in ("Div", "Mul") or not others:
@@ -188,6 +234,14 @@ class _Finder:
 
 def _moves(site: Site) -> bool:
     return site.op_type in MOVING
+
+
+def _computes(site: Site) -> bool:
+    return site.op_type in MOVING or site.op_type in _ARITHMETIC
+
+
+def _is_wide_integer(dtype: DataType | None) -> bool:
+    return dtype is not None and dtype.is_integer() and dtype.bitwidth > 8
 
 
 def _operands(sites: Iterable[Site]) -> Iterator[ir.Value]:

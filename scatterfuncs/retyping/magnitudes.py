@@ -156,14 +156,17 @@ def _on_generated(side: Side, executable: Executable) -> list[Any]:
         _LOOP_SECONDS if any(n.op == "Loop" for n in side.graph.walk()) else _SECONDS
     ) + side.weights / 1e7
     peaks: list[Any] = []
+    memory, working = 2**31 + 256 * elements + 16 * side.weights, []
     for step in range(_ATTEMPTS):
         # Positive values get past a Log or a Sqrt, which would turn the others into NaN.
         trial = trials.make(layouts.fresh(step, searching=True), (ORDINARY, POSITIVE)[step % 2])
-        memory = 2**31 + 256 * elements + 16 * side.weights
         outcome = executable.run(feeds_of(side.graph, trial.values), seconds, memory)
         peaks += outcome.outputs or []
+        working += [trial] if outcome.outputs else []
         if len(peaks) == _RUNS or outcome.unloadable or outcome.out_of_time:
             break
     if not peaks:
         raise NotRunError(outcome.error)
+    for values in trials.table_ends(max(working, key=lambda trial: trial.layout.elements)):
+        peaks += executable.run(feeds_of(side.graph, values), seconds, memory).outputs or []
     return peaks

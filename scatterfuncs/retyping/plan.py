@@ -20,6 +20,7 @@ from scatterfuncs.retyping.constants import Extent, extent_of, largest, smallest
 from scatterfuncs.retyping.hazards import find_hazards, find_long_sums
 from scatterfuncs.retyping.magnitudes import Magnitudes
 from scatterfuncs.retyping.sites import MOVING, Flow, Site, find_sites, holds_sequence
+from scatterfuncs.retyping.sums import open_sums
 
 _BOUNDING = frozenset(["Clip", "Max", "Min", "Where"])
 _COMPARING = frozenset(["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
@@ -49,6 +50,7 @@ class Plan:
         }
         self.widened: set[Site] = set()
         """The sites that run in float32 although their operands fit the new type, so their weights are stored in it."""
+        self._open_sums = open_sums(model) if to == DataType.FLOAT16 else set()
         graph = model.graph
         self._inputs = [Site([], [value]) for value in graph.inputs if types.get(value) in FLOATS]
         self._outputs = [Site([use], []) for use in outputs_of(graph) if types.get(use.value) in FLOATS]
@@ -80,7 +82,9 @@ class Plan:
             ):
                 self._keep(site, f"its values exceed the range of {name}")
         hazards = (
-            find_hazards(self._flow, self.data, self.constants, self.types) if self.to.bitwidth == 16 else {}
+            find_hazards(self._flow, self.data, self.constants, self.types, self._open_sums)
+            if self.to.bitwidth == 16
+            else {}
         )
         long_sums = find_long_sums(self._flow, self.constants) if self.to == DataType.FLOAT16 else {}
         for site in self.sites:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.retyping.constants import Loss
 
+_GENERATED = "the magnitudes come from generated inputs; pass inputs if real ones may give larger values"
 _SHOWN = 3
 _MOST_LINES = 3
 _PURPOSES = {"clamped": ", to stay finite", "raised": ", to stay nonzero", "rounded": ""}
@@ -39,10 +40,13 @@ class Retyping:
     kept: Sequence[Kept]
     not_run: str
     """Why the model could not be run to find its magnitudes, if so."""
+    generated: bool
+    """Whether the magnitudes come from generated inputs."""
 
     def lines(self) -> list[str]:
         advice = f"the model could not be run, so values that overflow may have been missed: {self.not_run}"
-        return [*([advice] if self.not_run else []), *self._kept_lines(), *self._loss_lines()]
+        lines = [*([advice] if self.not_run else []), *self._kept_lines(), *self._loss_lines()]
+        return [*lines, *[_GENERATED] * self.generated]
 
     @property
     def needs_attention(self) -> bool:
@@ -92,6 +96,7 @@ class Retyping:
             "clipped": list(self.clipped),
             "kept": list(map(dataclasses.asdict, self.kept)),
             "not_run": self.not_run or None,
+            "generated_inputs": self.generated,
         }
 
 

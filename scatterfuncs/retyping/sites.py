@@ -106,7 +106,7 @@ def _node_sites(node: ir.Node, schema: onnx.defs.OpSchema | None, types: Types) 
         return []
     if schema is None:
         reason = "its operator is not a standard one"
-    elif "Quantize" in node.op_type or node.op_type.startswith("QLinear"):
+    elif "quantize" in node.op_type.lower() or node.op_type.startswith("QLinear"):
         reason = "it quantises"
     # The definition of MeanVarianceNormalization has float32 constants.
     elif node.op_type in ("BitCast", "Constant", "MeanVarianceNormalization") or any(subgraphs(node)):

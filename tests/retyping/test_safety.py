@@ -9,10 +9,12 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from onnx.reference import ReferenceEvaluator
+from onnxscript import FLOAT
 
 import scatterfuncs as sf
 from scatterfuncs.cli import main
 from tests import webgpu
+from tests.support import runner
 from tests.text_models import model, op_types, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -68,12 +70,12 @@ def test_kept_nodes_in_a_row_have_no_cast_between_them():
     ):
         half = sf.retype(model(f"{XY} {NUMBERS} {{ {NORM} }}"), "float16")
     assert op_types(half) == ["Cast", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Cast"]
-    moved = model(f"{XY} {NUMBERS} {{ a = Sin(x) f = Reshape(a, flat) y = Cos(f) }}")
-    assert op_types(sf.retype(moved, "float16", keep=["Sin", "Cos"])) == [
+    moved = model(f"{XY} {NUMBERS} {{ a = Sinh(x) f = Reshape(a, flat) y = Cosh(f) }}")
+    assert op_types(sf.retype(moved, "float16", keep=["Sinh", "Cosh"])) == [
         "Cast",
-        "Sin",
+        "Sinh",
         "Reshape",
-        "Cos",
+        "Cosh",
         "Cast",
     ]
 
@@ -213,9 +215,9 @@ def test_samples_must_fit():
         sf.retype(proto, "float16", inputs=TAME | {"i": [5]})
 
 
-@pytest.mark.parametrize("keep", [["wave"], ["Sin", "Conv"], "wave", ("call",)])
+@pytest.mark.parametrize("keep", [["wave"], ["Atan", "Conv"], "wave", ("call",)])
 def test_keep_takes_node_names_and_operator_types(keep):
-    body = "[call] s = local.f<k = 2.0>(a)" if keep == ("call",) else "[wave] s = Sin(a)"
+    body = "[call] s = local.f<k = 2.0>(a)" if keep == ("call",) else "[wave] s = Atan(a)"
     function = "f <k> (v) => (w) { c = Constant<value_float: float = @k>() w = Mul(v, c) }"
     half = sf.retype(model(f"{XY} {{ a = Neg(x) {body} y = Abs(s) }}", function), "float16", keep=keep)
     types = node_types(half)
@@ -226,12 +228,12 @@ def test_keep_takes_node_names_and_operator_types(keep):
 @pytest.mark.parametrize(("keep", "error"), [(["wvae"], ValueError), ([3], TypeError), (None, TypeError)])
 def test_keep_refuses_what_names_nothing(keep, error):
     with pytest.raises(error, match=r"keep must .*; got"):
-        sf.retype(model(f"{XY} {{ [wave] y = Sin(x) }}"), "float16", keep=keep)
+        sf.retype(model(f"{XY} {{ [wave] y = Atan(x) }}"), "float16", keep=keep)
 
 
 def test_the_command_takes_keep_and_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    onnx.save(model(f"{XY} {{ [wave] s = Sin(x) [big] p = Mul(x, x) y = Div(s, p) }}"), "m.onnx")
+    onnx.save(model(f"{XY} {{ [wave] s = Atan(x) [big] p = Mul(x, x) y = Div(s, p) }}"), "m.onnx")
     np.savez("x.npz", x=np.float32([1, 300]))
     command = "retype m.onnx h.onnx --to float16 --keep wave --inputs x.npz --json"
     kept = json.loads(CliRunner().invoke(main, command.split()).stdout)["kept"]
@@ -256,3 +258,68 @@ def test_a_long_sum_that_gives_the_output_runs_in_float32_on_half_weights():
     types = node_types(half)
     assert [types[node.output[0]] for node in half.graph.node if node.op_type == "MatMul"] == [10] * 9 + [1]
     assert [tensor.data_type for tensor in half.graph.initializer] == [onnx.TensorProto.FLOAT16]
+
+
+def as_declared(proto, **feeds):
+    types = {
+        v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in proto.graph.input
+    }
+    return {name: np.asarray(array, types[name]) for name, array in feeds.items()}
+
+
+@pytest.mark.parametrize("row", [1, 4999])
+def test_generated_ids_reach_the_special_tokens(row, rounded):
+    table = np.ones((5000, 2), np.float32)
+    table[row] = 300
+    source = model("""(int64[B, N] ids) => (float[B, N, 2] y) <float k = {300}> {
+        e = Gather(table, ids) p = Mul(e, k) y = Div(p, e) }""")
+    source.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    with pytest.warns(UserWarning, match="the magnitudes come from generated inputs"):
+        half = sf.retype(source, "float16")
+    assert rounded(half, ids=np.array([[7, row]])).ravel().tolist() == [300] * 4
+    with pytest.warns(UserWarning) as caught:
+        sf.retype(source, "float16", inputs={"ids": np.array([[row]])})
+    assert "generated" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        lambda x: x.mean(),
+        lambda x: np.cumsum(x)[-1] / len(x),
+        lambda x: x @ np.ones_like(x) / len(x),
+        lambda x: sf.segment_reduce(x, np.zeros(len(x), int), 1, reduction="mean"),
+    ],
+)
+def test_a_sum_over_a_symbolic_axis_is_kept(mean, rounded):
+    half = sf.retype(sf.to_model(sf.script()(mean), FLOAT["N"]), "float16")
+    result = rounded(half, x=np.full(8000, -10, np.float16))
+    assert (result.dtype, result.item()) == (np.float16, -10)
+
+
+@pytest.mark.parametrize("inputs", [None, {"t": np.float32([999.3])}])
+def test_an_angle_is_kept(inputs, rounded):
+    source = model("(float[1] t) => (float[1] y) <float k = {1}> { a = Mul(t, k) y = Cos(a) }")
+    half = sf.retype(source, "float16", inputs=inputs)
+    assert rounded(half, **as_declared(half, t=[999.3])).item() == pytest.approx(np.cos(999.3), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(int64[2] ids, float[2] x) => (float[4] y) { f = Cast<to = 1>(ids) r = Relu(x) y = Concat<axis = 0>(f, r) }",
+        "(float[2] ids, float[2] x) => (int64[4] y) { j = Concat<axis = 0>(ids, x) y = Cast<to = 7>(j) }",
+    ],
+)
+def test_an_integer_that_is_carried_as_a_float_is_kept(text, rounded):
+    half = sf.retype(model(text), "float16")
+    assert rounded(half, **as_declared(half, ids=[2049, 3001], x=[1, 2])).tolist() == [2049, 3001, 1, 2]
+
+
+@pytest.mark.parametrize(("opset", "option"), [(21, ""), (23, ", output_dtype = 1")])
+def test_the_scales_of_a_dequantisation_are_kept(opset, option):
+    text = f"(int32[300] q) => (float[300] y) {{ y = DequantizeLinear<axis = 0{option}>(q, scales) }}"
+    source = model(text, opset=opset)
+    source.graph.initializer.append(onnx.numpy_helper.from_array(np.full(300, 1e-7, np.float32), "scales"))
+    (result,) = runner(sf.retype(source, "float16"))({"q": np.full(300, 1_000_000, np.int32)})
+    np.testing.assert_allclose(result, 0.1, 1e-3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from scatterfuncs.equivalence.model.signatures import element_type, inner_type, 
 
 _LARGEST_SIZE = 1100
 _LONG_AXIS = 128
+_END_ROWS = 8
+_UNKNOWN = np.iinfo(np.int64).max
 Shapes = Sequence[tuple[int, ...]]
 
 
@@ -41,6 +43,19 @@ def cannot_generate(graph: Graph, elements: int) -> str | None:
         limit = f"{elements:,} elements, and the limit is {MAX_ELEMENTS:,}"
         return f"the inputs are too large to generate: {limit}; pass inputs"
     return None
+
+
+def _bounds(uses: list[tuple[Uses, Use]], shape: tuple[int, ...], shapes: Shapes) -> np.ndarray:
+    """The number of positions that an index of this shape may name, for each place along its last axis."""
+    bounds = np.full(shape[-1:], _UNKNOWN)
+    for side, use in uses:
+        target = side.shape(use.target, shapes) or []
+        width = bounds.size if use.role == "tuple" else 1
+        sizes = target[use.axis :][:width] if -len(target) <= use.axis else []
+        if len(sizes) == width:
+            known = np.array([_UNKNOWN if size is None else size for size in sizes])
+            bounds = np.minimum(bounds, known if width > 1 else known[0])
+    return bounds
 
 
 class Trials:
@@ -77,6 +92,19 @@ class Trials:
             if self._is_count(i, shapes[i]) and isinstance(values[i], np.ndarray) and values[i].size:
                 counts += [int(n) for n in values[i].astype(np.float64).flat[:1] if 0 < n < _LARGEST_SIZE]
         return Trial(self._ranges.applied([values[i] for i in range(len(shapes))]), layout, style)
+
+    def table_ends(self, trial: Trial) -> Iterator[list[Any]]:
+        """The trial's values with ids that name the first and last rows of each table, where special tokens are."""
+        for i, ids in enumerate(trial.values):
+            uses = [pair for pair in self._uses[i] if pair[1].role == "index"]
+            if not uses or not isinstance(ids, np.ndarray) or not ids.size:
+                continue
+            if 1 < (rows := int(_bounds(uses, (), trial.layout.shapes))) < _UNKNOWN:
+                ends = np.unique(np.arange(-_END_ROWS, _END_ROWS) % rows)
+                for start in range(0, len(ends), ids.size):
+                    planted, part = ids.copy(), ends[start : start + ids.size]
+                    planted.flat[-len(part) :] = part
+                    yield [*trial.values[:i], planted, *trial.values[i + 1 :]]
 
     def _is_count(self, i: int, shape: tuple[int, ...]) -> bool:
         indexes = any(use.direct and use.role in INDICES for use in self.uses[i])
@@ -125,22 +153,13 @@ class Trials:
         *,
         signed: bool,
     ) -> np.ndarray:
-        rng = self._rng
-        unknown = np.iinfo(np.int64).max
-        bounds = np.full(shape[-1:], unknown)
-        for side, use in uses:
-            target = side.shape(use.target, shapes) or []
-            width = bounds.size if use.role == "tuple" else 1
-            sizes = target[use.axis :][:width] if -len(target) <= use.axis else []
-            if len(sizes) == width:
-                known = np.array([unknown if size is None else size for size in sizes])
-                bounds = np.minimum(bounds, known if width > 1 else known[0])
+        rng, bounds = self._rng, _bounds(uses, shape, shapes)
         others = [size for i, other in enumerate(shapes) if not self.uses[i] for size in other]
         guesses = counts or others or [2]
         guess = (
             min(guesses) if all(use.direct for _, use in uses) or style == ORDINARY else rng.choice(guesses)
         )
-        bounds = np.maximum(np.where(bounds == unknown, guess, bounds), 1)
+        bounds = np.maximum(np.where(bounds == _UNKNOWN, guess, bounds), 1)
         wraps = signed and all(use.role != "length" for _, use in uses)
         array = np.asarray(rng.integers(-bounds if wraps and style == "negative" else 0, bounds, shape))
         if array.size and bounds.max() >= _LONG_AXIS:  # a narrow type loses the last index first

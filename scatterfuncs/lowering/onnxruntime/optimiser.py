@@ -111,7 +111,9 @@ class _Patterns:
     def _neutral_slots(self, node: ir.Node) -> list[int]:
         slots = (0, 1) if node.op_type in ("Add", "Mul") else (1,)
         with np.errstate(over="ignore"):
-            return [s for s in slots if _NEUTRAL[node.op_type] in np.array(self._numbers(node.inputs[s]), "f4")]
+            return [
+                s for s in slots if _NEUTRAL[node.op_type] in np.array(self._numbers(node.inputs[s]), "f4")
+            ]
 
     def deleted_operand(self, node: ir.Node) -> int | None:
         """The position of a constant that matters, and that the optimiser may delete."""
