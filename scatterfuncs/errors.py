@@ -17,9 +17,6 @@ class ScriptError(ValueError):
         not supported
     """
 
-    raised: tuple[str, str] | None = None
-    """The line and the message, if Python itself would raise there. Under a condition, that fails the run instead."""
-
 
 class LiteralError(ScriptError):
     """A literal meets an element type that cannot hold it.

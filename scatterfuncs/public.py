@@ -44,6 +44,7 @@ from scatterfuncs.functions.torch import (
 )
 from scatterfuncs.functions.xla import ScatterDims, dynamic_update_slice, xla_scatter
 from scatterfuncs.numpy.script import script
+from scatterfuncs.numpy.stand_ins import implements
 from scatterfuncs.passes import fold_cast_like, insert_cast_like
 from scatterfuncs.repair import Finding, lint, rewrite
 from scatterfuncs.repair.prepare import prepare
@@ -74,6 +75,7 @@ __all__ = [
     "full_like",
     "highest_like",
     "identity_like",
+    "implements",
     "index_add",
     "index_copy",
     "index_fill",

@@ -26,7 +26,7 @@ from scatterfuncs.graph.size import check_size
 from scatterfuncs.graph.tensors import graphs_of
 from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.numpy.script import Script
-from scatterfuncs.numpy.table import leaves
+from scatterfuncs.scripting.trees import leaves
 
 
 def to_model(

@@ -22,6 +22,8 @@ def as_array(name: str, value: Any) -> npt.NDArray[Any]:
 def _converted(name: str, value: Any) -> npt.NDArray[Any]:
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise TypeError(f"{name} must have no masked elements; got {np.ma.count_masked(value)}")
+    if isinstance(value, np.matrix):
+        raise TypeError(f"{name} must be a plain array; got an np.matrix, whose `*` is a matrix product")
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

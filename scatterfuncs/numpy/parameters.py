@@ -18,10 +18,10 @@ import onnx_ir as ir
 from scatterfuncs.analysis.shapes import declared_fact
 from scatterfuncs.graph.arrays import as_array, open_shape
 from scatterfuncs.numpy.promotion import is_number
-from scatterfuncs.numpy.table import leaves, mapped
 from scatterfuncs.scripting.joining import Slot
 from scatterfuncs.scripting.literals import is_literal, literal_as, weak_type
 from scatterfuncs.scripting.signatures import attribute_type, declare, without_none
+from scatterfuncs.scripting.trees import leaves, mapped
 
 FIXED = (type(None), bool, str, np.dtype, type)
 """The types of the arguments that are never tensors."""

@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,17 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import unknown
-from scatterfuncs.numpy.array import TABLE, Array
+from scatterfuncs.numpy.array import TABLE, Array, TypeOf
 from scatterfuncs.numpy.core import at_least, cast, integer, larger, require, reshaped, size, smaller, weak
 from scatterfuncs.numpy.entries.elementwise import floats, isfinite, isnan, rint, where
 from scatterfuncs.numpy.entries.reductions import nanmax, nanmin
 from scatterfuncs.numpy.entries.views import OpenShape
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, asarray, convert, is_weak, operand, type_of
-from scatterfuncs.numpy.table import is_known, mapped
+from scatterfuncs.numpy.table import is_known
+from scatterfuncs.scripting.failures import natively
+from scatterfuncs.scripting.generators import Generator
 from scatterfuncs.scripting.joining import is_growing, packed
-from scatterfuncs.scripting.semantics import Counted
+from scatterfuncs.scripting.semantics import Counted, CountedIterator
 from scatterfuncs.scripting.tracing import current
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -40,9 +42,6 @@ def counted(value: Any) -> Counted | None:
         return _range(value.start, value.stop, value.step)
     if isinstance(value, Array):
         return Counted(size(value), value.__getitem__)
-    if isinstance(value, itertools.count):
-        start, second = itertools.islice(copy.copy(value), 2)
-        return Counted(None, lambda i: _affine(i, start, second - start))
     if is_growing(value):
         tracer, sequence = current(), packed(value)
         length = Fact(ir.DataType.INT64, (), np.array(unknown(), object))
@@ -74,6 +73,24 @@ def _range(*bounds: Any) -> Counted:
     return Counted(larger(count, 0), lambda i: _affine(i, start, step))
 
 
+@_instead_of(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> CountedIterator:
+    return CountedIterator(Counted(None, lambda i: _affine(i, start, step)))
+
+
+def _taken(iterable: Any) -> Counted | None:
+    """`counted`, for an iterator that takes over the reading of `iterable`."""
+    if not isinstance(iterable, CountedIterator):
+        return counted(iterable)
+    rest = iterable.rest()
+    iterable.move_to(None)
+    return rest
+
+
+def _is_countable(iterable: Any) -> bool:
+    return isinstance(iterable, range | Array | Counted | CountedIterator) or is_growing(iterable)
+
+
 @_instead_of(len)
 def length(value: Any) -> Any:
     if isinstance(value, Array) or is_growing(value) or isinstance(value, Counted):
@@ -83,43 +100,44 @@ def length(value: Any) -> Any:
 
 @_instead_of(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    if (items := counted(iterable)) is None:
-        return [(_affine(i, start, 1), item) for i, item in enumerate(iterable)]
-    return Counted(items.count, lambda i: (_affine(i, start, 1), items.item(i)))
+    if (items := _taken(iterable)) is None:
+        return _zip(_count(start), iterable)
+    return CountedIterator(Counted(items.count, lambda i: (_affine(i, start, 1), items.item(i))))
 
 
 @_instead_of(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
-    found = [counted(each) for each in iterables]
-    counts = [each.count for each in found if each is not None and each.count is not None]
-    if None in found:
-        if all(isinstance(count, int) for count in counts):
-            return zip(*iterables, strict=strict)
-        # A Python sequence decides the length, which the others must reach.
-        lists = [list(each) for each, items in zip(iterables, found, strict=True) if items is None]
-        count = min(map(len, lists))
-        for other in counts:
-            require(
-                other == count if strict else other >= count,
-                "zip must be given no tensor that is shorter than a list",
-            )
-        return zip(
-            *(lists.pop(0) if items is None else map(items.item, range(count)) for items in found),
-            strict=strict,
-        )
+    if not all(map(_is_countable, iterables)):
+        return current().heap.created(_zip_with_lists(iterables, strict))
+    found = [items for items in map(_taken, iterables) if items is not None]
+    counts = [items.count for items in found if items.count is not None]
     for other in counts[1:] if strict else ():
         require(other == counts[0], "zip(strict=True) must be given equal lengths")
-    return Counted(functools.reduce(smaller, counts), lambda i: tuple(each.item(i) for each in found))  # type: ignore[union-attr]
+    count = functools.reduce(smaller, counts) if counts else None
+    return CountedIterator(Counted(count, lambda i: tuple(items.item(i) for items in found)))
+
+
+def _zip_with_lists(iterables: Sequence[Any], strict: bool) -> Any:
+    """Python's sequences decide the length, which the tensors must reach."""
+    lengths = [len(each) for each in iterables if isinstance(each, Sized) and not _is_countable(each)]
+    iterators = []
+    for each in iterables:
+        items = each.rest() if isinstance(each, CountedIterator) else counted(each)
+        if lengths and items is not None and isinstance(items.count, Array):
+            is_long_enough = items.count == min(lengths) if strict else items.count >= min(lengths)
+            require(is_long_enough, "zip must be given no tensor that is shorter than a list")
+            each = map((_taken(each) or items).item, range(min(lengths)))
+        elif isinstance(each, Iterator) and not isinstance(each, CountedIterator | Generator):
+            current().heap.touch(each)
+        iterators.append(each)
+    return zip(*iterators, strict=strict)
 
 
 @_instead_of(reversed)
 def _reversed(sequence: Any) -> Any:
-    items = counted(sequence)
-    return (
-        reversed(sequence)
-        if items is None
-        else Counted(items.count, lambda i: items.item(items.count - 1 - i))
-    )
+    if (items := counted(sequence)) is None:
+        return reversed(sequence)
+    return CountedIterator(Counted(items.count, lambda i: items.item(items.count - 1 - i)))
 
 
 def _as_rows(values: Any) -> Array | None:
@@ -191,30 +209,44 @@ def _int(x: Any) -> Any:
 def _round(number: Array, ndigits: int | None = None) -> Any:
     if ndigits is None:
         return _int(rint(number) if floats(number) else number)
-    return weak(number.round(ndigits)) if number.weak else number.round(ndigits)
+    if not number.weak or not floats(number):
+        return weak(number.round(ndigits)) if number.weak else number.round(ndigits)
+    if not 0 <= ndigits <= _EXACT_POWERS:
+        raise TypeError(f"ndigits must be in [0, {_EXACT_POWERS}] for a Python float; got {ndigits}")
+    # Python rounds the exact product, so the product's own rounding error decides what looks like a tie.
+    x, scale = asarray(number), 10.0**ndigits
+    (a, b), (c, d), scaled = _halves(x), _halves(scale), x * scale
+    error = a * c - scaled + a * d + b * c + b * d
+    is_tie = abs(scaled - rint(scaled)) == 0.5
+    rounded = where(is_tie & (error != 0), scaled + where(error > 0, 0.5, -0.5), rint(scaled))
+    return weak(where(abs(scaled) < 2.0**52, rounded / scale, x))
 
 
-@_instead_of(isinstance)
-def _isinstance(value: Any, kinds: Any) -> bool:
+_EXACT_POWERS = 22
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """A float64 as the sum of two of 26 bits, whose products are exact."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+@_instead_of(type)
+def _type(value: Array | OpenShape | TypeOf) -> Any:
     if isinstance(value, Array):
-        value = (
-            np.zeros((), value.type).item()
-            if value.weak
-            else value.type.type(0)
-            if value.scalar
-            else np.zeros(1)
-        )
-    return isinstance(() if isinstance(value, OpenShape) else value, kinds)
+        return value.python_class
+    return tuple if isinstance(value, OpenShape) else type(value.dtype)
 
 
+FUNCTIONS[isinstance] = lambda value, kinds: natively(
+    isinstance, () if isinstance(value, OpenShape) else value, kinds
+)
 FUNCTIONS[float] = lambda x: weak(cast(_scalar(x), FLOAT64))
 FUNCTIONS[bool] = lambda x: weak(cast(_scalar(x), BOOL)) if isinstance(x, Array) else length(x) > 0
 FUNCTIONS[operator.index] = integer
 FUNCTIONS[divmod] = lambda a, b: (a // b, a % b)
 FUNCTIONS[copy.copy] = lambda x: x.copy() if isinstance(x, Array) else current().heap.created(copy.copy(x))
-FUNCTIONS[copy.deepcopy] = lambda value: mapped(
-    lambda x: x.copy() if isinstance(x, Array) else copy.deepcopy(x), value
-)
 FUNCTIONS[math.floor] = lambda x: _int(TABLE[np.floor](x) if floats(x) else x)
 FUNCTIONS[math.ceil] = lambda x: _int(TABLE[np.ceil](x) if floats(x) else x)
 FUNCTIONS[math.prod] = lambda values, start=1: math.prod(values, start=start)
@@ -259,10 +291,12 @@ FUNCTIONS[math.pow], FUNCTIONS[math.log] = functools.partial(_from_math, np.powe
 
 def needs_stand_in(function: Any, arguments: Any) -> bool:
     """Whether `function` cannot run as it is on these arguments."""
-    if function in (isinstance, copy.copy, copy.deepcopy):
+    if function in (itertools.count, copy.copy):
         return True
+    if function in (isinstance, type):
+        return isinstance(arguments[0][0], Array | TypeOf | OpenShape)
     if function in (zip, enumerate, reversed, len):  # these look at their arguments' lengths alone
-        loops = (range, Counted, itertools.count) if function is not len else Counted
+        loops = (range, Counted, CountedIterator) if function is not len else Counted
         return any(
             isinstance(x, loops) or is_growing(x) or (isinstance(x, Array) and x.known is None)
             for x in arguments[0]

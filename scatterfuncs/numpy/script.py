@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,17 +16,20 @@ from onnxscript.values import Opset
 from scatterfuncs.analysis.sizes import symbols_of
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.numpy.array import Array, TypeOf
+from scatterfuncs.numpy.callables import function_and_signature
+from scatterfuncs.numpy.captures import Snapshot, reach
 from scatterfuncs.numpy.entries import everything  # noqa: F401 (it fills the table)
 from scatterfuncs.numpy.parameters import FIXED, Parameters
 from scatterfuncs.numpy.semantics import NumpySemantics
-from scatterfuncs.numpy.table import leaves, mapped
+from scatterfuncs.numpy.stand_ins import declared
+from scatterfuncs.numpy.state import is_written
 from scatterfuncs.numpy.translation import Program, Role, translate
 from scatterfuncs.scripting.function import ScriptFunction, exporter
 from scatterfuncs.scripting.joining import Slot
 from scatterfuncs.scripting.onnxscript_private import IRFunction
 from scatterfuncs.scripting.signatures import declare
-from scatterfuncs.scripting.source import environment, source_of
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import leaves, mapped
 
 _KEPT_TRANSLATIONS = 128
 
@@ -38,6 +40,7 @@ class Translation:
 
     function: ScriptFunction
     results: Any
+    writes_outside: bool
 
     def filled(self, outputs: Sequence[Any]) -> Any:
         remaining = iter(outputs)
@@ -49,14 +52,19 @@ class Script(ScriptFunction):
 
     def __init__(self, program: Program, opset: Opset, model_options: dict[str, Any]) -> None:
         self._program, self.parameters = program, Parameters(program.name, program.signature)
+        self.python_function = program.callee
         self._translations: dict[str, Translation | ScriptError] = {}
-        super().__init__(
-            opset, program.function, program.signature, IRFunction(program.name, opset.domain), model_options
-        )
-        del self.function_ir
+        self._captured: Snapshot | None = None
+        self._stand_ins: list[Any] = []
+        # onnxscript's constructor needs a body, but a script has none until it is asked for.
+        placeholder = IRFunction(program.name, opset.domain)
+        super().__init__(opset, program.function, program.signature, placeholder, model_options)
+        self._placeholder: IRFunction | None = None
 
-    @functools.cached_property
-    def function_ir(self) -> IRFunction:  # type: ignore[override]
+    @property
+    def function_ir(self) -> IRFunction:
+        if self._placeholder is not None:
+            return self._placeholder
         try:
             # Callers may pass other sizes than the annotated ones.
             generic = self.translated(self.parameters.generic(with_sizes=False), Role.ANNOTATED)
@@ -67,29 +75,42 @@ class Script(ScriptFunction):
                 declare(value, self._parameters.parameters[value.name].annotation)
         return generic.function.function_ir
 
+    @function_ir.setter
+    def function_ir(self, placeholder: IRFunction) -> None:
+        self._placeholder = placeholder
+
     def translated(self, signature: Mapping[str, Any], role: Role) -> Translation:
-        key = repr((signature, role))
-        if key not in self._translations:
-            if len(self._translations) >= _KEPT_TRANSLATIONS:
-                self._translations.clear()
+        """An earlier translation if nothing that the function can read has changed since, and else a new one."""
+        self._forget_if_changed()
+        return self._remembered(self._translations, signature, role)
+
+    def _forget_if_changed(self) -> None:
+        captured, stand_ins = self._captured, declared()
+        is_current = (
+            captured and captured.is_complete and stand_ins == self._stand_ins and captured.is_current()
+        )
+        if not is_current or len(self._translations) >= _KEPT_TRANSLATIONS:
+            self._translations, self._stand_ins = {}, stand_ins
+            self._captured = None  # so that two copies of the arrays are never held at once
+            self._captured = Snapshot([self._program.callee, *stand_ins], self._program.home, contents=True)
+
+    def _remembered(self, memory: dict[Any, Any], signature: Mapping[str, Any], role: Role) -> Translation:
+        if (key := repr((id(self), signature, role))) not in memory:
             try:
-                body, results = translate(self._program, signature, role)
-            except ScriptError as error:
-                if _lacks_a_name(error):
-                    raise
-                self._translations[key] = error
-            else:
+                body, results, writes_outside = translate(self._program, signature, role)
                 function = ScriptFunction.of(body, self.opset, self._program.function, self.kwargs)
-                self._translations[key] = Translation(function, results)
-        if isinstance(found := self._translations[key], ScriptError):
+                memory[key] = Translation(function, results, writes_outside)
+            except ScriptError as error:
+                memory[key] = error
+        if isinstance(found := memory[key], ScriptError):
             raise found
-        return found
+        return found  # type: ignore[no-any-return]
 
     def specialised(self, inputs: Sequence[Any]) -> ScriptFunction:
-        """The function for `to_model`'s inputs."""
+        """The function for `to_model`'s inputs, translated afresh."""
         signature = self.parameters.of_inputs(inputs)
         is_annotated = all(signature.get(name) == slot for name, slot in self.parameters.annotated.items())
-        return self.translated(signature, Role.ANNOTATED if is_annotated else Role.MODEL).function
+        return self._remembered({}, signature, Role.ANNOTATED if is_annotated else Role.MODEL).function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if any(isinstance(x, ir.Value) for x in leaves((args, kwargs))):
@@ -97,15 +118,14 @@ class Script(ScriptFunction):
         given = {
             name: self.parameters.as_arrays(name, x) for name, x in self.parameters.bind(args, kwargs).items()
         }
+        self._forget_if_changed()
         try:
             # One session serves all sizes and numbers, unless the script needs to know them.
-            translation = self.translated(
-                signature := self.parameters.of_arrays(given, with_sizes=False), Role.MODEL
-            )
+            signature = self.parameters.of_arrays(given, with_sizes=False)
+            translation = self._remembered(self._translations, signature, Role.MODEL)
         except ScriptError:
-            translation = self.translated(
-                signature := self.parameters.of_arrays(given, with_sizes=True), Role.MODEL
-            )
+            signature = self.parameters.of_arrays(given, with_sizes=True)
+            translation = self._remembered(self._translations, signature, Role.MODEL)
         pairs = zip(leaves(signature), leaves(given), strict=True)
         arrays = [
             np.asarray(x, slot.dtype.numpy()) for slot, x in pairs if isinstance(slot, Slot) and slot.dtype
@@ -119,18 +139,27 @@ class Script(ScriptFunction):
         given = mapped(lambda x: _own(meaning.adopt(x, None)), self.parameters.bind(args, kwargs))
         tensors = [x for x in leaves(given) if isinstance(x, Array)]
         is_plain = all(isinstance(x, (*FIXED, int, float, np.generic, Array)) for x in leaves(given))
-        if is_plain and tensors and not any(x.pending for x in tensors):
-            translation = self.translated(mapped(_slot, given), Role.CALLEE)
-            if slots := [
-                _seen_from(tensors, slot) for slot in leaves(translation.results) if isinstance(slot, Slot)
-            ]:
-                inputs, facts = [x.value for x in tensors], [slot.fact() for slot in slots]
-                values = current().node(translation.function, inputs, {}, len(slots), facts=facts)
-                return translation.filled(
-                    [slot.tensor(value) for slot, value in zip(slots, values, strict=True)]
-                )
-        # No ONNX function can take these arguments, or give nothing.
-        return self._program.run(given, meaning)
+        is_function = is_plain and tensors and not any(x.pending for x in tensors)
+        translation = self._as_callee(mapped(_slot, given)) if is_function else None
+        results = leaves(translation.results) if translation else ()
+        slots = [_seen_from(tensors, slot) for slot in results if isinstance(slot, Slot)]
+        if translation is None or not slots:  # no ONNX function can take these arguments, or give nothing
+            return self._program.run(given, meaning)
+        inputs, facts = [x.value for x in tensors], [slot.fact() for slot in slots]
+        values = current().node(translation.function, inputs, {}, len(slots), facts=facts)
+        return translation.filled([slot.tensor(value) for slot, value in zip(slots, values, strict=True)])
+
+    def _as_callee(self, signature: Mapping[str, Any]) -> Translation | None:
+        """None if the function must be read in place: the two share a write, or the caller may handle its error."""
+        if current().heap.has_changed_outside and any(
+            map(is_written, (x for x, _ in reach([self], self._program.home)))
+        ):
+            return None
+        try:
+            translation = self._remembered(current().callees, signature, Role.CALLEE)
+        except ScriptError:
+            return None
+        return None if translation.writes_outside else translation
 
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         options, parameters = {**self.kwargs, **kwargs}, self.parameters
@@ -146,11 +175,6 @@ class Script(ScriptFunction):
             if all(types)
             else super().to_model_proto(**kwargs)
         )
-
-
-def _lacks_a_name(error: ScriptError) -> bool:
-    """Such an error may go away, since a helper can be defined further down."""
-    return isinstance(error.__cause__, NameError)
 
 
 def _own(x: Any) -> Any:
@@ -180,8 +204,9 @@ def script(
     """Turn a Python function that is written with NumPy, ONNX operators or our variants into an ONNX function.
 
     The result gives what the function gives when NumPy 2 runs it, or an error with the file and the line. It
-    keeps the source, and translates it for the types and shapes that it is exported or called with. Called on
-    arrays, it runs its exported graph.
+    is translated for the types and shapes that it is exported or called with, and reads its globals and other
+    captured values at that moment. Called on arrays, it runs its exported graph. The function may also be a bound
+    method, a `functools.partial`, a ufunc or an object with `__call__`.
 
     Args:
         opset: The domain of the function, as in `onnxscript.script`.
@@ -203,26 +228,20 @@ def script(
         raise TypeError(f"opset must be an onnxscript Opset; got {opset!r}. Write @script(), with brackets")
     domain = opset or Opset("this", 1)
 
-    def decorate(function: Callable[..., Any]) -> Script:
-        if not inspect.isfunction(function):
-            raise TypeError(f"script must decorate a Python function; got {function!r}")
-        source, caller = source_of(function), inspect.currentframe().f_back  # type: ignore[union-attr]
-        try:
-            # Postponed annotations may name the enclosing function's variables, which no closure keeps.
-            signature = inspect.signature(
-                function, locals=caller.f_locals if caller else {}, eval_str=True, follow_wrapped=False
+    def decorate(callee: Callable[..., Any]) -> Script:
+        if not callable(callee) or inspect.isclass(callee):
+            raise TypeError(
+                f"script must decorate a function, a method or an object with __call__; got {callee!r}"
             )
-        except Exception as error:
-            raise source.blame(source.definition, error) from error
+        caller = inspect.currentframe().f_back  # type: ignore[union-attr]
+        function, signature = function_and_signature(callee, caller.f_locals if caller else {})
         version = default_opset.version if default_opset else None
-        result = Script(
-            Program(function, signature, environment(function), domain.domain, version), domain, kwargs
-        )
+        result = Script(Program(callee, function, signature, domain.domain, version), domain, kwargs)
         try:
             if result.parameters.are_annotated:
                 result.specialised(())
         except ScriptError as error:
-            if not _lacks_a_name(error):
+            if not isinstance(error.__cause__, NameError):  # a helper can be defined further down
                 raise
         return result
 

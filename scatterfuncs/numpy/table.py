@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from scatterfuncs.numpy.array import MEMBERS, TABLE, Array, TypeOf
 from scatterfuncs.numpy.promotion import IN_ENTRY, asarray, result_type, store
 from scatterfuncs.scripting.joining import Items
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import leaves, mapped
 
 _Entry = TypeVar("_Entry", bound=Callable[..., Any])
 
@@ -43,29 +44,9 @@ HINTS: dict[str, tuple[Any, ...]] = {
 Views = bool | Callable[..., bool]
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list | tuple | slice):
-        parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
-        for item in value.values() if isinstance(value, dict) else parts:
-            yield from leaves(item)
-    else:
-        yield value
-
-
 def is_known(value: Any) -> bool:
     """Whether nothing in `value` depends on the function's inputs."""
     return not any(isinstance(x, Items) or (isinstance(x, Array) and x.known is None) for x in leaves(value))
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `function` applied to each of its leaves."""
-    if isinstance(value, dict):
-        return {key: mapped(function, item) for key, item in value.items()}
-    if isinstance(value, slice):
-        return slice(*mapped(function, (value.start, value.stop, value.step)))
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))(mapped(function, item) for item in value)
-    return function(value)
 
 
 def unwrapped(x: Any) -> Any:

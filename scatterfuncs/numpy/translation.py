@@ -6,51 +6,63 @@ import ast
 import dataclasses
 import enum
 import inspect
+import random
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
-from scatterfuncs.analysis.sizes import name_of
+from scatterfuncs.analysis.sizes import name_of, renamed, symbols_of
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.graph import marks
 from scatterfuncs.numpy.array import Array
+from scatterfuncs.numpy.calls import interpret
+from scatterfuncs.numpy.captures import Snapshot
 from scatterfuncs.numpy.promotion import asarray, convert, is_weak, operand, type_of
 from scatterfuncs.numpy.semantics import NumpySemantics, OtherOpset
-from scatterfuncs.numpy.table import mapped
-from scatterfuncs.scripting.expressions import Evaluator, available
+from scatterfuncs.numpy.state import has_changed, require_no_state
+from scatterfuncs.scripting.expressions import available
+from scatterfuncs.scripting.failures import Call, Refusal
 from scatterfuncs.scripting.joining import Items, Slot
-from scatterfuncs.scripting.memory import Frame
 from scatterfuncs.scripting.onnxscript_private import IRFunction
 from scatterfuncs.scripting.signatures import ATTRIBUTE, declare, result_annotations
-from scatterfuncs.scripting.source import Definition, environment, own_nodes, source_of
-from scatterfuncs.scripting.statements import run_body
+from scatterfuncs.scripting.source import Definition, own_nodes, source_of
 from scatterfuncs.scripting.tracing import Tracer, current
 from scatterfuncs.scripting.translate import UNNAMED_RESULT, finish
+from scatterfuncs.scripting.trees import children, is_record, mapped
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """What a script is translated from: its function, the names that it saw, and where it is to go."""
+    """What a script is translated from, and where it is to go.
 
+    Attributes:
+        callee: What was decorated.
+        function: The Python function behind it, which gives the script its name, its package and its first line.
+    """
+
+    callee: Callable[..., Any]
     function: types.FunctionType
     signature: inspect.Signature
-    environment: Mapping[str, Any]
     domain: str
     opset: int | None
 
     @property
     def name(self) -> str:
-        return self.function.__name__.strip("<>")
+        return getattr(self.callee, "__name__", self.function.__name__).strip("<>")
+
+    @property
+    def home(self) -> str:
+        return str(self.function.__globals__.get("__name__", "")).partition(".")[0]
 
     def run(self, arguments: Mapping[str, Any], meaning: NumpySemantics) -> Any:
-        defaults = {name: meaning.adopt(p.default, name) for name, p in self.signature.parameters.items()}
-        # A name that was not yet defined when the script was, such as a later helper, is looked up now.
-        names, source = {**environment(self.function), **self.environment}, source_of(self.function)
-        return run_body(source, source.definition, names, Frame({**defaults, **arguments}), meaning)
+        bound = inspect.BoundArguments(self.signature, dict(arguments))  # type: ignore[arg-type]
+        if self.callee is self.function:
+            return interpret(meaning, self.function, list(bound.args), bound.kwargs, is_users=True)
+        return meaning.call(self.callee, list(bound.args), bound.kwargs)
 
 
 class Role(enum.Enum):
@@ -65,16 +77,18 @@ class Role(enum.Enum):
 
 def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     """Each leaf, with `name` and the keys and positions that lead to it."""
-    if isinstance(value, dict | list | tuple):
-        keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
-        for key, item in zip(keys, value.values() if isinstance(value, dict) else value, strict=True):
+    if (items := children(value)) is not None:
+        for key, item in zip(getattr(value, "_fields", items), items.values(), strict=True):
             yield from named_leaves(item, f"{name}_{key}" if name else str(key))
     else:
         yield name, value
 
 
-def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tuple[IRFunction, Any]:
-    """The function and its results. An argument that is an `ir.Attr` stays an attribute."""
+def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tuple[IRFunction, Any, bool]:
+    """The function, its results, and whether it writes to what it captures.
+
+    An argument that is an `ir.Attr` stays an attribute.
+    """
     opset, unrolls = program.opset, False
     while True:
         tracer = Tracer(program.name, opset or marks.OPSET, Array, analyse=True)
@@ -92,22 +106,45 @@ def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tup
 
 def _translate(
     program: Program, arguments: Mapping[str, Any], role: Role, tracer: Tracer, *, has_opset: bool
-) -> tuple[IRFunction, Any]:
-    function, source = program.function, source_of(program.function)
-    meaning = NumpySemantics((function.__module__ or "").partition(".")[0], has_opset)
-    with tracer.active():
-        tracer.location = source.location(source.definition)
-        returned = program.run(
-            {name: _enter(name, value, role) for name, value in arguments.items()}, meaning
-        )
-        evaluator = Evaluator(source, {}, Frame({}), meaning)
-        results = evaluator.at(
-            _last_return(source.definition), lambda node: _leave(program, returned, node.value, role)
-        )
+) -> tuple[IRFunction, Any, bool]:
+    source, meaning = source_of(program.function), NumpySemantics(program.home, has_opset)
+    call, tracer.call = Call(source, is_users=True), meaning.call_back
+
+    def run(arguments: Mapping[str, Any]) -> Any:
+        return program.run({name: _enter(name, value, role) for name, value in arguments.items()}, meaning)
+
+    with tracer.active((call, source.definition)):
+        before, draws = Snapshot([program.callee], program.home, contents=False), _shared_draws()
+        returned = run(arguments)
+        if draws != _shared_draws():
+            raise Refusal(
+                "random numbers are not supported unless the script seeds their generator; pass them in"
+            )
+        tracer.places.append((call, last := _last_return(source.definition)))
+        if writes_outside := has_changed(before):
+            returned = mapped(
+                lambda x: x.frozen() if isinstance(x, Array) and not isinstance(x, Items) else x, returned
+            )
+            require_no_state(before, returned, lambda: run(mapped(_other_sizes, arguments)))
+        results = _leave(program, returned, last.value, role)
     attributes = [value for value in arguments.values() if isinstance(value, ir.Attr)]
     body = finish(tracer, program.domain, attributes)
-    body.doc_string = inspect.getdoc(function)
-    return body, results
+    body.doc_string = inspect.getdoc(program.function)
+    return body, results, writes_outside
+
+
+def _shared_draws() -> Any:
+    """This changes when a library draws from NumPy's or Python's shared generator."""
+    _, key, position, *_ = np.random.get_state()
+    return key.tobytes(), position, random.getstate()  # type: ignore[union-attr]
+
+
+def _other_sizes(leaf: Any) -> Any:
+    """A slot for the next call, whose symbolic sizes need not be those of this one."""
+    if not isinstance(leaf, Slot) or leaf.shape is None:
+        return leaf
+    names = {symbol: (f"{symbol[0]}'", symbol[1]) for size in leaf.shape for symbol in symbols_of(size)}
+    return dataclasses.replace(leaf, shape=tuple(size and renamed(size, names) for size in leaf.shape))
 
 
 def _enter(name: str, argument: Any, role: Role) -> Any:
@@ -122,8 +159,7 @@ def _enter(name: str, argument: Any, role: Role) -> Any:
         _declare(value, tracer.shapes[value], role)
         return leaf.tensor(value)
 
-    entered = mapped(enter, argument)
-    return tracer.heap.created(entered) if isinstance(entered, list | dict) else entered
+    return tracer.heap.created(mapped(enter, argument)) if children(argument) is not None else enter(argument)
 
 
 def _attribute(attribute: ir.Attr) -> Array:
@@ -170,7 +206,7 @@ def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Ite
     ):
         for number, (part, item) in enumerate(zip(node.elts, value, strict=True)):
             yield from _named_results(part, item, f"{position}_{number}".lstrip("_"))
-    elif isinstance(value, dict) or hasattr(value, "_fields"):
+    elif isinstance(value, dict) or hasattr(value, "_fields") or is_record(value):
         yield from named_leaves(value, getattr(node, "id", "") * bool(position))
     elif isinstance(node, ast.Name):
         yield from named_leaves(value, node.id)

@@ -5,7 +5,9 @@ Each path runs under a journal and is then undone. Whatever the paths leave diff
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +16,8 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import at_least, unknown
-from scatterfuncs.errors import ScriptError
 from scatterfuncs.scripting import joining
+from scatterfuncs.scripting.failures import Refusal, message_of, origin_of, users_line
 from scatterfuncs.scripting.joining import Conflict, Items, Leaf, Path, Slot, Tree
 from scatterfuncs.scripting.memory import (
     NOTHING,
@@ -25,10 +27,12 @@ from scatterfuncs.scripting.memory import (
     Frame,
     Link,
     Unavailable,
+    is_same_state,
     snapshot,
 )
 from scatterfuncs.scripting.tensors import Traced
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import is_record
 
 Cell = tuple[int, Hashable]
 """The `id` of a buffer, a list or a dictionary, and for the last a key."""
@@ -61,6 +65,8 @@ class _Merge:
         for key, owner in self.owners.items():
             a, b = (states[key] if key in states else snapshot(owner) for states in (first, second))
             if isinstance(owner, dict):
+                if isinstance(owner, collections.OrderedDict) and list(a) != list(b):
+                    raise ValueError(f"an OrderedDict must keep its keys and their order in {self.place}")
                 if not isinstance(owner, Frame) and a.keys() != b.keys():
                     raise ValueError(
                         f"a dictionary or an object must have the same keys on every path through {self.place}; "
@@ -69,13 +75,12 @@ class _Merge:
                 yield from (
                     (key, name) for name in {**a, **b} if a.get(name, _ABSENT) is not b.get(name, _ABSENT)
                 )
-            elif isinstance(owner, set) and a != b:
-                raise ValueError(f"a set must not change in {self.place}; use a list or a mask")
-            elif isinstance(owner, list):
-                yield from [(key, None)] * (
-                    len(a) != len(b) or any(x is not y for x, y in zip(a, b, strict=True))
-                )
-            elif isinstance(owner, Buffer) and a is not b:
+            elif not is_same_state(a, b):
+                if not isinstance(owner, list | Buffer):
+                    kind = "closure's variable" if isinstance(owner, types.CellType) else type(owner).__name__
+                    raise ValueError(
+                        f"a {kind} must not change in {self.place}; use a variable, a list or a mask"
+                    )
                 yield key, None
 
     def read(self, cell: Cell) -> Any:
@@ -89,7 +94,12 @@ class _Merge:
             return Leaf(elements, elements, {})
         if isinstance(owner, list):
             return dataclasses.replace(joining.freeze(owner), source=list(owner), merged=())
-        if isinstance(owner, Frame) and owner[RETURNED] is True and key not in (RETURNED, RESULT):
+        if (
+            isinstance(owner, Frame)
+            and owner[RETURNED] is True
+            and key not in (RETURNED, RESULT)
+            and not owner.finalisers
+        ):
             return NOTHING if not str(key).startswith("<") else False
         if isinstance(value := owner.get(key, _ABSENT), IfRan):
             return value.otherwise
@@ -186,13 +196,20 @@ class _Merge:
         heap = current().heap
         for cell, description in self.cells.items():
             owner, merged = self.owners[cell[0]], description.merged if isinstance(description, Tree) else ()
-            older = [x for x in merged if isinstance(x, list | dict) and heap.born(x) < self.start]
+            older = [
+                x for x in map(_memory, merged) if not isinstance(x, tuple) and heap.born(x) < self.start
+            ]
             if older and description.source is None and isinstance(owner, dict):
                 reason = (
                     f"{cell[1]} is replaced on some paths through {self.place}, so change a .copy() of it"
                 )
-                for container in (*older, owner[cell[1]]):
+                for container in (*older, _memory(owner[cell[1]])):
                     heap.seal(container, reason)
+
+
+def _memory(container: Any) -> Any:
+    """What a write to a container touches."""
+    return getattr(container, "__dict__", container) if is_record(container) else container
 
 
 def _stem(key: Any) -> str:
@@ -226,16 +243,19 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
                 value = arm()
                 tracer.heap.touch(result)
                 result[RESULT] = value
-        except ScriptError as error:
-            if error.raised is None:
-                raise
-            tracer.location, message = error.raised
-            tracer.require(test if position else tracer.negation(test), message)
-            tracer.location = location
+            failure = None
+        except Exception as error:
+            failure = error
+        if failure is not None:
+            journal.undo()
+            origin = origin_of(failure)
+            if not (origin.statement or isinstance(failure, IndexError | ZeroDivisionError)):
+                raise Refusal(failure)  # most likely a slip, which is better reported now
+            holds = test if position else tracer.negation(test)
+            tracer.require(holds, message_of(failure), users_line(origin.places))
             return arms[1 - position]()
         journals.append(journal)
         states.append(journal.undo())
-    tracer.location = location
 
     merge, paths = _Merge(journals[0].start, f"the branch at {location}"), []
     merge.owners = journals[0].owners | journals[1].owners
@@ -279,15 +299,26 @@ def _named(layout: Sequence[tuple[Hashable, Slot]], values: Sequence[ir.Value]) 
     return {key: value for (key, _), value in zip(layout, values, strict=True)}
 
 
-def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Traced], Traced | bool]) -> None:
+def loop(
+    count: Traced | int | None,
+    running: Traced | bool,
+    turn: Callable[[Traced], Traced | bool],
+    carried: dict[Cell, Any] | None = None,
+) -> None:
     """Run `turn` as the body of a Loop. It takes the counter, and gives whether to go on.
 
-    The body is read again until what it carries, with its types and shapes, is stable.
+    The body is read again until what it carries, with its types and shapes, is stable. `carried` has the
+    owner of each cell that an earlier reading of this loop carried, and is brought up to date.
     """
     tracer = current()
     location, before = tracer.location, dict[Cell, Any]()
     merge = _Merge(Frame({}).born, f"the loop at {location}")
     loop_locals: dict[Cell, Unavailable] = {}  # these have no usable value until the body assigns them
+    for cell, owner in (carried or {}).items():
+        merge.owners[cell[0]] = owner
+        if (slot := joining.as_slot(start := merge.read(cell))) is not None:
+            merge.cells[cell], before[cell] = slot, start
+    merge.add_sharing(before)
     for _ in range(_MOST_READINGS):
         body, layout = ir.Graph([], [], nodes=[], name="loop_body"), merge.layout()
         with tracer.heap.journal() as journal, tracer.inside(body):
@@ -298,7 +329,6 @@ def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Tra
                 tracer.heap.touch(merge.owners[owner])
                 merge.owners[owner][name] = unavailable
             again = turn(tracer.tensor_class(counter, weak=True))
-            tracer.location = location
             again = going if again is True else tracer.constant(again) if again is False else again.value  # type: ignore[assignment]
             merge.owners |= journal.owners
             cells = dict.fromkeys([*merge.cells, *merge.differing(journal.before, {})])
@@ -310,6 +340,11 @@ def loop(count: Traced | int | None, running: Traced | bool, turn: Callable[[Tra
     else:
         raise ValueError("what this loop changes must be the same variables and arrays in every turn")
 
+    if carried is not None:
+        carried.clear()
+        carried |= {
+            cell: merge.owners[cell[0]] for cell, slot in merge.cells.items() if isinstance(slot, Slot)
+        }
     # Variables that the loop is the first to assign are carried too, for the code after it.
     merge.cells |= {
         cell: joining.join(NOTHING, after[cell], merge.start) for cell in loop_locals if cell in after

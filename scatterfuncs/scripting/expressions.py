@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from onnxscript.values import Opset
 
-from scatterfuncs.errors import ScriptError
 from scatterfuncs.scripting.control_flow import IfRan, branch, negated
+from scatterfuncs.scripting.failures import Call, Refusal, located, natively, pythons
 from scatterfuncs.scripting.memory import NOTHING, Frame, Unavailable
+from scatterfuncs.scripting.scopes import Outside, owner_of
 from scatterfuncs.scripting.semantics import Semantics
-from scatterfuncs.scripting.source import Source, own_nodes
+from scatterfuncs.scripting.source import own_nodes
 from scatterfuncs.scripting.tensors import Traced, is_tensor
 from scatterfuncs.scripting.tracing import current
 
@@ -23,32 +23,24 @@ _MAY_FAIL = (ast.Call, ast.Subscript, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, a
 
 
 class Evaluator:
-    """Evaluation in one call of one function.
+    """Evaluation in one call of one function."""
 
-    Args:
-        source: None for code from a library, whose errors belong to the line that called it.
-        environment: The function's globals and closure variables.
-    """
-
-    def __init__(
-        self, source: Source | None, environment: Mapping[str, Any], frame: Frame, meaning: Semantics
-    ) -> None:
-        self.source, self.environment, self.frame, self.meaning = source, environment, frame, meaning
+    def __init__(self, call: Call, outside: Outside, frame: Frame, meaning: Semantics) -> None:
+        self.call, self.outside, self.frame, self.meaning = call, outside, frame, meaning
         self.tracer = current()
 
     def at(self, node: _Node, action: Callable[[_Node], Any]) -> Any:
         """Give the line of `node` to the nodes that `action` adds and the errors that it raises."""
-        if self.source is None:
-            return action(node)
-        outer, self.tracer.location = self.tracer.location, self.source.location(node)
+        places = self.tracer.places
+        places.append((self.call, node))
         try:
             return action(node)
-        except ScriptError:
-            raise
-        except Exception as error:
-            raise self.source.blame(node, error) from error
+        except (Refusal, Exception) as error:
+            if (failure := located(error, places)) is error:
+                raise
+            raise failure from error
         finally:
-            self.tracer.location = outer
+            places.pop()
 
     def evaluate(self, node: ast.expr) -> Any:
         return self.at(node, self._evaluate)
@@ -72,20 +64,16 @@ class Evaluator:
             return self.meaning.read(self.several(node.value, None), self.evaluate(node.slice))
         return self.evaluate(node)
 
-    def store(self, name: str, value: Any) -> None:
-        frame: Frame | None = self.frame
-        if name in self.frame.nonlocals:
-            frame = self.frame.parent
-            while frame is not None and name not in frame:
-                frame = frame.parent
-        if frame is None:
-            raise ValueError(
-                f"a script can assign only to its own variables; got {name}. Return the value instead"
-            )
+    def store(self, name: str, value: Any, frame: Frame | None = None) -> None:
+        """Assign a variable. One whose name is no identifier is the interpreter's own, and stays in this frame."""
+        owner = owner_of(name, self.frame if frame is None else frame) if name.isidentifier() else self.frame
         if isinstance(value, Traced):
             self.tracer.name(value.buffer.content, name)
-        self.tracer.heap.touch(frame)
-        frame[name] = value
+        if owner is None or name in owner.globals:
+            self.outside.write(name, value, self.tracer.heap, is_global=owner is not None)
+        else:
+            self.tracer.heap.touch(owner)
+            owner[name] = value
 
     def _items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         items: list[Any] = []
@@ -100,23 +88,25 @@ class Evaluator:
         return node.value
 
     def _Name(self, node: ast.Name) -> Any:
-        frame: Frame | None = self.frame
-        while frame is not None and node.id not in frame:
-            frame = frame.parent
-        if frame is not None:
-            if isinstance(value := frame[node.id], IfRan):
-                self.tracer.require(value.ran, f"the loop that assigns {node.id} must have run")
-                return value.value
-            return value
-        if node.id in self.environment:
-            return self.meaning.adopt(self.environment[node.id], node.id)
-        if not hasattr(builtins, node.id):
-            raise NameError(f"name {node.id!r} is not defined")
-        return getattr(builtins, node.id)
+        name, frame = node.id, owner_of(node.id, self.frame)
+        if frame is None or name in frame.globals:
+            return self.meaning.adopt(self.outside.read(name, is_global=frame is not None), name)
+        if name not in frame:
+            raise pythons(UnboundLocalError(f"the variable {name} is read before it is assigned"))
+        if isinstance(value := frame[name], IfRan):
+            self.tracer.require(value.ran, f"the loop that assigns {name} must have run")
+            return value.value
+        return value
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
-        self.store(node.target.id, value := self.evaluate(node.value))
+        self.store(node.target.id, value := self.evaluate(node.value), self._function_frame())
         return value
+
+    def _function_frame(self) -> Frame:
+        frame = self.frame
+        while frame.is_comprehension and frame.parent is not None:
+            frame = frame.parent
+        return frame
 
     def _Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
@@ -129,10 +119,10 @@ class Evaluator:
 
     def _FormattedValue(self, node: ast.FormattedValue) -> str:
         value = self.evaluate(node.value)
-        shown = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion, lambda same: same)(
-            value
-        )
-        return format(shown, self.evaluate(node.format_spec) if node.format_spec else "")
+        if convert := {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion):
+            value = natively(convert, value)
+        specification = self.evaluate(node.format_spec) if node.format_spec else ""
+        return natively(format, value, specification)  # type: ignore[no-any-return]
 
     def _List(self, node: ast.List) -> Any:
         return self.tracer.heap.created(self._items(node.elts))
@@ -141,12 +131,13 @@ class Evaluator:
         return tuple(self._items(node.elts))
 
     def _Set(self, node: ast.Set) -> Any:
-        return self.tracer.heap.created(set(self._items(node.elts)))
+        return self.tracer.heap.created(self.meaning.call(set, [self._items(node.elts)], {}))
 
     def _Dict(self, node: ast.Dict) -> Any:
         items: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             items.update(self.evaluate(value) if key is None else {self.evaluate(key): self.evaluate(value)})
+        self.meaning.require_known_text(list(items))
         return self.tracer.heap.created(items)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
@@ -221,13 +212,11 @@ class Evaluator:
 
     def _Call(self, node: ast.Call, outputs: int | None = 1) -> Any:
         callee = self.evaluate(node.func)
-        if callee is print:
-            return None
         if inspect.ismethod(callee) and isinstance(callee.__self__, Opset):
             callee = self.meaning.member(callee.__self__, callee.__name__)
         args, kwargs = self._items(node.args), dict[str, Any]()
         if callee is super and not args:
-            args = [self.environment["__class__"], next(iter(self.frame.values()))]
+            args = [self.outside.read("__class__"), next(iter(self._function_frame().values()))]
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update(value if keyword.arg is None else {keyword.arg: value})

@@ -21,6 +21,7 @@ from scatterfuncs.scripting.literals import is_literal, kind_of, weak_type
 from scatterfuncs.scripting.memory import NOTHING, Buffer, Link, Unavailable
 from scatterfuncs.scripting.tensors import Traced, overlaps
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import children, rebuilt
 
 Path = tuple[Hashable, ...]
 
@@ -79,7 +80,7 @@ class Leaf:
 
 @dataclasses.dataclass(eq=False)
 class Tree:
-    """A tuple, a list or a dictionary. If all paths have the same one, it is the `source`."""
+    """A tuple, a list, a dictionary or a dataclass. If all paths have the same one, it is the `source`."""
 
     kind: Any
     children: dict[Hashable, Any]
@@ -95,10 +96,9 @@ def freeze(value: Any) -> Any:
         if isinstance(value.buffer.content, Unavailable):
             return value.buffer.content
         return Leaf(value, value.frozen(), {} if value.scalar or value.weak else overlaps(value))
-    if not isinstance(value, list | tuple | dict):
+    if (items := children(value)) is None:
         return value
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    return Tree(type(value), {key: freeze(item) for key, item in items}, value, (value,))
+    return Tree(type(value), {key: freeze(item) for key, item in items.items()}, value, (value,))
 
 
 def join(a: Any, b: Any, start: int) -> Any:
@@ -113,11 +113,11 @@ def join(a: Any, b: Any, start: int) -> Any:
     if _is_same(a, b):
         return a
     is_fixed = all(isinstance(x, Tree) and not _has_items(x) for x in (a, b))
-    if is_fixed and [*a.children] == [*b.children] and issubclass(a.kind, dict) == issubclass(b.kind, dict):
-        children = {key: join(child, b.children[key], start) for key, child in a.children.items()}
-        if a.source is None and all(children[key] is child for key, child in a.children.items()):
+    if is_fixed and [*a.children] == [*b.children] and _family(a.kind) is _family(b.kind):
+        joined = {key: join(child, b.children[key], start) for key, child in a.children.items()}
+        if a.source is None and all(joined[key] is child for key, child in a.children.items()):
             return a
-        return Tree(a.kind, children, None, a.merged + b.merged)
+        return Tree(a.kind, joined, None, a.merged + b.merged)
     if all((isinstance(x, Tree) and x.kind is list) or (isinstance(x, Slot) and x.is_list) for x in (a, b)):
         slot = dataclasses.replace(_common([*_item_slots(a), *_item_slots(b)]), is_list=True)
     else:
@@ -125,12 +125,21 @@ def join(a: Any, b: Any, start: int) -> Any:
     return a if slot == a else slot
 
 
+def _family(kind: type) -> type:
+    return dict if issubclass(kind, dict) else tuple if issubclass(kind, list | tuple) else kind
+
+
+def as_slot(value: Any) -> Slot | None:
+    """The description of a frozen tensor or number that is replaced by others like it."""
+    return _slot(value) if isinstance(value, Leaf | int | float | np.number) else None
+
+
 def _outside(value: Any, start: int) -> Any:
     if isinstance(value, Leaf):
         is_old = value.source.buffer.born < start and not value.source.views
         return value if is_old else _slot(value)
     if isinstance(value, Tree) and value.source is not None:
-        if value.kind in (list, dict) and current().heap.born(value.source) < start:
+        if not issubclass(value.kind, tuple) and current().heap.born(value.source) < start:
             return value
         if _has_items(value):
             return dataclasses.replace(_common(_item_slots(value)), is_list=True)
@@ -162,7 +171,7 @@ def _slot(value: Any) -> Slot:
         if isinstance(x, Items):
             return x.slot
         return Slot(x.fact.dtype, x.fact.shape, x.weak, x.scalar, x.contiguous, may_be_scalar=x.may_be_scalar)
-    if isinstance(value, Tree) and value.children:
+    if isinstance(value, Tree) and value.children and _family(value.kind) is tuple:
         # Numbers in a tuple or a list can stand for a vector.
         item = _common([_slot(child) for child in value.children.values()])
         if item.shape == ():
@@ -217,11 +226,7 @@ def rebuild(description: Any, made: dict[Path, Any], path: Path = ()) -> Any:
         return description.source
     assert isinstance(description, Tree)
     items = {key: rebuild(child, made, (*path, key)) for key, child in description.children.items()}
-    if issubclass(description.kind, dict):
-        return current().heap.created(items)
-    if issubclass(description.kind, list):
-        return current().heap.created(list(items.values()))
-    return getattr(description.kind, "_make", description.kind)(items.values())
+    return current().heap.created(rebuilt(description.kind, items))
 
 
 def fill(slot: Slot, value: Any) -> ir.Value:
@@ -292,5 +297,5 @@ def shared_memory(value: Any) -> dict[Buffer, Link]:
     """The buffers that a frozen value overlaps. The overlap of a list's items is never tracked exactly."""
     if isinstance(value, Leaf):
         return value.overlaps
-    children = value.children.values() if isinstance(value, Tree) else ()
-    return {buffer: Link() for child in children for buffer in shared_memory(child)}
+    items = value.children.values() if isinstance(value, Tree) else ()
+    return {buffer: Link() for child in items for buffer in shared_memory(child)}

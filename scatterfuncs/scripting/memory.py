@@ -5,14 +5,19 @@ A graph's values never change. A write therefore gives a buffer new content, and
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import itertools
+import operator
+import types
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import onnx_ir as ir
+
+from scatterfuncs.scripting.failures import PASS_THE_STATE, Refusal
 
 _clock = itertools.count(1)
 
@@ -21,6 +26,9 @@ NOTHING: Any = type("Nothing", (), {"__repr__": lambda self: "nothing"})()
 
 RETURNED, BROKE, CONTINUED, RESULT = "<return>", "<break>", "<continue>", "the result"
 """The variables that record how a function's statements were left, and what it returns."""
+
+EXITS = (RETURNED, BROKE, CONTINUED)
+CONTAINERS = (list, dict, set, collections.deque)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,20 +91,44 @@ class Frame(dict[str, Any]):
         super().__init__(variables)
         self.update({RETURNED: False, BROKE: False, CONTINUED: False, RESULT: NOTHING})
         self.parent, self.born = parent, next(_clock)
-        self.nonlocals: set[str] = set()
+        self.locals = self.globals = frozenset[str]()
+        """The names that the function assigns, and those that it declares global."""
+        self.is_comprehension = False
+        self.finalisers = 0
+        """How many `finally` clauses will still run, and so may read variables after a `return`."""
 
 
 def snapshot(owner: Any) -> Any:
-    """The present state of a buffer, a list, a set or a dictionary."""
-    return owner.content if isinstance(owner, Buffer) else owner.copy()
+    """The present state of a buffer, a closure's variable or a container."""
+    if isinstance(owner, types.CellType):
+        return [owner.cell_contents]
+    if isinstance(owner, Buffer):
+        return owner.content
+    return dict(owner) if isinstance(owner, dict) else list(owner)
 
 
 def restore(owner: Any, state: Any) -> None:
     if isinstance(owner, Buffer):
         owner.content = state
+    elif isinstance(owner, types.CellType):
+        (owner.cell_contents,) = state
+    elif isinstance(owner, dict):
+        # A module's globals may be in use, so they are emptied only if that is needed to restore their order.
+        is_in_order = list(owner)[: len(state)] == list(state)
+        for key in list(owner)[len(state) if is_in_order else 0 :]:
+            del owner[key]
+        for key, item in state.items():
+            owner[key] = item
     else:
         owner.clear()
-        (owner.extend if isinstance(owner, list) else owner.update)(state)
+        (owner.update if isinstance(owner, set) else owner.extend)(state)
+
+
+def is_same_state(a: Any, b: Any) -> bool:
+    """Whether two snapshots hold the same objects."""
+    if isinstance(a, dict):
+        a, b = ([*state, *state.values()] for state in (a, b))
+    return a is b or (isinstance(a, list) and len(a) == len(b) and all(map(operator.is_, a, b)))
 
 
 class Journal:
@@ -128,10 +160,12 @@ class Heap:
 
     @contextlib.contextmanager
     def journal(self) -> Iterator[Journal]:
-        """Record the writes inside. An error undoes them."""
+        """Record the writes inside. A refusal undoes them, and an error of Python's leaves them, as in Python."""
         self._journals.append(journal := Journal())
         try:
             yield journal
+        except Exception:
+            raise
         except BaseException:
             journal.undo()
             raise
@@ -141,17 +175,19 @@ class Heap:
     @property
     def has_changed_outside(self) -> bool:
         """Whether the script has written to something that it captured."""
-        return bool(self._journals[0].owners)
+        journal = self._journals[0]
+        return not all(is_same_state(journal.before[key], snapshot(x)) for key, x in journal.owners.items())
 
     @property
     def is_tentative(self) -> bool:
         """Whether what runs now may be undone, or stands for many runs."""
         return len(self._journals) > 1
 
-    def created(self, container: Any) -> Any:
-        """Note that a list or a dictionary is new, so that writes to it need not be undone."""
-        self._births[id(container)] = container, next(_clock)
-        return container
+    def created(self, new: Any) -> Any:
+        """Note that an object is new, so that writes to it need not be undone."""
+        for each in (new, getattr(new, "__dict__", new)):
+            self._births[id(each)] = each, next(_clock)
+        return new
 
     def born(self, owner: Any) -> int:
         return owner.born if isinstance(owner, Buffer | Frame) else self._births.get(id(owner), (None, 0))[1]
@@ -162,9 +198,16 @@ class Heap:
     def touch(self, owner: Any) -> None:
         """Call this before each write to `owner`."""
         if id(owner) in self._sealed:
-            raise ValueError(self._sealed[id(owner)][1])
+            raise Refusal(self._sealed[id(owner)][1])
         born, key = self.born(owner), id(owner)
         for journal in reversed(self._journals):
             if born > journal.start or key in journal.owners:
                 break
+            if not isinstance(owner, (Buffer, types.CellType, *CONTAINERS)):
+                kind = type(owner).__name__
+                raise Refusal(
+                    f"this changes a {kind} in a way that a graph cannot follow; do it outside the loop or the branch"
+                    if born
+                    else f"this changes a {kind} from outside the script. {PASS_THE_STATE}"
+                )
             journal.owners[key], journal.before[key] = owner, snapshot(owner)

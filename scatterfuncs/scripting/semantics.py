@@ -19,7 +19,9 @@ import onnxscript
 from onnxscript.values import Op, Opset
 
 from scatterfuncs.limits import INT64_MAX
+from scatterfuncs.scripting.failures import Refusal, natively, pythons
 from scatterfuncs.scripting.literals import is_literal
+from scatterfuncs.scripting.memory import Frame, Unavailable
 from scatterfuncs.scripting.signatures import as_attribute, split_arguments
 from scatterfuncs.scripting.tensors import Traced, holds_tensors, is_tensor
 from scatterfuncs.scripting.tracing import Operand, current
@@ -53,6 +55,7 @@ _ONNX_OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Eq: "Equal", ast.Lt: "Less", ast.LtE: "LessOrEqual", ast.Gt: "Greater", ast.GtE: "GreaterOrEqual"},
     **{ast.BitAnd: "And", ast.BitOr: "Or", ast.Invert: "Not", ast.Pow: "Pow"},
 }
+_POSITION = "the iterator's position"
 _VARIADIC = 2**31 - 1  # a schema's count for any number of outputs
 
 
@@ -83,12 +86,50 @@ class Counted:
         return "a range"
 
     def __iter__(self) -> Iterator[Any]:
-        if not isinstance(self.count, int):
-            raise TypeError(
-                "the number of these items must be known at export; got one that only a run knows. "
-                "Go through them with `for`"
-            )
-        return map(self.item, range(self.count))
+        return map(self.item, range(_known_count(self.count)))
+
+
+def _known_count(count: Any) -> int:
+    if not isinstance(count, int):
+        reason = "the number of these items must be known at export; got one that only a run knows"
+        raise Refusal(TypeError(f"{reason}. Go through them with `for`"))
+    return count
+
+
+class CountedIterator(Iterator[Any]):
+    """A `zip`, an `enumerate` or the like that a Loop can run over. As in Python, reading uses it up."""
+
+    def __init__(self, items: Counted) -> None:
+        self.items, self._state = items, Frame({_POSITION: 0})
+
+    def __repr__(self) -> str:
+        return "an iterator"
+
+    def __next__(self) -> Any:
+        taken = self._taken()
+        if self.items.count is not None and taken >= _known_count(self.items.count):
+            raise pythons(StopIteration())
+        self.move_to(taken + 1)
+        return self.items.item(taken)
+
+    def rest(self) -> Counted:
+        """The items that have not been read."""
+        count, taken = self.items.count, self._taken()
+        if isinstance(taken, int) and not taken:
+            return self.items
+        left = None if count is None else 0 if taken is count else count - taken
+        return Counted(left, lambda i: self.items.item(i + taken))
+
+    def move_to(self, position: Any) -> None:
+        """With None, how far it has been read is no longer known."""
+        current().heap.touch(self._state)
+        lost = Unavailable("this iterator is read in two places, one of them a loop; make a list of it")
+        self._state[_POSITION] = lost if position is None else position
+
+    def _taken(self) -> Any:
+        if isinstance(taken := self._state[_POSITION], Unavailable):
+            raise Refusal(taken.reason)
+        return taken
 
 
 class Semantics:
@@ -154,10 +195,21 @@ class Semantics:
     def member(self, owner: Any, name: str) -> Any:
         """`owner.name`."""
         if not isinstance(owner, Opset) or name in ("domain", "version"):
-            return getattr(owner, name)
+            return natively(getattr, owner, name)
         if owner.domain == "" and name not in owner:
             raise ValueError(f"opset {owner.version} has no operator {name}")
         return Op(owner, name)
+
+    def set_member(self, owner: Any, name: str, value: Any) -> None:
+        """`owner.name = value`."""
+        raise ValueError("a library function assigns to no attribute")
+
+    def iterate(self, value: Any) -> Iterator[Any]:
+        """`iter(value)`, for a reader that starts at once."""
+        return iter(value)
+
+    def require_known_text(self, value: Any) -> None:
+        """Refuse a string that was formatted from a tensor."""
 
     def unpack(self, value: Any, count: int | None) -> list[Any]:
         """The items of `value`, of which there must be `count`, if that is given."""

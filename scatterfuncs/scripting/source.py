@@ -1,108 +1,155 @@
-"""A Python function's syntax tree, the names that it sees, and errors that point into its file."""
+"""A Python function's syntax tree, checked against the code that Python runs."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
+import dis
 import functools
 import inspect
+import itertools
 import os
-import re
+import sys
 import types
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from scatterfuncs.errors import ScriptBoundsError, ScriptError, ScriptTypeError
+from scatterfuncs.errors import ScriptError
 
 Definition = ast.FunctionDef | ast.Lambda
 
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-_INNER_CLASS = re.compile(r"'?\b(scatterfuncs\.[\w.]+\.)?(Array|Traced|Items)\b'?")
+_WITH_OPERANDS = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+_WITH_OPERANDS |= {dis.opmap.get(name) for name in ("BINARY_OP", "IS_OP", "CONTAINS_OP", "LOAD_SMALL_INT")}
 
 
 class Source:
     """The text of one function, with the line numbers of its file."""
 
-    def __init__(self, code: types.CodeType) -> None:
+    def __init__(self, code: types.CodeType, module: str) -> None:
         self.file, self._first_line = code.co_filename, code.co_firstlineno
-        self._name = os.path.basename(self.file)  # the folder must not end up in a model
+        self._file_name = os.path.basename(self.file)  # the folder must not end up in a model
+        self._path, self._module = code.co_qualname, module
+        place = f"{self.file}:{self._first_line}: the source of {code.co_name}"
         try:
             self._lines, _ = inspect.findsource(code)
-        except OSError:
-            raise ScriptError(
-                f"{self.file}:{self._first_line}: the source of {code.co_name} must be in a file "
-                "or a notebook cell; it cannot be read"
-            ) from None
-        self.definition = self._lambda(code) if code.co_name == "<lambda>" else self._def(code)
+            self.tree, compiled = _compiled("".join(self._lines))
+        except (OSError, SyntaxError):
+            raise ScriptError(f"{place} must be in a file or a notebook cell; it cannot be read") from None
+        if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise ScriptError(f"{place} must be a plain def or a lambda; got an `async def`")
+        found = _definitions(self.tree).get((code.co_name, code.co_firstlineno), [])
+        if code.co_name == "<lambda>":  # of several on one line, the innermost that holds all instructions
+            found = [node for node in found if _holds(node.body, code)]
+        if not found or not any(_is_same_code(code, each, found[-1]) for each in compiled):
+            raise ScriptError(f"{place} has changed since it was imported. Import it again")
+        self.definition: Definition = found[-1]
+        _mangle(self.definition, code.co_qualname)
 
     @functools.cached_property
     def text(self) -> str:
         return "".join(self._lines[self._first_line - 1 : self.definition.end_lineno])
 
-    def _def(self, code: types.CodeType) -> Definition:
-        lines, first = inspect.getsourcelines(code)
-        # Wrapping, unlike dedenting, copes with comments and strings that start at column 0.
-        module = ast.parse(("if True:\n" if lines[0][0].isspace() else "\n") + "".join(lines))
-        ast.increment_lineno(module, first - 2)
-        definition = module.body[0].body[0] if isinstance(module.body[0], ast.If) else module.body[0]
-        if not isinstance(definition, ast.FunctionDef):
-            raise self.error(definition, "a script must be a plain def or a lambda")
-        return definition
-
-    def _lambda(self, code: types.CodeType) -> Definition:
-        """Of several on one line, the innermost whose body holds all of the code's instructions."""
-        starts = [(line, column) for line, _, column, end in code.co_positions() if end]
-        found = [
-            node
-            for node in ast.walk(ast.parse("".join(self._lines)))
-            if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
-            if all((node.body.lineno, node.body.col_offset) <= start for start in starts)
-            if all(start <= (node.body.end_lineno, node.body.end_col_offset) for start in starts)
-        ]
-        return found[-1]
+    @property
+    def name(self) -> str:
+        """As a user would import the function."""
+        first, dot, rest = self._path.partition(".")
+        owner = getattr(sys.modules.get(self._module), first, None)
+        return f"{public_name(owner, self._module) or first}{dot}{rest}".removeprefix("__main__.")
 
     def location(self, node: ast.AST) -> str:
         """`file.py:line`."""
-        return f"{self._name}:{getattr(node, 'lineno', self._first_line)}"
+        return f"{self._file_name}:{getattr(node, 'lineno', self._first_line)}"
 
-    def error(self, node: ast.AST, message: str, kind: type[ScriptError] = ScriptError) -> ScriptError:
-        line = getattr(node, "lineno", self._first_line)
-        return kind(f"{self.file}:{line}: {message}\n    {self._lines[line - 1].strip()}")
+    def quote(self, node: ast.AST, message: str) -> str:
+        """The path and the number of the node's line, `message`, and the line's text."""
+        line, (first, newline, rest) = getattr(node, "lineno", self._first_line), message.partition("\n")
+        return f"{self.file}:{line}: {first}\n    {self._lines[line - 1].strip()}{newline}{rest.rstrip()}"
 
-    def blame(self, node: ast.AST, error: Exception) -> ScriptError:
-        """`error`, at the line of `node`."""
-        message = _ADDRESS.sub("", str(error).removeprefix("ERROR: ").split("\nat: ")[0])
-        message = _INNER_CLASS.sub("tensor", message) or type(error).__name__
-        if isinstance(error, RecursionError):
-            message = "calls, branches and loops nest too deeply here. Write recursion on tensors as a loop"
-        elif isinstance(error, KeyError):
-            message = f"there is no key {message}"
-        kinds = {IndexError: ScriptBoundsError, TypeError: ScriptTypeError}
-        blamed = self.error(
-            node, message, next((kinds[k] for k in kinds if isinstance(error, k)), ScriptError)
-        )
-        if isinstance(error, IndexError | ZeroDivisionError | AssertionError):
-            blamed.raised = self.location(node), message
-        return blamed
+
+def public_name(value: Any, module: str | None) -> str | None:
+    """The shortest public path to `value`, in the package of `module` if that is given."""
+    package, own = module and module.partition(".")[0], getattr(value, "__name__", None)
+    paths = [
+        f"{path}.{name}"
+        for path, loaded in list(sys.modules.items())
+        if value is not None and "._" not in f".{path}" and package in (None, path.partition(".")[0])
+        for name, found in list(getattr(loaded, "__dict__", {}).items())
+        if found is value and (name == own or (package and not name.startswith("_")))
+    ]
+    return min(paths, key=lambda path: (not path.endswith(f".{own}"), path.count("."), path), default=None)
 
 
 def source_of(function: Callable[..., Any]) -> Source:
-    return _source(function.__code__, function.__code__.co_filename)
+    return _source(function.__code__, function.__code__.co_filename, function.__globals__.get("__name__", ""))
 
 
-@functools.lru_cache(256)
-def _source(code: types.CodeType, file: str) -> Source:
+@functools.lru_cache(1024)
+def _source(code: types.CodeType, file: str, module: str) -> Source:
     """Equal code from another file is another source."""
-    return Source(code)
+    return Source(code, module)
 
 
-def environment(function: Callable[..., Any]) -> dict[str, Any]:
-    """The globals and closure variables of the function, as they are now."""
-    names = dict(function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # not yet assigned: reported where it is used
-            names[name] = cell.cell_contents
-    return names
+@functools.lru_cache(64)
+def _compiled(text: str) -> tuple[ast.Module, list[types.CodeType]]:
+    with warnings.catch_warnings(action="ignore"):  # the import has given them once
+        tree = ast.parse(text)
+        return tree, list(nested_code(compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)))
+
+
+@functools.lru_cache(64)
+def _definitions(tree: ast.Module) -> dict[tuple[str, int], list[Any]]:
+    """By the name and the first line that their code has."""
+    found: dict[tuple[str, int], list[Any]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, Definition):
+            first = [*getattr(node, "decorator_list", ()), node][0]
+            found.setdefault((getattr(node, "name", "<lambda>"), first.lineno), []).append(node)
+    return found
+
+
+def _holds(body: ast.expr, code: types.CodeType) -> bool:
+    starts = [(line, column) for line, _, column, end in code.co_positions() if end]
+    return all(
+        (body.lineno, body.col_offset) <= at <= (body.end_lineno, body.end_col_offset) for at in starts
+    )
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_code(constant)
+
+
+def _is_same_code(code: types.CodeType, recompiled: types.CodeType, definition: Definition) -> bool:
+    """A notebook compiles calls a little differently, and pytest rewrites `assert`, so operands are compared."""
+    if (code.co_name, code.co_firstlineno) != (recompiled.co_name, recompiled.co_firstlineno):
+        return False
+    if code == recompiled:
+        return True
+    asserts = [(n.lineno, n.end_lineno or 0) for n in ast.walk(definition) if isinstance(n, ast.Assert)]
+
+    def operands(outer: types.CodeType) -> set[Any]:
+        return {
+            (at.end_lineno, at.end_col_offset, i.argval if i.opcode in dis.hasconst else repr(i.argval))
+            for each in nested_code(outer)
+            for i in dis.get_instructions(each)
+            if i.opcode in _WITH_OPERANDS and not isinstance(i.argval, types.CodeType | None)
+            if (at := i.positions) and at.lineno and not any(a <= at.lineno <= b for a, b in asserts)
+        }
+
+    return operands(code) == operands(recompiled)
+
+
+def _mangle(definition: Definition, path: str) -> None:
+    """Spell `__name` in a class as Python does."""
+    classes = [
+        outer for outer, inner in itertools.pairwise(path.split(".")) if "<locals>" not in (outer, inner)
+    ]
+    for node in ast.walk(definition) if classes else ():
+        for field in ("attr", "id", "arg") if not isinstance(node, ast.keyword) else ():
+            if (name := getattr(node, field, "")).startswith("__") and not name.endswith("__"):
+                setattr(node, field, f"_{classes[-1].lstrip('_')}{name}")
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:

@@ -7,50 +7,62 @@ too, and the statements after it run under an If.
 from __future__ import annotations
 
 import ast
-import copy
-import dataclasses
 import functools
 import importlib
 import inspect
-from collections.abc import Mapping, Sequence
+import operator
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import declared_fact
-from scatterfuncs.scripting import loops
+from scatterfuncs.scripting import handlers, loops
 from scatterfuncs.scripting.control_flow import branch
 from scatterfuncs.scripting.expressions import Evaluator, available
-from scatterfuncs.scripting.joining import is_growing
-from scatterfuncs.scripting.memory import BROKE, CONTINUED, RESULT, RETURNED, Frame
+from scatterfuncs.scripting.failures import Call, Refusal, message_of, natively, origin_of, pythons
+from scatterfuncs.scripting.generators import NOT_LAZY, Generator, yields
+from scatterfuncs.scripting.memory import BROKE, CONTINUED, EXITS, RESULT, RETURNED, Frame
+from scatterfuncs.scripting.scopes import Outside, created_arguments, new_frame, owner_of, signature_of
 from scatterfuncs.scripting.semantics import Semantics
 from scatterfuncs.scripting.signatures import declare, result_annotations
-from scatterfuncs.scripting.source import Definition, Source
+from scatterfuncs.scripting.source import Definition, own_nodes, source_of
 from scatterfuncs.scripting.tensors import Traced, is_tensor
 from scatterfuncs.scripting.tracing import current
 
-_COLLECTED = "<items>"
+_Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp
 
 
-def run_body(
-    source: Source | None,
-    definition: Definition,
-    environment: Mapping[str, Any],
-    frame: Frame,
-    meaning: Semantics,
+def run_function(
+    function: Any, arguments: Mapping[str, Any], meaning: Semantics, *, is_users: bool = True
 ) -> Any:
-    """What the function returns, with its arguments in `frame`."""
-    interpreter = Interpreter(source, environment, frame, meaning)
-    if isinstance(definition, ast.Lambda):
-        return interpreter.evaluate(definition.body)
-    interpreter.run([*definition.body, ast.copy_location(ast.Return(None), definition)])
-    return frame[RESULT]
+    """What a Python function returns, given a value for each of its parameters."""
+    source = source_of(function)
+    frame = new_frame(source.definition, arguments)
+    return Interpreter(Call(source, is_users), Outside(function), frame, meaning).result(source.definition)
+
+
+@functools.lru_cache(1024)
+def _is_generator(definition: ast.FunctionDef) -> bool:
+    return yields(definition.body)
 
 
 class Interpreter(Evaluator):
+    on_yield: Callable[[Any], None] | None = None
+    """In a generator that is read to its end in one go, what takes each item."""
+
+    def result(self, definition: Definition) -> Any:
+        if isinstance(definition, ast.Lambda):
+            return self.evaluate(definition.body)
+        if _is_generator(definition):
+            return Generator(self, definition.body)
+        self.run([*definition.body, ast.copy_location(ast.Return(None), definition)])
+        return self.frame[RESULT]
+
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for position, statement in enumerate(statements):
-            if any(self.frame[flag] is not False for flag in loops.EXITS):
+            if any(self.frame[flag] is not False for flag in EXITS):
                 loops.unless_exited(self, functools.partial(self.run, statements[position:]))
                 break
             if not isinstance(statement, ast.If):
@@ -71,7 +83,7 @@ class Interpreter(Evaluator):
         elif isinstance(target, ast.Subscript):
             self.meaning.write(self.evaluate(target.value), self.evaluate(target.slice), value)
         elif isinstance(target, ast.Attribute):
-            self._set_member(self.evaluate(target.value), target.attr, value)
+            self.meaning.set_member(self.evaluate(target.value), target.attr, value)
         else:
             assert isinstance(target, ast.Tuple | ast.List)
             self._assign_items(target.elts, value)
@@ -82,15 +94,9 @@ class Interpreter(Evaluator):
         if star is not None and (end := len(items) - len(targets) + star + 1) >= star:
             items[star:end] = [self.tracer.heap.created(items[star:end])]
         if len(items) != len(targets):
-            raise ValueError(f"{len(targets)} names must be given as many values; got {len(items)}")
+            raise pythons(ValueError(f"{len(targets)} names must be given as many values; got {len(items)}"))
         for target, item in zip(targets, items, strict=True):
             self.assign(target.value if isinstance(target, ast.Starred) else target, item)
-
-    def _set_member(self, owner: Any, name: str, value: Any) -> None:
-        if is_tensor(owner) or not isinstance(getattr(owner, "__dict__", None), dict):
-            raise TypeError(f"a script cannot assign to `.{name}` of {owner!r}; assign to a variable instead")
-        self.tracer.heap.touch(vars(owner))
-        setattr(owner, name, value)
 
     def _Assign(self, statement: ast.Assign) -> None:
         first = statement.targets[0]
@@ -106,6 +112,11 @@ class Interpreter(Evaluator):
         if isinstance(target, ast.Subscript):
             subject, key = self.evaluate(target.value), self.evaluate(target.slice)
             meaning.update(subject, key, statement.op, lambda: self.evaluate(statement.value))
+        elif isinstance(target, ast.Attribute):
+            owner = self.evaluate(target.value)
+            old = meaning.adopt(available(meaning.member(owner, target.attr)), target.attr)
+            new = meaning.operate_in_place(statement.op, old, self.evaluate(statement.value))
+            meaning.set_member(owner, target.attr, new)
         else:
             old = self.evaluate(target)
             self.assign(target, meaning.operate_in_place(statement.op, old, self.evaluate(statement.value)))
@@ -120,14 +131,19 @@ class Interpreter(Evaluator):
 
     def _Delete(self, statement: ast.Delete) -> None:
         for target in statement.targets:
-            is_name = isinstance(target, ast.Name)
-            owner = self.frame if is_name else self.evaluate(target.value)  # type: ignore[attr-defined]
-            if not isinstance(owner, list | dict) or is_growing(owner):
+            if isinstance(target, ast.Subscript):
+                self.meaning.call(operator.delitem, [*map(self.evaluate, (target.value, target.slice))], {})
+            elif isinstance(target, ast.Attribute):
+                self.meaning.call(delattr, [self.evaluate(target.value), target.attr], {})
+            elif isinstance(target, ast.Name) and target.id in (
+                frame := owner_of(target.id, self.frame) or {}
+            ):
+                self.tracer.heap.touch(frame)
+                del frame[target.id]
+            else:
                 raise TypeError(
-                    f"`del` must be given a variable or an item of a list; got `{ast.unparse(target)}`"
+                    f"`del` must be given one of the script's variables; got `{ast.unparse(target)}`"
                 )
-            self.tracer.heap.touch(owner)
-            del owner[target.id if is_name else self.evaluate(target.slice)]  # type: ignore[attr-defined]
 
     def _Return(self, statement: ast.Return) -> None:
         self.store(RESULT, statement.value and self.evaluate(statement.value))
@@ -148,43 +164,73 @@ class Interpreter(Evaluator):
         else:
             self._Call(call)
 
-    def _Pass(self, statement: ast.Pass) -> None:
+    def _Yield(self, node: ast.Yield) -> None:
+        if self.on_yield is None:
+            raise Refusal(NOT_LAZY)
+        self.on_yield(node.value and self.evaluate(node.value))
+
+    def _YieldFrom(self, node: ast.YieldFrom) -> None:
+        self.frame.locals |= {"_item"}
+        item = ast.Name("_item")
+        self.run([_placed(ast.For(item, node.value, [ast.Expr(ast.Yield(item))], []), node)])
+
+    def _Pass(self, statement: ast.stmt) -> None:
         pass
 
-    def _Nonlocal(self, statement: ast.Nonlocal | ast.Global) -> None:
-        self.frame.nonlocals.update(statement.names)
-
-    _Global = _Nonlocal
+    _Nonlocal = _Global = _Pass
 
     def _Import(self, statement: ast.Import) -> None:
         for alias in statement.names:
-            module, first = importlib.import_module(alias.name), alias.name.partition(".")[0]
-            self.store(alias.asname or first, module if alias.asname else importlib.import_module(first))
+            module, first = natively(importlib.import_module, alias.name), alias.name.partition(".")[0]
+            self.store(alias.asname or first, module if alias.asname else sys.modules[first])
 
     def _ImportFrom(self, statement: ast.ImportFrom) -> None:
         names = [alias.name for alias in statement.names]
-        module = __import__(statement.module or "", dict(self.environment), None, names, statement.level)
+        module = natively(
+            __import__, statement.module or "", self.outside.globals, None, names, statement.level
+        )
         for alias in statement.names:
+            if not hasattr(module, alias.name):
+                raise pythons(ImportError(f"cannot import name {alias.name!r} from {module.__name__!r}"))
             self.store(alias.asname or alias.name, getattr(module, alias.name))
 
     def _With(self, statement: ast.With) -> None:
-        item, *others = statement.items
-        with self.evaluate(item.context_expr) as entered:
-            if item.optional_vars is not None:
-                self.assign(item.optional_vars, entered)
-            self.run(
-                [ast.With(others, statement.body, lineno=statement.lineno)] if others else statement.body
-            )
+        with handlers.entered(self, statement.items):
+            self.run(statement.body)
+
+    def _Try(self, statement: ast.Try) -> None:
+        with handlers.guarded(self, statement):
+            self.run(statement.body)
+
+    def _Match(self, statement: ast.Match) -> None:
+        subject = self.evaluate(statement.subject)
+        for position, case in enumerate(statement.cases):
+            if handlers.matches(self, case.pattern, subject):
+                others = ast.Match(ast.Constant(subject), statement.cases[position + 1 :])
+                return self.run(
+                    [_placed(ast.If(case.guard or ast.Constant(True), case.body, [others]), statement)]
+                )
+        return None
 
     def _Assert(self, statement: ast.Assert) -> None:
-        condition, message = self.condition(statement.test), f"assert {ast.unparse(statement.test)}"
-        if condition is False:
-            raise AssertionError(f"{message} fails")
-        if condition is not True:
-            self.tracer.require(self._one_element(condition).value, message)
+        def fail() -> None:
+            error = AssertionError(*([self.evaluate(statement.msg)] if statement.msg else []))
+            reason = f": {message_of(error)}" if error.args else ""
+            raise pythons(error, f"assert {ast.unparse(statement.test)} fails{reason}")
+
+        if (condition := self.test(statement.test)) is False:
+            fail()
+        elif condition is not True:
+            branch(condition, lambda: None, fail)
 
     def _Raise(self, statement: ast.Raise) -> None:
-        raise AssertionError(ast.unparse(statement))
+        error = self.evaluate(statement.exc) if statement.exc else sys.exception()
+        error = self.meaning.call(error, [], {}) if inspect.isclass(error) else error
+        if not isinstance(error, Exception) or not (statement.exc or origin_of(error).is_pythons):
+            raise TypeError(f"`raise` must be given an Exception; got {error!r}")
+        if statement.cause is not None:
+            error.__cause__ = self.evaluate(statement.cause)
+        raise pythons(error, f"raise {type(error).__name__}({str(error)!r})")
 
     def _one_element(self, condition: Traced) -> Traced:
         if any(isinstance(size, int) and size != 1 for size in condition.fact.shape or ()):
@@ -216,54 +262,53 @@ class Interpreter(Evaluator):
     def _While(self, statement: ast.While) -> None:
         loops.run_while(self, statement)
 
-    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Any:
-        """As nested `for` statements that append to a list."""
-        items = self.tracer.heap.created([])
-        append = ast.Attribute(ast.Name(_COLLECTED), "append")
-        body: ast.stmt = ast.Expr(ast.Call(append, [node.elt], []))
-        for generator in reversed(node.generators):
-            for test in reversed(generator.ifs):
+    def _GeneratorExp(self, node: _Comprehension) -> Generator:
+        """As nested `for` statements around a `yield`. The first iterable is evaluated at once, as in Python."""
+        body: ast.stmt = ast.Expr(ast.Yield(node.elt))
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
                 body = ast.If(test, [body], [])
-            body = loops.Comprehension(generator.target, generator.iter, [body], [])
-        inner = copy.copy(self)
-        inner.frame = Frame({_COLLECTED: items}, self.frame)
-        inner.run([ast.fix_missing_locations(ast.copy_location(body, node))])
-        return items
+            body = loops.Comprehension(clause.target, clause.iter, [body], [])
+        body.iter = ast.Constant(self.evaluate(node.generators[0].iter))  # type: ignore[attr-defined]
+        frame, targets = Frame({}, self.frame), own_nodes(clause.target for clause in node.generators)
+        frame.locals, frame.is_comprehension = (
+            frozenset(n.id for n in targets if isinstance(n, ast.Name)),
+            True,
+        )
+        return Generator(Interpreter(self.call, self.outside, frame, self.meaning), [_placed(body, node)])
 
-    _GeneratorExp = _ListComp
     _Comprehension = _For
 
+    def _ListComp(self, node: _Comprehension) -> Any:
+        return self._GeneratorExp(node).listed()
+
     def _SetComp(self, node: ast.SetComp) -> Any:
-        return self.tracer.heap.created(set(self.meaning.unpack(self._ListComp(node), None)))
+        return self.meaning.call(set, [self._ListComp(node)], {})
 
     def _DictComp(self, node: ast.DictComp) -> Any:
         pairs = ast.copy_location(ast.ListComp(ast.Tuple([node.key, node.value]), node.generators), node)
-        return self.tracer.heap.created(dict(self.meaning.unpack(self._ListComp(pairs), None)))
+        return self.meaning.call(dict, [self._ListComp(pairs)], {})
 
     def _Lambda(self, definition: Definition) -> Closure:
-        given, kind = definition.args, inspect.Parameter
-        positional = [*given.posonlyargs, *given.args]
-        defaults = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
-        formals = [
-            *((kind.POSITIONAL_OR_KEYWORD, *pair) for pair in zip(positional, defaults, strict=True)),
-            (kind.VAR_POSITIONAL, given.vararg, None),
-            *((kind.KEYWORD_ONLY, *pair) for pair in zip(given.kwonlyargs, given.kw_defaults, strict=True)),
-            (kind.VAR_KEYWORD, given.kwarg, None),
-        ]
-        parameters = [
-            kind(formal.arg, style, default=kind.empty if default is None else self.evaluate(default))
-            for style, formal, default in formals
-            if formal is not None
-        ]
-        return Closure(self, definition, inspect.Signature(parameters))
+        given = definition.args
+        defaults = [*map(self.evaluate, given.defaults)]
+        pairs = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+        keyword_defaults = {formal.arg: self.evaluate(default) for formal, default in pairs if default}
+        closure = Closure(self, definition, signature_of(definition, defaults, keyword_defaults))
+        return self.tracer.heap.created(closure)  # type: ignore[no-any-return]
 
     def _FunctionDef(self, definition: ast.FunctionDef) -> None:
         function: Any = self._Lambda(definition)
         for decorator in map(self.evaluate, reversed(definition.decorator_list)):
             # onnxscript's `@graph()` only marks a subgraph for its own converter.
-            if not decorator.__module__.startswith("onnxscript"):
+            if not getattr(decorator, "__module__", "").startswith("onnxscript"):
                 function = self.meaning.call(decorator, [function], {})
         self.store(definition.name, function)
+
+
+def _placed(statement: ast.stmt, node: ast.AST) -> ast.stmt:
+    """A statement that stands for `node`, with its line."""
+    return ast.fix_missing_locations(ast.copy_location(statement, node))
 
 
 def _is_functional_update(call: ast.Call) -> bool:
@@ -280,22 +325,24 @@ def _always_leaves(statements: Sequence[ast.stmt]) -> bool:
     return isinstance(last, ast.Return | ast.Break | ast.Continue)
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Closure:
     """A `def` or a lambda inside a script."""
 
-    outer: Interpreter
-    definition: Definition
-    signature: inspect.Signature
+    __slots__ = ("__dict__", "__signature__", "definition", "outer")  # functools.wraps copies the dictionary
+
+    def __init__(self, outer: Interpreter, definition: Definition, signature: inspect.Signature) -> None:
+        self.outer, self.definition, self.__signature__ = outer, definition, signature
+        self.__name__ = self.__qualname__ = getattr(definition, "name", "<lambda>")
 
     def __repr__(self) -> str:
-        return f"the function {getattr(self.definition, 'name', 'lambda')}"
+        return f"the function {self.__name__.strip('<>')}"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        bound, outer = self.signature.bind(*args, **kwargs), self.outer
+        bound, outer = natively(self.__signature__.bind, *args, **kwargs), self.outer
         bound.apply_defaults()
-        frame = Frame(bound.arguments, outer.frame)
-        return run_body(outer.source, self.definition, outer.environment, frame, outer.meaning)
+        frame = new_frame(self.definition, created_arguments(bound), outer.frame)
+        call = Call(outer.call.source, outer.call.is_users)
+        return Interpreter(call, outer.outside, frame, outer.meaning).result(self.definition)
 
     def as_graph(self) -> ir.Graph:
         """The function as the attribute of an operator, typed by its annotations."""

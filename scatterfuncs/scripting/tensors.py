@@ -14,6 +14,7 @@ from scatterfuncs.analysis.facts import SMALL, Fact
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
+from scatterfuncs.scripting.failures import Refusal
 from scatterfuncs.scripting.memory import Buffer, Link, Unavailable, View
 from scatterfuncs.scripting.tracing import current
 
@@ -53,15 +54,15 @@ class Traced:
         if id(array) not in adopted:
             tensor = cls(as_array(name, array), scalar=False, ordered=array.flags.c_contiguous)
             tensor.buffer.captured, tensor.buffer.born = name, 0
-            adopted[id(array)] = array, tensor
+            adopted[id(array)] = array, tensor, tensor.buffer.content
         return adopted[id(array)][1]
 
     def __repr__(self) -> str:
         return "a tensor"
 
     def __bool__(self) -> bool:
-        raise TypeError(
-            "Python cannot tell here whether a tensor is true; write `and`, `or`, `if` or np.where"
+        raise Refusal(
+            TypeError("Python cannot tell here whether a tensor is true; write `and`, `or`, `if` or np.where")
         )
 
     @property
@@ -172,8 +173,8 @@ def value_of(content: Any, captured: str | None = None) -> ir.Value:
     if not isinstance(content, np.ndarray):
         if not tracer.sees(content):
             raise ValueError(
-                "a tensor that is made under a condition or in a loop must leave it in a variable, a list, a tuple "
-                "or a dictionary; got one that left inside another object"
+                "a tensor that is made under a condition or in a loop must leave it in a variable, a list, a tuple, "
+                "a dictionary or a dataclass; got one that left inside another object"
             )
         return content  # type: ignore[no-any-return]
     if content.size > MAX_LITERAL_SIZE and captured is None and _is_uniform(content):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from scatterfuncs.graph.walking import made_by
 from scatterfuncs.passes.check import EXPECTED
 from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.type_groups import Signatures
+from scatterfuncs.scripting.failures import Place, Refusal, located, script_error, users_line
 from scatterfuncs.scripting.literals import literal_array
 from scatterfuncs.scripting.memory import Frame, Heap
 
@@ -36,8 +38,12 @@ def current() -> Tracer:
     return _CURRENT.get()
 
 
+def is_tracing() -> bool:
+    return _CURRENT.get(None) is not None
+
+
 class NodeRefused(BaseException):
-    """Ends an attempt to run a loop in Python alone. It is no Exception, so that no line is blamed for it."""
+    """Ends an attempt to run code in Python alone. It is no Exception, so that no line is blamed for it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,16 +70,28 @@ class Tracer:
     def __init__(self, name: str, opset: int, tensor_class: Any, *, analyse: bool) -> None:
         self.graph = ir.Graph([], [], nodes=[], name=name, opset_imports={"": opset})
         self.opset, self.tensor_class, self.analyse = opset, tensor_class, analyse
-        self.location = ""
-        """The line that is being read, as `file.py:line`."""
+        self.places: list[Place] = []
+        """The syntax that is being read, from the script's own definition inwards."""
+        self.call: Callable[..., Any]
+        """Calls a function of the user's as a line of the script would."""
+        self.stand_ins: list[Callable[..., Any]] = []
+        """Those of `implements` that are running."""
+        self.callees: dict[Any, Any] = _CURRENT.get().callees if is_tracing() else {}
+        """The translations of other scripts that this export has made so far."""
+        self.list_reads: collections.Counter[int] = collections.Counter()
+        """How often each captured list was named for something other than `append`, by its `id`."""
+        self.catchers = 0
+        """How many `try` and `with` statements are around this line."""
+        self.loop_notes: dict[Any, Any] = {}
+        """What earlier readings of each loop have shown, so that nested ones are not read exponentially often."""
         self.refuses_nodes = self.unrolls_short_loops = False
         self.has_lost_overlap = False
         """Whether a write has made a tensor unavailable, since it may or may not share that memory."""
         self.unrolled = 1
         """How many times the unrolled loops around this line repeat it."""
         self.heap = Heap()
-        self.adopted: dict[int, tuple[Any, Any]] = {}
-        """Each captured array with its tensor, by the array's `id`."""
+        self.adopted: dict[int, tuple[Any, Any, Any]] = {}
+        """Each captured array with its tensor and that one's first content, by the array's `id`."""
         self.functions: dict[ir.OperatorIdentifier, ir.Function] = {}
         self.signatures = Signatures(self.functions)
         self.shapes = Shapes.empty(self.functions, self.graph.opset_imports)
@@ -86,17 +104,41 @@ class Tracer:
         self._expected: dict[ir.Value, str] = {}
         self._checked: dict[ir.Value, ir.Graph] = {}
 
+    @property
+    def location(self) -> str:
+        """The user's line that is being read, as `file.py:line`."""
+        return users_line(self.places)
+
     @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self, definition: Place) -> Iterator[None]:
         """Make this the current tracer. Afterwards, all that the script captured is as it was."""
-        token = _CURRENT.set(self)
+        token, self.places = _CURRENT.set(self), [definition]
         try:
             with self.heap.journal() as journal:
                 self.state = Frame({CHECKS: 0})
-                yield
-                journal.undo()
+                try:
+                    yield
+                finally:
+                    journal.undo()
+        except (Refusal, Exception) as failure:
+            error = script_error(located(failure, self.places))
+            raise error from error.__cause__
         finally:
             _CURRENT.reset(token)
+
+    @contextlib.contextmanager
+    def attempt(self, *, in_python_alone: bool = False) -> Iterator[None]:
+        """Run code whose effects are undone if it is refused."""
+        outer, checked = self.refuses_nodes, dict(self._checked)
+        self.refuses_nodes |= in_python_alone
+        try:
+            with self.heap.journal():
+                yield
+        except Refusal:
+            self._checked = checked  # no output depends on the newer checks any more
+            raise
+        finally:
+            self.refuses_nodes = outer
 
     @contextlib.contextmanager
     def inside(self, graph: ir.Graph) -> Iterator[ir.Graph]:
@@ -108,6 +150,10 @@ class Tracer:
         finally:
             self._open.pop()
             self.graph = self._open[-1]
+
+    @property
+    def is_in_subgraph(self) -> bool:
+        return len(self._open) > 1
 
     def sees(self, value: ir.Value) -> bool:
         """Whether `value` is in scope."""
@@ -226,7 +272,7 @@ class Tracer:
         node = made_by(condition, "Not")
         return (node and node.inputs[0]) or self.op("Not", condition)
 
-    def require(self, conditions: ir.Value, message: str) -> None:
+    def require(self, conditions: ir.Value, message: str, location: str | None = None) -> None:
         """Fail the run, in a node whose name is this line and `message`, unless all of the bool `conditions` hold."""
         if self._checked.get(conditions) in self._open:
             return
@@ -235,16 +281,12 @@ class Tracer:
             failures = self.op("ReduceSum", failures, keepdims=0)
         scalar = [Fact(ir.DataType.INT64, ())]
         (zero,) = self.node("Gather", [self.constant([0], ir.DataType.INT64), failures], {}, facts=scalar)
-        zero.producer().name = f"{self.location}: {message}"  # type: ignore[union-attr]
+        zero.producer().name = f"{location or self.location}: {message}"  # type: ignore[union-attr]
         if not isinstance(earlier := self.state[CHECKS], int):
             (zero,) = self.node("Add", [earlier.value, zero], {}, facts=scalar)
         self.heap.touch(self.state)
         self.state[CHECKS] = self.tensor_class(zero, weak=True)
         self._checked[conditions] = self.graph
-
-    def forget_checks(self) -> None:
-        """Call this after an attempt was undone, whose checks no output depends on any more."""
-        self._checked.clear()
 
     def after_checks(self, value: ir.Value) -> ir.Value:
         """`value`, made to depend on the run-time checks, so that no optimiser removes them."""

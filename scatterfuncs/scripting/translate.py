@@ -15,11 +15,11 @@ from scatterfuncs.graph.linking import start_loops
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.scripting.expressions import available
-from scatterfuncs.scripting.memory import Frame
+from scatterfuncs.scripting.failures import Call
 from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
 from scatterfuncs.scripting.semantics import Semantics
-from scatterfuncs.scripting.source import environment, source_of
-from scatterfuncs.scripting.statements import run_body
+from scatterfuncs.scripting.source import source_of
+from scatterfuncs.scripting.statements import run_function
 from scatterfuncs.scripting.tensors import Traced, holds_tensors
 from scatterfuncs.scripting.tracing import Tracer
 
@@ -38,12 +38,10 @@ def translate_definition(
         Semantics(),
         source_of(definition),
     )
-    with tracer.active():
+    with tracer.active((Call(source, is_users=True), source.definition)):
         arguments = bind({each: Traced(tracer.input(each, Fact())) for each in inputs})
-        frame = Frame(dict(arguments))
-        returned = available(run_body(source, source.definition, environment(definition), frame, meaning))
+        returned = available(run_function(definition, arguments, meaning))
         results = returned if isinstance(returned, tuple) or holds_tensors(returned) else [returned]
-        tracer.location = source.location(source.definition)
         for position, result in enumerate(results):
             stem = f"{UNNAMED_RESULT}{position if len(results) > 1 else ''}"
             tracer.output(meaning.operand(result), stem)  # type: ignore[arg-type]

@@ -16,9 +16,9 @@ from scatterfuncs.export.calling import argument_types
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.walking import made_by
 from scatterfuncs.numpy.script import Script
-from scatterfuncs.numpy.table import leaves
 from scatterfuncs.scripting.function import ScriptFunction
 from scatterfuncs.scripting.literals import is_literal, literal_argument, literal_as
+from scatterfuncs.scripting.trees import leaves
 from scatterfuncs.torch.splicing import Splicer, constant
 
 

@@ -26,10 +26,10 @@ from scatterfuncs.lowering.calls import ORDER
 from scatterfuncs.lowering.targets import UNSORTED, Target
 from scatterfuncs.numpy.parameters import slot_of
 from scatterfuncs.numpy.script import Script
-from scatterfuncs.numpy.table import leaves, mapped
 from scatterfuncs.numpy.translation import Role
 from scatterfuncs.passes.constants import constant_node
 from scatterfuncs.scripting.template import Template
+from scatterfuncs.scripting.trees import leaves, mapped
 from scatterfuncs.torch.optimizer import hide_from_optimizer
 from scatterfuncs.torch.tracing import are_equal, may_share
 

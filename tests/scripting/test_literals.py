@@ -385,7 +385,7 @@ def test_a_literal_that_meets_nothing():
     def annotated(C: BOOL[3]) -> tuple[DOUBLE[3], UINT8]:
         return op.Where(C, 0.1, 0), 7
 
-    check(call(plain, C), [np.float32([0.1, 0, 0.1]), [1, 0, 1], np.float32(2), 2**0.5])
+    check(call(plain, C), [[0.1, 0, 0.1], [1, 0, 1], 2.0, 2**0.5])
     check(call(annotated, C), [[0.1, 0, 0.1], np.uint8(7)])
 
 

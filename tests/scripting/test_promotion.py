@@ -96,12 +96,16 @@ def test_what_was_once_silently_wrong(text, x, expected):
     assert_same(sf.script()(define("x", [f"return {text}"]))(x), expected)
 
 
-def test_a_small_captured_array_follows_a_float_tensor_only():
-    script = sf.script()(
-        define("x", ["return x - mean, x * scale"], mean=np.array([0.5]), scale=np.sqrt(4.0))
-    )
-    assert [y.dtype for y in script(np.float16([1]))] == [np.float16] * 2
-    assert [y.tolist() for y in script(np.uint8([1]))] == [[0.5], [2.0]]
+@needs_numpy_2
+@pytest.mark.parametrize("x", [np.float16([1]), np.uint8([1]), np.float32([1e8]), np.float32([0.7])])
+def test_a_captured_array_keeps_its_type(x):
+    names = {"mean": np.array([1e8 + 1]), "scale": np.sqrt(4.0), "edges": np.array([0.1, 0.7])}
+    check(define("x", ["return x - mean, x * scale, np.digitize(x, edges)"], **names), [x])
+
+
+@needs_numpy_2
+def test_a_returned_number_has_one_type_however_it_is_spelled():
+    check(define("x", ["a = 0.1 * 3", "return x, a, 0.1 * 3, 0.5, 2, True"]), [np.float32([1])])
 
 
 def test_a_number_that_its_tensor_cannot_hold_fails_the_run():

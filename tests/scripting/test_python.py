@@ -184,7 +184,7 @@ def test_where_python_raises_the_run_fails_with_the_line(body, message):
         ("return x + Scale(2)", "an operand must be a tensor"),
         ("return x(2)", "a tensor cannot be called"),
         ("return {x: 1}", "unhashable type: tensor"),
-        ("return np.apply_along_axis(len, 0, x)", r"np\.apply_along_axis is not supported"),
+        ("return np.linalg.eigvals(x)", r"np\.linalg\.eigvals is not supported"),
         ("return x + 1j", "got 1j"),
         ("x.at[0].set(1); return x", "discarded"),
         (
@@ -192,7 +192,7 @@ def test_where_python_raises_the_run_fails_with_the_line(body, message):
             r"stored in int64; got float64\. Write `x = x \+ y`",
         ),
         ("if x > 0: return x", r"one element; got an array\. Write \.any\(\)"),
-        ("try: return x\nfinally: pass", "cannot hold a `try` statement"),
+        ("class Inner: pass", "cannot hold a `class` statement"),
         ("for k in itertools.count(): x = x + k", "a loop must end"),
         ("for k in itertools.cycle([1]): x = x + k", "at most 10,000 turns"),
         ("f = lambda v: f(v + 1) if v < n else v; return f(x[0, 0])", "nest too deeply"),
