@@ -9,14 +9,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from scatterfuncs.numpy.captures import receiver_of
 from scatterfuncs.numpy.stand_ins import stand_in_for
+from scatterfuncs.scripting.callees import name_of
 from scatterfuncs.scripting.failures import (
     UNKNOWN_TEXT,
     Caller,
@@ -26,7 +25,6 @@ from scatterfuncs.scripting.failures import (
     origin_of,
     pythons,
 )
-from scatterfuncs.scripting.source import public_name
 from scatterfuncs.scripting.tensors import Traced
 from scatterfuncs.scripting.tracing import current, is_tracing
 from scatterfuncs.scripting.trees import leaves, mapped
@@ -323,22 +321,6 @@ class TypeOf:
 
     def __str__(self) -> str:
         return str(self.dtype)
-
-
-def name_of(function: Any) -> str:
-    """As a user would import it, such as `np.linalg.norm`, `np.add.at` or `scipy.stats.norm.cdf`."""
-    owner, own = receiver_of(function), getattr(function, "__name__", type(function).__name__)
-    if owner is not None:
-        named = public_name(owner, None if isinstance(owner, np.ufunc) else type(owner).__module__)
-        path = f"{named or name_of(type(owner))}.{own}"
-    else:
-        module = getattr(function, "__module__", None)
-        path = (
-            public_name(function, module)
-            or public_name(function, None)
-            or getattr(function, "__qualname__", own)
-        )
-    return re.sub(r"^(builtins|__main__)\.", "", re.sub(r"^numpy\.", "np.", path))
 
 
 def unsupported(function: Any) -> TypeError:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.errors import ScriptError
-from scatterfuncs.numpy.captures import package_of
+from scatterfuncs.scripting.callees import package_of
 from scatterfuncs.scripting.source import source_of
 
 _EMPTY = inspect.Parameter.empty

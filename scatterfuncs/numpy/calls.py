@@ -17,13 +17,14 @@ import numpy as np
 
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.numpy import objects, standard_library
-from scatterfuncs.numpy.array import TABLE, Array, TypeOf, entry_for, for_user, name_of, unsupported
-from scatterfuncs.numpy.captures import RANDOM_STATES, Snapshot, is_library, package_of, reach, receiver_of
+from scatterfuncs.numpy.array import TABLE, Array, TypeOf, entry_for, for_user, unsupported
+from scatterfuncs.numpy.captures import RANDOM_STATES, Snapshot, is_library, reach
 from scatterfuncs.numpy.promotion import asarray, assignable, operand, result_type
 from scatterfuncs.numpy.python_functions import FUNCTIONS, needs_stand_in
 from scatterfuncs.numpy.stand_ins import declared, running, stand_in_for
 from scatterfuncs.numpy.state import is_written
 from scatterfuncs.numpy.table import is_known, unwrapped, wrapped
+from scatterfuncs.scripting.callees import name_of, package_of, receiver_of
 from scatterfuncs.scripting.failures import PASS_THE_STATE, Refusal, natively
 from scatterfuncs.scripting.generators import Generator
 from scatterfuncs.scripting.memory import CONTAINERS

@@ -28,22 +28,6 @@ _MADE_ON_DEMAND = ("__annotat", "__slotnames__")
 _MISSING = object()
 
 
-def receiver_of(callee: Any) -> Any:
-    """The object that a method is bound to; None for any other callable."""
-    owner = None if isinstance(callee, type) else getattr(callee, "__self__", None)
-    return None if isinstance(owner, types.ModuleType) else owner
-
-
-def package_of(value: Any) -> str:
-    """The top-level package that defines a function, a method, a class or an object's class."""
-    if isinstance(value, types.ModuleType):
-        return value.__name__.partition(".")[0]
-    if (owner := receiver_of(value)) is not None:
-        value = owner if isinstance(owner, type) else type(owner)
-    module = getattr(getattr(value, "__objclass__", value), "__module__", None) or type(value).__module__
-    return module.partition(".")[0].removeprefix("_")
-
-
 def is_library(definition: Any, home: str) -> bool:
     """Whether a function, a class or a module is installed code. `home` is the package of the script."""
     if isinstance(definition, types.FunctionType):
@@ -92,7 +76,13 @@ def parts(value: Any, home: str) -> list[Any]:
         # A script and a Numba function lead on to the function that they were made from.
         own = getattr(value, "__dict__", {})
         return [own[name] for name in ("python_function", "py_func") if name in own]
-    if issubclass(kind, (Iterator, types.ModuleType, *RANDOM_STATES)):
+    if issubclass(kind, types.ModuleType):
+        return (
+            []
+            if is_library(value, home)
+            else [x for name, x in vars(value).items() if not name.startswith("__")]
+        )
+    if issubclass(kind, (Iterator, *RANDOM_STATES)):
         return []
     return [getattr(value, "__dict__", None), *gc.get_referents(value)]
 
@@ -109,7 +99,8 @@ def _named(variables: dict[str, Any], names: tuple[str, ...]) -> list[Any]:
     found: list[Any] = []
     spaces = [variables, *(vars(sys.modules[name]) for name in names if sys.modules.get(name))]
     for space in spaces:
-        found += (own := [space.get(name, _MISSING) for name in names])
+        own = [space.get(name, _MISSING) for name in names]
+        found += [x.__name__ if type(x) is types.ModuleType else x for x in own]
         modules = {id(x): vars(x) for x in own if type(x) is types.ModuleType}
         spaces += [each for each in modules.values() if not any(each is other for other in spaces)]
     return found

@@ -24,6 +24,7 @@ from scatterfuncs.numpy.array import Array, DType, NeedsSignature
 from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.promotion import CAST_LIKE_OPSET
 from scatterfuncs.scripting.control_flow import loop
+from scatterfuncs.scripting.failures import pythons
 from scatterfuncs.scripting.memory import Frame
 from scatterfuncs.scripting.tracing import Operand, PendingCast, current
 
@@ -177,7 +178,7 @@ def axes_of(x: Array, axis: Any, extra: int = 0) -> list[int]:
 def size(x: Array, axis: int = 0) -> Size:
     """Read from the first tensor that has this size, so that `x` need not be computed for it."""
     if x.fact.rank == 0:
-        raise TypeError("a scalar has no length")
+        raise pythons(TypeError("a scalar has no length"))
     known = None if x.fact.shape is None else x.fact.shape[axis]
     if isinstance(known, int):
         return known

@@ -11,8 +11,8 @@ import inspect
 import sys
 from typing import Any
 
-from scatterfuncs.numpy.captures import package_of
 from scatterfuncs.numpy.stand_ins import stand_in_for
+from scatterfuncs.scripting.callees import package_of
 from scatterfuncs.scripting.failures import natively
 from scatterfuncs.scripting.semantics import Semantics
 from scatterfuncs.scripting.tracing import current

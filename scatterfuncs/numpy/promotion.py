@@ -82,14 +82,20 @@ def operand(x: Any) -> Any:
     return x if is_number(x) or isinstance(x, Array) else asarray(x)
 
 
-def asarray(x: Any) -> Array:
-    """Anything as a tensor with a type of its own. A list may hold tensors, at any depth."""
+def asarray(x: Any, *, is_typed: bool = False) -> Array:
+    """Anything as a tensor with a type of its own. A list may hold tensors, at any depth.
+
+    With `is_typed` the use decides the element type, so a list of numbers may turn out to be empty in the run.
+    """
     if isinstance(x, Array):
         return cast(x, x.type) if x.weak else x
     if isinstance(x, np.ndarray) and x.dtype.kind not in "cOSUmM":
         return Array.adopt(x)
     if is_growing(x):
-        return from_sequence(x, 0, new_axis=True)
+        slot = packed(x).slot
+        if slot.shape != () or slot.dtype is None or not (is_typed or slot.dtype.numpy() == FLOAT64):
+            return from_sequence(x, 0, new_axis=True)
+        return from_sequence([*x, np.zeros((), slot.dtype.numpy())[()]], 0, new_axis=True)[:-1].frozen()
     if isinstance(x, list | tuple) and _holds_arrays(x):
         rows = promote(*map(asarray, x))
         if all(row.known is not None for row in rows):

@@ -257,6 +257,8 @@ FUNCTIONS[math.isclose] = lambda a, b, rel_tol=1e-9, abs_tol=0.0: weak(
 
 
 def _from_math(ufunc: np.ufunc, *numbers: Any) -> Any:
+    if ufunc in (np.isnan, np.isinf, np.isfinite) and not floats(asarray(numbers[0])):
+        return ufunc is np.isfinite
     operands = [convert(_scalar(x), FLOAT64) for x in numbers]
     value = TABLE[ufunc](*operands)
     is_size = isinstance(numbers[0], Array) and numbers[0].type == INT64 and at_least(_scalar(numbers[0]), 0)

@@ -91,7 +91,7 @@ class NumpySemantics(Semantics):
     def require_known_text(self, value: Any) -> None:
         if any(isinstance(x, str) and UNKNOWN_TEXT in x for x in leaves(value)):
             raise TypeError(
-                "this string must be known at export; got one that was formatted from a tensor, a size or a counter"
+                "this string must be known at export; got one that depends on a tensor, a size or a counter"
             )
 
     def adopt(self, value: Any, name: str | None) -> Any:
@@ -113,6 +113,8 @@ class NumpySemantics(Semantics):
             return python_functions.length(value) > 0
         if method := objects.special_method(value, "__bool__") or objects.special_method(value, "__len__"):
             return self.truth(self.call(method, [value], {}))
+        if isinstance(value, str) and value == UNKNOWN_TEXT:  # which may be empty
+            self.require_known_text(value)
         if not isinstance(value, Array) or (value.fact.size == 1 and value.known is not None):
             return natively(bool, value)
         if value.fact.dtype == ir.DataType.STRING:
@@ -303,11 +305,9 @@ class NumpySemantics(Semantics):
             if owner.version != current().opset:
                 raise OtherOpset(owner.version)
             self._has_opset = True
-        return (
-            super().member(owner, name)
-            if isinstance(owner, Opset | TypeOf)
-            else objects.attribute(self, owner, name)
-        )
+        if isinstance(owner, Opset):
+            return super().member(owner, name)
+        return objects.attribute(self, owner.dtype if isinstance(owner, TypeOf) else owner, name)
 
     def set_member(self, owner: Any, name: str, value: Any) -> None:
         if isinstance(owner, Array) or type(owner).__name__ == "Flags":

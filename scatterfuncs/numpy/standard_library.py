@@ -15,10 +15,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from scatterfuncs.numpy.array import Array, TypeOf, name_of
-from scatterfuncs.numpy.captures import package_of, receiver_of
+from scatterfuncs.numpy.array import Array, TypeOf
 from scatterfuncs.numpy.entries.views import OpenShape
 from scatterfuncs.numpy.table import wrapped
+from scatterfuncs.scripting.callees import name_of, package_of, receiver_of
 from scatterfuncs.scripting.failures import Refusal, natively
 from scatterfuncs.scripting.joining import is_growing
 from scatterfuncs.scripting.memory import CONTAINERS

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.analysis.facts import constant_tensor
 from scatterfuncs.graph.nodes import subgraphs
 from scatterfuncs.graph.walking import reachable
 from scatterfuncs.numpy.array import Array
@@ -61,7 +60,8 @@ def _computation(returned: Any) -> set[Any]:
     """The results that are known, and each value that the others and the run-time checks depend on."""
 
     def operands(value: ir.Value) -> list[ir.Value | None]:
-        if (node := value.producer()) is None:
+        # A known value may be shared with the first call, and what it was made from does not matter.
+        if (node := value.producer()) is None or current().shapes[value].array is not None:
             return []
         return [*node.inputs, *(output for graph in subgraphs(node) for output in graph.outputs)]
 
@@ -73,10 +73,10 @@ def _computation(returned: Any) -> set[Any]:
 
 def _operators(computation: Iterable[Any]) -> set[Hashable]:
     def described(value: Any) -> Hashable:
-        if isinstance(value, str) or (node := value.producer()) is None:
-            return value if isinstance(value, str) else None
-        tensor = constant_tensor(value)
-        return node.op_type, tensor.tobytes() if tensor is not None and not len(tensor.shape) else None
+        if isinstance(value, str):
+            return value
+        fact, node = current().shapes[value], value.producer()
+        return (fact.rank == 0 and fact.key) if fact.array is not None else node and node.op_type
 
     return set(map(described, computation))
 

@@ -8,6 +8,7 @@ a view or writes.
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import operator
@@ -57,7 +58,9 @@ def unwrapped(x: Any) -> Any:
 
 
 def wrapped(x: Any) -> Any:
-    is_array = isinstance(x, np.ndarray | np.generic) and x.dtype.kind not in "cOSUmM"
+    is_array = (
+        isinstance(x, np.ndarray | np.generic) and x.dtype.kind not in "cOSUmM" and type(x) is not np.matrix
+    )
     return (
         Array(np.asarray(x), scalar=isinstance(x, np.generic), ordered=x.flags.c_contiguous)
         if is_array
@@ -153,6 +156,8 @@ def _dispatcher(
                     f"np.{path} must be given `{min(twice)}` once; got it by position and by name"
                 )
             args, kwargs = args[: len(own)], named | kwargs
+        if isinstance(mode := kwargs.get("copy"), enum.Enum):  # as the array API's adapters spell it
+            kwargs["copy"] = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[mode.name]
         out = single(kwargs.pop("out", None))
         if isinstance(out, Array) and "dtype" in parameters and not isinstance(function, np.ufunc):
             args, kwargs = _typed_for(out, own, args, kwargs)

@@ -60,14 +60,21 @@ class _Merge:
         self.cells: dict[Cell, Any] = {}
         self._links: dict[tuple[Path, Path | Buffer], Link] = {}
 
-    def differing(self, first: Mapping[int, Any], second: Mapping[int, Any]) -> Iterator[Cell]:
-        """Where two states of the owners differ. An owner that one of them lacks has its present state there."""
+    def differing(
+        self, first: Mapping[int, Any], second: Mapping[int, Any], *, may_grow: bool = False
+    ) -> Iterator[Cell]:
+        """Where two states of the owners differ. An owner that one of them lacks has its present state there.
+
+        With `may_grow`, a dictionary may have more keys in the second state.
+        """
         for key, owner in self.owners.items():
             a, b = (states[key] if key in states else snapshot(owner) for states in (first, second))
             if isinstance(owner, dict):
                 if isinstance(owner, collections.OrderedDict) and list(a) != list(b):
                     raise ValueError(f"an OrderedDict must keep its keys and their order in {self.place}")
-                if not isinstance(owner, Frame) and a.keys() != b.keys():
+                if not isinstance(owner, Frame) and not (
+                    a.keys() <= b.keys() if may_grow else a.keys() == b.keys()
+                ):
                     raise ValueError(
                         f"a dictionary or an object must have the same keys on every path through {self.place}; "
                         f"got {next(iter(a.keys() ^ b.keys()))!r} on one only. Set it beforehand"
@@ -259,7 +266,7 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
 
     merge, paths = _Merge(journals[0].start, f"the branch at {location}"), []
     merge.owners = journals[0].owners | journals[1].owners
-    cells = list(merge.differing(*states))
+    cells = list(dict.fromkeys([*merge.differing(*states), *merge.differing({}, states[0], may_grow=True)]))
     for journal, state, graph in zip(journals, states, graphs, strict=True):
         journal.apply(state)
         with tracer.inside(graph):
@@ -287,7 +294,6 @@ def branch(condition: Traced, then: Callable[[], Any], otherwise: Callable[[], A
             "If", [test], branches, len(outputs), facts=[_fact(slot) for _, slot in outputs]
         )
         passed |= _named(outputs, results)
-    result[RESULT] = states[0][id(result)][RESULT]  # which stays if both arms gave it
     merge.assign(passed)
     merge.seal_merged()
     return result[RESULT]

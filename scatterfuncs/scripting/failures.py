@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from scatterfuncs.errors import ScriptBoundsError, ScriptError, ScriptTypeError
+from scatterfuncs.scripting.callees import name_of
 from scatterfuncs.scripting.source import Source
 
 _Error = TypeVar("_Error", bound=BaseException)
@@ -48,6 +49,7 @@ class Call:
 
     source: Source
     is_users: bool
+    function: Any = None
 
 
 Place = tuple[Call, ast.AST]
@@ -144,10 +146,10 @@ def script_error(failure: Refusal | Exception) -> ScriptError:
     (call, node), inner = places[own], places[own + 1 :]
     message = message_of(reason)
     if inner:
-        message = f"in {inner[0][0].source.name}: {message}"
+        message = f"in {name_of(inner[0][0].function)}: {message}"
     lines = [call.source.quote(node, message)]
     for words, others in (("which calls", inner), ("called from", places[1:own][::-1])):
-        quoted = dict.fromkeys(each.source.quote(at, each.source.name) for each, at in others)
+        quoted = dict.fromkeys(each.source.quote(at, name_of(each.function)) for each, at in others)
         lines += [f"  {words} {text}" for text in list(quoted)[-_MOST_CALLS_SHOWN:]]
     kinds = {IndexError: ScriptBoundsError, TypeError: ScriptTypeError}
     error = next((kinds[kind] for kind in kinds if isinstance(reason, kind)), ScriptError)("\n".join(lines))

@@ -17,6 +17,7 @@ from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import Size, unknown
 from scatterfuncs.passes.check import require_held
 from scatterfuncs.passes.constants import type_name
+from scatterfuncs.scripting.failures import UNKNOWN_TEXT
 from scatterfuncs.scripting.literals import is_literal, kind_of, weak_type
 from scatterfuncs.scripting.memory import NOTHING, Buffer, Link, Unavailable
 from scatterfuncs.scripting.tensors import Traced, overlaps
@@ -112,6 +113,8 @@ def join(a: Any, b: Any, start: int) -> Any:
         return a if isinstance(a, Unavailable) else b
     if _is_same(a, b):
         return a
+    if isinstance(a, str) and isinstance(b, str):
+        return a if a == UNKNOWN_TEXT else UNKNOWN_TEXT
     is_fixed = all(isinstance(x, Tree) and not _has_items(x) for x in (a, b))
     if is_fixed and [*a.children] == [*b.children] and _family(a.kind) is _family(b.kind):
         joined = {key: join(child, b.children[key], start) for key, child in a.children.items()}

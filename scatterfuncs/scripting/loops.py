@@ -165,11 +165,11 @@ def run_while(script: _Interpreter, statement: ast.While) -> None:
 def _is_better_unrolled(statement: ast.For, count: int) -> bool:
     if isinstance(statement, Comprehension):
         return count <= MAX_UNROLLED_ITERATIONS
-    # Unrolled, a loop that appends or yields leaves an ordinary list.
+    # Unrolled, a loop that appends or yields leaves an ordinary list, and one with a `try` sees its errors.
     return count <= SHORT_LOOP and (
         current().unrolls_short_loops
         or any(
-            isinstance(node, ast.Yield) or getattr(node, "attr", "") in ("append", "extend")
+            isinstance(node, ast.Yield | ast.Try) or getattr(node, "attr", "") in ("append", "extend")
             for node in own_nodes(statement.body)
         )
     )

@@ -107,7 +107,9 @@ class CountedIterator(Iterator[Any]):
 
     def __next__(self) -> Any:
         taken = self._taken()
-        if self.items.count is not None and taken >= _known_count(self.items.count):
+        if taken is self.items.count or (
+            self.items.count is not None and taken >= _known_count(self.items.count)
+        ):
             raise pythons(StopIteration())
         self.move_to(taken + 1)
         return self.items.item(taken)

@@ -8,7 +8,6 @@ import functools
 import inspect
 import itertools
 import os
-import sys
 import types
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -25,10 +24,9 @@ _WITH_OPERANDS |= {dis.opmap.get(name) for name in ("BINARY_OP", "IS_OP", "CONTA
 class Source:
     """The text of one function, with the line numbers of its file."""
 
-    def __init__(self, code: types.CodeType, module: str) -> None:
+    def __init__(self, code: types.CodeType) -> None:
         self.file, self._first_line = code.co_filename, code.co_firstlineno
         self._file_name = os.path.basename(self.file)  # the folder must not end up in a model
-        self._path, self._module = code.co_qualname, module
         place = f"{self.file}:{self._first_line}: the source of {code.co_name}"
         try:
             self._lines, _ = inspect.findsource(code)
@@ -49,13 +47,6 @@ class Source:
     def text(self) -> str:
         return "".join(self._lines[self._first_line - 1 : self.definition.end_lineno])
 
-    @property
-    def name(self) -> str:
-        """As a user would import the function."""
-        first, dot, rest = self._path.partition(".")
-        owner = getattr(sys.modules.get(self._module), first, None)
-        return f"{public_name(owner, self._module) or first}{dot}{rest}".removeprefix("__main__.")
-
     def location(self, node: ast.AST) -> str:
         """`file.py:line`."""
         return f"{self._file_name}:{getattr(node, 'lineno', self._first_line)}"
@@ -66,27 +57,14 @@ class Source:
         return f"{self.file}:{line}: {first}\n    {self._lines[line - 1].strip()}{newline}{rest.rstrip()}"
 
 
-def public_name(value: Any, module: str | None) -> str | None:
-    """The shortest public path to `value`, in the package of `module` if that is given."""
-    package, own = module and module.partition(".")[0], getattr(value, "__name__", None)
-    paths = [
-        f"{path}.{name}"
-        for path, loaded in list(sys.modules.items())
-        if value is not None and "._" not in f".{path}" and package in (None, path.partition(".")[0])
-        for name, found in list(getattr(loaded, "__dict__", {}).items())
-        if found is value and (name == own or (package and not name.startswith("_")))
-    ]
-    return min(paths, key=lambda path: (not path.endswith(f".{own}"), path.count("."), path), default=None)
-
-
 def source_of(function: Callable[..., Any]) -> Source:
-    return _source(function.__code__, function.__code__.co_filename, function.__globals__.get("__name__", ""))
+    return _source(function.__code__, function.__code__.co_filename)
 
 
 @functools.lru_cache(1024)
-def _source(code: types.CodeType, file: str, module: str) -> Source:
+def _source(code: types.CodeType, file: str) -> Source:
     """Equal code from another file is another source."""
-    return Source(code, module)
+    return Source(code)
 
 
 @functools.lru_cache(64)

@@ -40,7 +40,9 @@ def run_function(
     """What a Python function returns, given a value for each of its parameters."""
     source = source_of(function)
     frame = new_frame(source.definition, arguments)
-    return Interpreter(Call(source, is_users), Outside(function), frame, meaning).result(source.definition)
+    return Interpreter(Call(source, is_users, function), Outside(function), frame, meaning).result(
+        source.definition
+    )
 
 
 @functools.lru_cache(1024)
@@ -341,7 +343,7 @@ class Closure:
         bound, outer = natively(self.__signature__.bind, *args, **kwargs), self.outer
         bound.apply_defaults()
         frame = new_frame(self.definition, created_arguments(bound), outer.frame)
-        call = Call(outer.call.source, outer.call.is_users)
+        call = Call(outer.call.source, outer.call.is_users, self)
         return Interpreter(call, outer.outside, frame, outer.meaning).result(self.definition)
 
     def as_graph(self) -> ir.Graph:

@@ -199,6 +199,9 @@ def program(body):
         "match {'mode': (x, 2)}:\n    case {'mode': (np.ndarray() as y, 1)}: return y\n"
         "    case {'mode': (y, int(by))} if n > 1: return y * by\n    case _: return -x",
         "for i in range(3):\n    match i:\n        case 0 | 2: x = x * 2\n        case _: x = x + 1\nreturn x",
+        # What both arms of a branch do.
+        "y, d = 1, {}\nif n: y = d['a'] = 2\nelse: y = d['a'] = 2\nreturn x * y * d['a']",
+        "for _ in range(2):\n    if n: return x\n    else: return -x\nreturn x * 2",
         # Scopes.
         "k = 1\ndef inner():\n    global k\n    return k\nreturn x * inner()",
         "def twice(f):\n    @functools.wraps(f)\n    def wrapper(v): return f(f(v))\n    return wrapper\n"
@@ -242,7 +245,7 @@ def test_as_in_python_at_fixed_sizes(body):
         ("try: x = x.sum(n)\nexcept BaseException: pass\nreturn x", "must be known at export"),
         ("try: x = x * float(len(x.tobytes()))\nexcept: pass\nreturn x", "no `tobytes`"),
         ("y = x * k\nk = 2\nreturn y", "k is read before it is assigned"),
-        ("return x * np.matrix([[1, 2, 3]])", "np.matrix"),
+        ("return x * np.ones((1, 3)).view(np.matrix)", "np.matrix"),
         ("return x + np.random.default_rng().random()", "random numbers"),
         ("return x + np.random.RandomState().random()", "random numbers"),
     ],

@@ -99,7 +99,7 @@ def _is_position(entry: Any) -> bool:
 
 def as_indices(x: Any) -> Array:
     """An array of integers as int64."""
-    index = asarray(x)
+    index = asarray(x, is_typed=True)
     if index.fact.dtype is None or index.type == np.uint64:
         return call(as_index, index)
     if index.type.kind not in "iu" and index.fact.size != 0:
@@ -127,7 +127,9 @@ def _entry(part: Any) -> Any:
             require(step != 0, "a slice's step must not be 0")
         step = None if isinstance(step, int) and step == 1 else step
         return slice(None if step is None and isinstance(start, int) and start == 0 else start, stop, step)
-    index = part if isinstance(part, Array) else asarray(part) if not isinstance(part, str | float) else None
+    index = part if isinstance(part, Array) else None
+    if not isinstance(part, Array | str | float):
+        index = asarray(part, is_typed=True)
     if index is None or (
         index.fact.rank == 0 and index.fact.dtype is not None and index.type.kind not in "iu"
     ):

@@ -282,7 +282,7 @@ def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
 
 @entry("asanyarray", name="asarray", views=True)
 def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Array:
-    x = asarray(a)
+    x = asarray(a, is_typed=dtype is not None)
     is_new = x.scalar or not isinstance(a, Array | np.ndarray)
     if dtype is not None and x.fact.dtype is None and not (copy or is_new):
         return _maybe_view(astype(x, dtype), x)
