@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import onnx_ir as ir
 
@@ -16,10 +16,15 @@ def remove_dead_code(graph: ir.Graph) -> None:
 
     onnx-ir's own pass needs a whole model, and keeps every result of an If or a Loop.
     """
+    _sweep(graph, reachable(graph.outputs, sources_in(graph)))
+
+
+def sources_in(graph: ir.Graph) -> Callable[[ir.Value], Iterator[ir.Value | None]]:
+    """What gives the values that one depends on directly, also into and out of an If or a Loop."""
     loops = {
         body: node for node in graph.all_nodes() if is_operator(node, "Loop") for body in subgraphs(node)
     }
-    _sweep(graph, reachable(graph.outputs, lambda value: _sources(value, loops)))
+    return lambda value: _sources(value, loops)
 
 
 def _sources(value: ir.Value, loops: dict[ir.Graph, ir.Node]) -> Iterator[ir.Value | None]:

@@ -37,7 +37,12 @@ from scatterfuncs.scripting.tracing import NodeRefused, current
 from scatterfuncs.scripting.trees import leaves, mapped
 
 _NUMERICAL = ("numpy", "ml_dtypes", "math", "statistics", "random")
-_SEEDED = (np.random.default_rng, np.random.RandomState, np.random.SeedSequence, random.Random)
+_SEEDED: tuple[Any, ...] = (
+    np.random.default_rng,
+    np.random.RandomState,
+    np.random.SeedSequence,
+    random.Random,
+)
 _SEEDED += (np.random.PCG64, np.random.MT19937, np.random.Philox, np.random.SFC64)
 _SHARED_GENERATORS = [vars(module)["random"].__self__ for module in (np.random, random)]
 _OF_TYPES = (np.finfo, np.iinfo, np.can_cast, np.result_type, np.promote_types)
@@ -107,7 +112,7 @@ def _plain(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, l
     if package_of(type(callee)) == "numba" and hasattr(callee, "py_func"):
         return callee.py_func, args
     if isinstance(callee, _CACHED) and not is_known((args, kwargs)):
-        return callee.__wrapped__, args  # type: ignore[attr-defined]
+        return callee.__wrapped__, args
     if inspect.isfunction(callee) and hasattr(callee, "dispatch") and hasattr(callee, "registry") and args:
         return callee.dispatch(natively(getattr, args[0], "__class__")), args
     return None

@@ -74,8 +74,8 @@ def parts(value: Any, home: str) -> list[Any]:
         return list(value.flat) if value.dtype == object else []
     if kind.__module__.partition(".")[0] in _OPAQUE:
         # A script and a Numba function lead on to the function that they were made from.
-        own = getattr(value, "__dict__", {})
-        return [own[name] for name in ("python_function", "py_func") if name in own]
+        attributes = getattr(value, "__dict__", {})
+        return [attributes[name] for name in ("python_function", "py_func") if name in attributes]
     if issubclass(kind, types.ModuleType):
         return (
             []

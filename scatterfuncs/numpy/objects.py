@@ -5,7 +5,6 @@ Their methods, properties and operators are translated like any helper.
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 import sys
@@ -60,7 +59,8 @@ def instance(meaning: Semantics, kind: Any, args: list[Any], kwargs: dict[str, A
         made = current().heap.created(natively(kind.__new__, kind, *args, **kwargs))
     if not isinstance(made, kind):
         return made
-    if dataclasses.is_dataclass(kind) and kind.__init__.__code__.co_filename.startswith("<string"):
+    code = getattr(kind.__init__, "__code__", None)
+    if code and code.co_filename.startswith("<string") and hasattr(kind, "__dataclass_fields__"):
         _initialise_dataclass(meaning, made, args, kwargs)
     elif kind.__init__ is not object.__init__:
         meaning.call(kind.__init__, [made, *args], kwargs)

@@ -104,7 +104,7 @@ class Script(ScriptFunction):
                 memory[key] = error
         if isinstance(found := memory[key], ScriptError):
             raise found
-        return found  # type: ignore[no-any-return]
+        return found
 
     def specialised(self, inputs: Sequence[Any]) -> ScriptFunction:
         """The function for `to_model`'s inputs, translated afresh."""

@@ -335,12 +335,12 @@ class NumpySemantics(Semantics):
             return iter(lambda: self.call(method, [value], {}), _BRACKETS)
         if isinstance(value, Iterator) and not isinstance(value, Generator | CountedIterator):
             current().heap.touch(value)
-        return natively(iter, python_functions.counted(value) if is_growing(value) else value)  # type: ignore[no-any-return]
+        return natively(iter, python_functions.counted(value) if is_growing(value) else value)
 
     def unpack(self, value: Any, count: int | None) -> list[Any]:
         items = python_functions.counted(value) if isinstance(value, Array) or is_growing(value) else None
         if items is None or count is None or isinstance(items.count, int):
-            return natively(list, self.iterate(value if items is None else items))  # type: ignore[no-any-return]
+            return natively(list, self.iterate(value if items is None else items))
         if not same(items.count, count):
             require(items.count == count, f"{count} names must be given as many values")
         return [items.item(position) for position in range(count)]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from scatterfuncs.graph.nodes import subgraphs
+from scatterfuncs.graph.dead_code import sources_in
 from scatterfuncs.graph.walking import reachable
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.captures import Snapshot, reach
@@ -59,11 +59,11 @@ def require_no_state(before: Snapshot, returned: Any, call_again: Callable[[], A
 def _computation(returned: Any) -> set[Any]:
     """The results that are known, and each value that the others and the run-time checks depend on."""
 
-    def operands(value: ir.Value) -> list[ir.Value | None]:
+    sources = sources_in(current().graph)
+
+    def operands(value: ir.Value) -> Iterable[ir.Value | None]:
         # A known value may be shared with the first call, and what it was made from does not matter.
-        if (node := value.producer()) is None or current().shapes[value].array is not None:
-            return []
-        return [*node.inputs, *(output for graph in subgraphs(node) for output in graph.outputs)]
+        return sources(value) if current().shapes[value].array is None else ()
 
     results = list(leaves((returned, current().state[CHECKS])))
     contents = [x.content for x in results if isinstance(x, Array)]
@@ -93,6 +93,6 @@ def _described(before: Snapshot) -> list[Hashable]:
         array = value.buffer.content if isinstance(value, Array) else value
         if isinstance(array, np.ndarray | np.generic) and array.dtype != object:
             return array.shape, zlib.crc32(np.ravel(array).view(np.uint8).data)
-        return repr(value) if isinstance(value, int | float | str | None) else type(value)
+        return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__
 
     return [tuple(map(described, found)) for _, found in reach(before.roots, before.home)]

@@ -59,7 +59,7 @@ class Program:
         return str(self.function.__globals__.get("__name__", "")).partition(".")[0]
 
     def run(self, arguments: Mapping[str, Any], meaning: NumpySemantics) -> Any:
-        bound = inspect.BoundArguments(self.signature, dict(arguments))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, dict(arguments))
         if self.callee is self.function:
             return interpret(meaning, self.function, list(bound.args), bound.kwargs, is_users=True)
         return meaning.call(self.callee, list(bound.args), bound.kwargs)
@@ -136,7 +136,7 @@ def _translate(
 def _shared_draws() -> Any:
     """This changes when a library draws from NumPy's or Python's shared generator."""
     _, key, position, *_ = np.random.get_state()
-    return key.tobytes(), position, random.getstate()  # type: ignore[union-attr]
+    return np.asarray(key).tobytes(), position, random.getstate()
 
 
 def _other_sizes(leaf: Any) -> Any:

@@ -78,7 +78,7 @@ class Generator(collections.abc.Generator[Any, None, None]):
     def send(self, value: None) -> Any:
         return self._resume(next)
 
-    def throw(self, error: Any, value: Any = None, trace: Any = None) -> Any:  # type: ignore[override]
+    def throw(self, error: Any, value: Any = None, trace: Any = None) -> Any:
         return self._resume(lambda running: running.throw(value or error))
 
     def _resume(self, step: Callable[[Any], Any]) -> Any:

@@ -75,7 +75,7 @@ def signature_of(
     given, kind = definition.args, inspect.Parameter
     positional = [formal.arg for formal in (*given.posonlyargs, *given.args)]
     values = dict(zip(reversed(positional), reversed(defaults), strict=False)) | dict(keyword_defaults)
-    groups = {
+    groups: dict[Any, Any] = {
         kind.POSITIONAL_ONLY: given.posonlyargs,
         kind.POSITIONAL_OR_KEYWORD: given.args,
         kind.VAR_POSITIONAL: [given.vararg],

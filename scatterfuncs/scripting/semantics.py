@@ -208,7 +208,7 @@ class Semantics:
 
     def iterate(self, value: Any) -> Iterator[Any]:
         """`iter(value)`, for a reader that starts at once."""
-        return iter(value)
+        return iter(list(value))
 
     def require_known_text(self, value: Any) -> None:
         """Refuse a string that was formatted from a tensor."""

@@ -18,7 +18,9 @@ from scatterfuncs.errors import ScriptError
 Definition = ast.FunctionDef | ast.Lambda
 
 _WITH_OPERANDS = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
-_WITH_OPERANDS |= {dis.opmap.get(name) for name in ("BINARY_OP", "IS_OP", "CONTAINS_OP", "LOAD_SMALL_INT")}
+_WITH_OPERANDS |= {
+    dis.opmap.get(name, -1) for name in ("BINARY_OP", "IS_OP", "CONTAINS_OP", "LOAD_SMALL_INT")
+}
 
 
 class Source:

@@ -31,7 +31,7 @@ from scatterfuncs.scripting.source import Definition, own_nodes, source_of
 from scatterfuncs.scripting.tensors import Traced, is_tensor
 from scatterfuncs.scripting.tracing import current
 
-_Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp
+_Display = ast.ListComp | ast.GeneratorExp | ast.SetComp
 
 
 def run_function(
@@ -137,8 +137,10 @@ class Interpreter(Evaluator):
                 self.meaning.call(operator.delitem, [*map(self.evaluate, (target.value, target.slice))], {})
             elif isinstance(target, ast.Attribute):
                 self.meaning.call(delattr, [self.evaluate(target.value), target.attr], {})
-            elif isinstance(target, ast.Name) and target.id in (
-                frame := owner_of(target.id, self.frame) or {}
+            elif (
+                isinstance(target, ast.Name)
+                and (frame := owner_of(target.id, self.frame))
+                and target.id in frame
             ):
                 self.tracer.heap.touch(frame)
                 del frame[target.id]
@@ -264,7 +266,7 @@ class Interpreter(Evaluator):
     def _While(self, statement: ast.While) -> None:
         loops.run_while(self, statement)
 
-    def _GeneratorExp(self, node: _Comprehension) -> Generator:
+    def _GeneratorExp(self, node: _Display) -> Generator:
         """As nested `for` statements around a `yield`. The first iterable is evaluated at once, as in Python."""
         body: ast.stmt = ast.Expr(ast.Yield(node.elt))
         for clause in reversed(node.generators):
@@ -281,7 +283,7 @@ class Interpreter(Evaluator):
 
     _Comprehension = _For
 
-    def _ListComp(self, node: _Comprehension) -> Any:
+    def _ListComp(self, node: _Display) -> Any:
         return self._GeneratorExp(node).listed()
 
     def _SetComp(self, node: ast.SetComp) -> Any:

@@ -11,6 +11,8 @@ import scatterfuncs as sf
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.table import NAMES, find, numpy_parameters, positional
+from scatterfuncs.scripting.failures import Call
+from scatterfuncs.scripting.source import source_of
 from scatterfuncs.scripting.tracing import Tracer, current
 from tests.scripting.generated import define, exported, needs_numpy_2
 
@@ -79,7 +81,8 @@ def test_each_keyword_that_an_entry_lacks_is_refused():
                 with pytest.raises(TypeError, match=f"`{option}`|'{option}'"):
                     TABLE[find(name)](x, **{option: "odd"})
 
-    with Tracer("walk", 18, Array, analyse=True).active():
+    source = source_of(function)
+    with Tracer("walk", 18, Array, analyse=True).active((Call(source, is_users=True), source.definition)):
         function(Array(current().input("x", Fact(ir.DataType.FLOAT, (2, 3)))))
 
 

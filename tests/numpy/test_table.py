@@ -243,6 +243,9 @@ GROUPS = {
         + [
             "c.diagonal(1, 2, 1)",
             "np.atleast_2d(s)",
+            "np.iscomplexobj(x), np.isrealobj(x), np.iterable(x), np.iterable(s), x.nbytes, x.device == 'cpu'",
+            "np.may_share_memory(x, x.T), np.shares_memory(x, x + 1), x.flags.c_contiguous, x.strides[-1] * x.size",
+            "x.__array_namespace__().sum(x)",
             "np.split(c, 2)",
             "np.split(x, [1, k], 1)",
             "np.array_split(x, 3)",

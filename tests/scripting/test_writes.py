@@ -1,5 +1,8 @@
 """Writes are seen as in NumPy: through other names, views and helpers, in branches and loops."""
 
+import contextlib
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -30,8 +33,27 @@ def first_rows(x):
     return x[:2]
 
 
+def bumped(x):
+    for row in x[:2]:
+        row += 1
+        yield row
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
 def program(lines):
-    return define("xyn", lines, put=put, first_rows=first_rows)
+    names = {
+        "put": put,
+        "first_rows": first_rows,
+        "bumped": bumped,
+        "Pair": Pair,
+        "scratch": np.zeros((4, 4)),
+    }
+    return define("xyn", lines, **names, replace=dataclasses.replace, suppress=contextlib.suppress)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +119,7 @@ def test_nothing_of_the_callers_or_captured_is_changed():
 
     @sf.script()
     def outer(x):
-        table[1] = x[1]
+        table[:] = x * [0, 1, 0, 0]
         history.append(x)
         return inner(x) + x + table
 
@@ -117,8 +139,8 @@ def test_a_write_to_a_cache_moves_nothing_else(line):
 NAMES = ["x", "y", "a", "b"]
 
 
-def statements(rng, depth, counters):
-    """Random lines in which every name stays a [4, 4] array."""
+def statements(rng, depth, counters, more=False):
+    """Random lines in which every name stays a [4, 4] array. With `more`, they use more of Python."""
 
     def name():
         return rng.choice(NAMES)
@@ -133,7 +155,20 @@ def statements(rng, depth, counters):
 
     for _ in range(rng.integers(1, 4) + 3 * (depth == 0)):
         kind = rng.choice(12 if depth < 2 else 9)
-        if kind < 9:
+        if more and rng.random() < 0.4:
+            yield from rng.choice(
+                [
+                    f"try:\n {name()} += 1\n {{}}[0]\nexcept KeyError: {name()} = {name()}\nfinally: {name()}[0] = 1",
+                    f"with suppress(ValueError):\n {name()}{part()} = 2\n int('a')\n {name()} *= 2",
+                    f"match Pair({name()}, 1):\n case Pair(v, 1) if n > 1: v += 1\n case _: {name()} -= 1",
+                    f"g = (v * 2 for v in ({name()}, {name()})); {name()} += 1; {name()} = next(g) + sum(g)",
+                    f"{name()}[{index()}] = sum(bumped({name()}))",
+                    f"p = replace(p, first=p.second + {name()}); {name()} = p.first * 1",
+                    f"d['k'] = d['k'] + {name()}; {name()} += d['k']",
+                    f"scratch[...] = {name()}; put(scratch, {index()}, 3); {name()} = scratch + 1",
+                ]
+            ).split("\n")
+        elif kind < 9:
             yield [
                 f"{name()} = {name()}",
                 f"{name()} = {name()}{rng.choice(['.T', '[::-1]', '[:]', '.copy()'])}",
@@ -153,16 +188,18 @@ def statements(rng, depth, counters):
                 f"for {counter} in range(2):",
             ][kind - 9]
             yield from (
-                f"    {line}" for line in statements(rng, depth + 1, [*counters, *[counter] * (kind > 9)])
+                f"    {line}"
+                for line in statements(rng, depth + 1, [*counters, *[counter] * (kind > 9)], more)
             )
             if kind == 9 and rng.random() < 0.5:
-                yield from ["else:", *(f"    {line}" for line in statements(rng, depth + 1, counters))]
+                yield from ["else:", *(f"    {line}" for line in statements(rng, depth + 1, counters, more))]
 
 
-def test_random_programs_give_numpys_result_or_an_error():
-    count, refused = 80, []
+@pytest.mark.parametrize(("more", "count"), [(False, 80), (True, 40)])
+def test_random_programs_give_numpys_result_or_an_error(more, count):
+    refused, start = [], "a, b, p, d = x * 2, y - 1, Pair(x + 1, y + 1), {'k': x * 3}"
     for seed in range(count):
-        lines = ["a, b = x * 2, y - 1", *statements(np.random.default_rng(seed), 0, []), "return x, y, a, b"]
+        lines = [start, *statements(np.random.default_rng(seed), 0, [], more), "return x, y, a, b"]
         try:
             run = runner(sf.to_model(sf.script()(program(lines)), *CALLS[0]))
         except sf.ScriptError as error:

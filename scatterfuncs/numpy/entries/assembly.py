@@ -28,7 +28,15 @@ from scatterfuncs.numpy.entries.creation import from_slice, full, ones
 from scatterfuncs.numpy.entries.elementwise import where
 from scatterfuncs.numpy.entries.indexing import index_by_mode
 from scatterfuncs.numpy.entries.views import along, at_least_rank
-from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, cast_by_rule, from_sequence, promote
+from scatterfuncs.numpy.promotion import (
+    BOOL,
+    asarray,
+    assignable,
+    cast_by_rule,
+    from_sequence,
+    is_weak,
+    promote,
+)
 from scatterfuncs.numpy.table import entry
 from scatterfuncs.scripting.joining import is_growing
 
@@ -136,6 +144,8 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
 @entry()
 def insert(arr: Array, obj: Any, values: Any, axis: int | None = None) -> Array:
     arr, axis = (flat(arr), 0) if axis is None else (arr, axis_of(arr, axis))
+    if arr.ndim == 1 and not is_weak(obj) and asarray(obj).fact.shape == (1,):
+        obj = asarray(obj)[0]
     position, values = integer(obj, "obj"), assignable(values, arr)
     require(abs(position) <= size(arr, axis), "obj must be within the dimension", IndexError)
     if values.ndim >= arr.ndim > 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import element_count, product, shape_of
+from scatterfuncs.numpy.promotion import asarray
 from scatterfuncs.numpy.table import entry, member
 from scatterfuncs.scripting.tensors import overlaps
 
@@ -49,8 +50,8 @@ def may_share_memory(a: Array, b: Array) -> Any:
     return element_count(a if a.views else b) != 0
 
 
-entry(name="iscomplexobj")(lambda x: False)
-entry(name="isrealobj")(lambda x: True)
+entry(name="iscomplexobj")(lambda x: asarray(x).type.kind == "c")
+entry(name="isrealobj")(lambda x: asarray(x).type.kind != "c")
 entry(name="iterable")(lambda y: not isinstance(y, Array) or y.ndim > 0)
 
 member("nbytes")(lambda x: element_count(x) * x.type.itemsize)
