@@ -55,6 +55,7 @@ NUMPY_SUBJECTS = {
     "products": "Products and linear algebra",
     "einsum": "Products and linear algebra",
     "linalg": "Products and linear algebra",
+    "functional": "Calling your own function",
     "grouping": "Indexing, sorting and sets",
 }
 
@@ -116,8 +117,8 @@ def numpy_names() -> Iterator[str]:
     yield "## NumPy in scripts"
     yield (
         "A [script](scripts.md) may call these functions of `np` on tensors, if the installed NumPy has them. An "
-        "argument that is not supported is an error that lists those that are. `np.r_`, `np.c_`, `np.mgrid` and "
-        "`np.ogrid` work too."
+        "argument that is not supported is an error that lists those that are. `np.r_`, `np.c_`, `np.mgrid`, "
+        "`np.ogrid` and `np.vectorize` work too."
     )
     groups: dict[str, list[str]] = {subject: [] for subject in NUMPY_SUBJECTS.values()}
     for name, module in NAMES.items():

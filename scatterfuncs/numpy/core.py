@@ -230,7 +230,7 @@ def reshaped(x: Array, sizes: Sequence[Size]) -> Array:
     if isinstance(x.fact.size, int) and isinstance(count := math.prod(symbols), int):
         if count != x.fact.size:
             raise ValueError(f"an array of the shape {shape_text(x)} cannot be reshaped to {list(symbols)}")
-        if x.known is not None:
+        if x.known is not None and all(isinstance(size, int) for size in symbols):
             return Array(x.known.reshape(symbols), scalar=False)
     unknown = [axis for axis, size in enumerate(symbols) if not isinstance(size, int)]
     if len(unknown) == 1 and 0 not in symbols and math.prod(symbols) == x.fact.size:

@@ -47,6 +47,8 @@ def function_of(statements):
         ("np.pad(x, 1, constant_values=np.array([7, 8]))", MATRIX),
         ("rows = []; for v in x.ravel(): rows.append(v); np.vstack(rows, dtype=float)", MATRIX),
         ("rows = []; for v in x: rows.append(v); np.vstack(rows, dtype=float)", MATRIX),
+        ("np.vectorize(abs, otypes=[int])(x[:0]), np.zeros(0).reshape(x[:0].shape)", MATRIX),
+        ("np.apply_along_axis(lambda row: (row.fill(row[0]), 1)[1], 0, x); x", MATRIX),
         # What shares memory.
         ("y = np.array(x, copy=False); y += 1; z = np.array(x, copy=None, ndmin=3); z *= 2; x", MATRIX),
         ("np.einsum('ii->i', x[:, :2])[:] = 9; np.einsum('ij->ji', x)[2] = 7; x", MATRIX),
@@ -93,6 +95,7 @@ def test_values(statements, x, fixed):
         "np.asarray_chkfinite(1 / x)",
         "np.quantile(x[:0], 0.5)",
         "np.sort(x, kind='fast')",
+        "np.apply_along_axis(np.sum, 1, x[:0])",
     ],
 )
 def test_what_numpy_refuses_is_refused(statements):

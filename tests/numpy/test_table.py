@@ -485,6 +485,17 @@ GROUPS = {
         )
         + ["np.linalg.solve(np.tri(len(x)), x)", "np.linalg.matrix_power(np.tri(len(x)), -2)"],
     ),
+    "user's functions!": (
+        "f4 i4",
+        ["np.apply_along_axis(np.sort, 1, c)", "np.apply_along_axis(lambda r, n: r.max() * n, 0, x, k)"]
+        + ["np.apply_along_axis(lambda r: np.outer(r, u), 0, c)", "np.apply_along_axis(np.sum, 0, v)"]
+        + [
+            "np.piecewise(x, [x < 0, x > 1], [lambda t: -t, 2.5, np.square])",
+            "np.piecewise(s, s > 0, [1, 2])",
+        ]
+        + ["np.vectorize(lambda p, q: p * 2 if p > q else q - p)(x, u)"]
+        + ["np.vectorize(lambda p, q: (p + q[0], p > 0), 'd?', excluded=['q'])(v, q=u)"],
+    ),
 }
 """By name: the element types and the cases. A name that ends in ! needs elements; the others also run on no rows."""
 
