@@ -67,6 +67,10 @@ def flan_t5(path):
     return t5(path, "google/flan-t5-small")
 
 
+def flan_t5_unpadded(path):
+    return {name: tensor[:1] for name, tensor in flan_t5(path).items()}
+
+
 def gpt2(path):
     from transformers import AutoModelForCausalLM
 
@@ -107,6 +111,7 @@ def graph_network(path):
 NETWORKS = {
     "t5-small's encoder": t5,
     "flan-t5-small's encoder": flan_t5,
+    "The same, on the sentence with no padding": flan_t5_unpadded,
     "distilgpt2": gpt2,
     "all-MiniLM-L6-v2": minilm,
     "whisper-tiny's encoder": whisper,

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeVar
 
 import onnx_ir as ir
 
 from scatterfuncs.analysis.facts import VIEWS, constant_tensor
+from scatterfuncs.analysis.like_calls import signature
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph.call_graph import all_nodes
+from scatterfuncs.graph.nodes import call_bindings
 from scatterfuncs.graph.walking import made_by, skip_back
 
 _T = TypeVar("_T")
@@ -16,6 +19,22 @@ _T = TypeVar("_T")
 
 class NotConstantError(Exception):
     """A value is computed at run time, or differs from one call of its function to the next."""
+
+
+def shapes_by_call(model: ir.Model) -> Iterator[tuple[ir.Graph, Shapes]]:
+    """The main graph, and each function's body once for each kind of call, with the facts of their values."""
+    seen: set[Hashable] = set()
+    pending = [(model.graph, Shapes(model))]
+    for graph, shapes in pending:
+        yield graph, shapes
+        for node in graph.all_nodes():
+            if (callee := model.functions.get(node.op_identifier())) is None:
+                continue
+            facts = [shapes[value] for value in node.inputs]
+            if (key := (callee, signature(facts))) not in seen:
+                seen.add(key)
+                bindings = call_bindings(node, callee, None)
+                pending.append((callee.graph, Shapes.of_call(model.functions, callee, facts, bindings)))
 
 
 class CallSites:

@@ -20,12 +20,14 @@ from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.lowering.calls import Lowering
+from scatterfuncs.lowering.empty_products import pad_empty_products
 from scatterfuncs.lowering.footprints import leave_footprints, leaves_footprints, merge_repeats
 from scatterfuncs.lowering.kernel_calls import call_element_kernels, connect_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
 from scatterfuncs.lowering.onnxruntime.elementary import mend_elementary
 from scatterfuncs.lowering.onnxruntime.optimiser import guard_from_optimiser
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.other_runtimes import suit_other_runtimes
 from scatterfuncs.lowering.primitives import is_primitive
 from scatterfuncs.lowering.shared_sorts import share_sorts
 from scatterfuncs.lowering.specialise_types import SpecialisePass
@@ -33,7 +35,7 @@ from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import fitting_ir_version
 from scatterfuncs.passes.cast_like_folding import FoldCastLikePass
 from scatterfuncs.passes.check import EXPECTED, PROMOTED
-from scatterfuncs.runtime.installed import fuses_doubles
+from scatterfuncs.runtime.installed import fills_empty_products, fuses_doubles
 
 _CALLS_PER_BATCH = 32
 
@@ -93,9 +95,13 @@ def lower(
 def _guard(model: ir.Model, target: Target) -> None:
     """Any target's model may be opened in onnxruntime."""
     inline_functions(model, is_front_end_function)
+    if not (target.is_onnxruntime and fills_empty_products()):
+        pad_empty_products(model, only_batches=target.is_onnxruntime)
     types = model_types(model)
     guard_from_optimiser(model, types, fuses_doubles=target.is_onnxruntime and fuses_doubles())
     mend_elementary(model, types)
+    if not target.is_onnxruntime:
+        suit_other_runtimes(model, model_types(model), loses_nan=target.loses_nan)
 
 
 def _remove_marks(model: ir.Model) -> None:

@@ -131,9 +131,11 @@ class Replacement(Builder):
                 new.name = ""
         return outputs
 
-    def commit(self, outputs: Sequence[ir.Value]) -> None:
-        """Swap the nodes in. `outputs` take over the names, types and users of the old outputs."""
+    def commit(self, outputs: Sequence[ir.Value], *, tag: str = "") -> None:
+        """Swap the nodes in, with any `tag` in their names. `outputs` take the old ones' names, types and users."""
         node = self.node
+        for added in self.nodes if tag else ():
+            added.name = f"{added.name}/{tag}"
         assert node.graph is not None
         for old, new in zip(node.outputs, outputs, strict=True):
             if old in self.types:

@@ -42,6 +42,9 @@ UNSAFE = "scatterfuncs.unsafe"
 WIDENED = "widened"
 """The library function that marks where a narrow element type must grow before it is accumulated."""
 
+MENDED = "scatterfuncs.mended"
+"""In the name of a node that works around a runtime, so that preparing a model again adds nothing."""
+
 # A scatter node of the library's own is known by its name, which every IR version and file format keeps.
 EXACT_SCATTER = "scatterfuncs.exact"
 NATIVE_SCATTER = "scatterfuncs.native"

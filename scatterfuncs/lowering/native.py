@@ -11,6 +11,7 @@ from scatterfuncs.graph import marks
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.lowering.gpu import reduces_like_float64
 from scatterfuncs.lowering.rows import row_index
+from scatterfuncs.lowering.sorts import sort_without_ties
 
 
 def _scatter_nd(
@@ -55,4 +56,8 @@ def _whole_variant(build: FoldingBuilder, call: Call) -> ir.Value | None:
     return _scatter_nd(build, data, indices, updates, reduction=call.options["reduction"])
 
 
-RULES: dict[str, Rule] = {"scatter_at": _scatter_rows, "scatter_nd": _whole_variant}
+RULES: dict[str, Rule] = {
+    "scatter_at": _scatter_rows,
+    "scatter_nd": _whole_variant,
+    "sort_order": sort_without_ties,
+}

@@ -78,7 +78,8 @@ def row_numbers_by_strides(build: FoldingBuilder, call: Call) -> ir.Value | None
     inside = build.And(build.Greater(wrapped, -1), build.Less(wrapped, sizes))
     # An entry that is out of range makes a row number that is.
     terms = build.Where(inside, build.Mul(wrapped, strides), total)
-    return build.Reshape(build.ReduceSum(terms, [-1], keepdims=0), [-1])
+    last = (build[terms].rank or 0) - 1  # onnxruntime 1.23 ignores a negative axis if there are no elements
+    return build.Reshape(build.ReduceSum(terms, [last], keepdims=0), [-1])
 
 
 def remainders_as_they_are(build: FoldingBuilder, call: Call) -> ir.Value | None:

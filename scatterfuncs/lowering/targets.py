@@ -30,6 +30,7 @@ class Target:
         has_reductions: The scatter operators honour `reduction`.
         has_cast_like: CastLike is supported.
         scatters_well: Scatters are cheap, and take negative and repeated indices.
+        loses_nan: Exp, Max, Min and a cast to bool may give a number for NaN.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Target:
     has_reductions: bool = True
     has_cast_like: bool = True
     scatters_well: bool = True
+    loses_nan: bool = False
 
     def reduces(self, reduction: str, opset: int) -> bool:
         """Whether the library may leave `reduction` to a scatter operator."""
@@ -63,9 +65,11 @@ class Target:
 
 
 ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)
-PLAIN = Target("plain", gpu.RULES, suits_gpus=True)
+PLAIN = Target("plain", gpu.RULES, suits_gpus=True, loses_nan=True)
 NATIVE = Target("native", native.RULES, exact_scatter_nd=True)
-PORTABLE = Target("portable", portable.RULES, has_reductions=False, has_cast_like=False, scatters_well=False)
+PORTABLE = Target(
+    "portable", portable.RULES, has_reductions=False, has_cast_like=False, scatters_well=False, loses_nan=True
+)
 KERNELS = Target(
     "kernels", {"row_numbers": sorted_rows.RULES["row_numbers"]}, runs_kernels=True, is_onnxruntime=True
 )

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from scatterfuncs.analysis.like_calls import signature
+from scatterfuncs.analysis.call_sites import shapes_by_call
 from scatterfuncs.analysis.shapes import Shapes
-from scatterfuncs.graph.nodes import call_bindings, is_operator
+from scatterfuncs.graph.nodes import is_operator
 
 _REDUCING = ("ReduceL1", "ReduceLogSum", "ReduceMean", "ReduceSum")
 
 
 def open_sums(model: ir.Model) -> set[ir.Node]:
-    found: set[ir.Node] = set()
-    seen: set[Hashable] = set()
-    pending = [(model.graph, Shapes(model))]
-    for graph, shapes in pending:
-        for node in graph.all_nodes():
-            if (callee := model.functions.get(node.op_identifier())) is not None:
-                facts = [shapes[value] for value in node.inputs]
-                if (key := (callee, signature(facts))) not in seen:
-                    seen.add(key)
-                    bindings = call_bindings(node, callee, None)
-                    pending.append((callee.graph, Shapes.of_call(model.functions, callee, facts, bindings)))
-            elif (summed := _summed(node, shapes)) and not _is_fixed(*summed, shapes):
-                found.add(node)
-    return found
+    return {
+        node
+        for graph, shapes in shapes_by_call(model)
+        for node in graph.all_nodes()
+        if (summed := _summed(node, shapes)) and not _is_fixed(*summed, shapes)
+    }
 
 
 def _summed(node: ir.Node, shapes: Shapes) -> tuple[ir.Value | None, Sequence[int] | None] | None:

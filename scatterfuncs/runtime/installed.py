@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from scatterfuncs.runtime.session import Session
@@ -29,6 +30,11 @@ def fuses_doubles() -> bool:
     return _loads(
         18, "(double[N, M] x) => (double[N, N] y) { t = Transpose<perm = [1, 0]>(x) y = MatMul(x, t) }"
     )
+
+
+def fills_empty_products() -> bool:
+    """Whether a batch of sums of no terms is all zeros. Unset memory may hold zeros, so no trial can tell."""
+    return tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
 
 
 def _loads(opset: int, graph: str = "(float x) => (float y) { y = Identity(x) }") -> bool:

@@ -1,4 +1,4 @@
-"""Every variant on tract, MNN and OpenVINO, with the targets that the manual recommends there."""
+"""Every variant on tract, MNN and OpenVINO, with the targets that the manual recommends there, and unoptimised."""
 
 import contextlib
 import importlib.util
@@ -24,6 +24,7 @@ RUNS = [
     *(("mnn", t) for t in trials("portable")),
     *(("mnn", t) for t in trials("portable", ["float32"], symbolic=True) if "select_scatter" in str(t)),
     *(("openvino", t) for t in trials("plain")),
+    *(("unoptimised", t) for t in (*trials("onnxruntime", ["float32"]), *trials_with_nan("onnxruntime"))),
     *(
         (name, t)
         for name, target in (("tract", "plain"), ("openvino", "plain"), ("mnn", "portable"))
@@ -39,12 +40,14 @@ RUNS = [
 @pytest.fixture(scope="module")
 def back_ends():
     with contextlib.ExitStack() as stack:
-        yield {name: stack.enter_context(BackEnd(name)) for name in ("tract", "mnn", "openvino")}
+        yield {
+            name: stack.enter_context(BackEnd(name)) for name in ("tract", "mnn", "openvino", "unoptimised")
+        }
 
 
 @pytest.mark.parametrize(("name", "trial"), RUNS, ids=str)
 def test_it_is_right(back_ends, name, trial):
-    if importlib.util.find_spec({"mnn": "MNN"}.get(name, name)) is None:
+    if importlib.util.find_spec({"mnn": "MNN", "unoptimised": "onnxruntime"}.get(name, name)) is None:
         pytest.skip("needs the extra back-ends")
     assert back_ends[name].outcome(trial) == ("right", "")
 

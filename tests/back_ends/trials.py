@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import pickle
 import select
 import subprocess
 import sys
@@ -142,6 +143,22 @@ class BackEnd:
             if not is_close(result, expected):
                 return "wrong", f"{result.tolist()} for {expected.tolist()}"
         return "right", ""
+
+    def run(self, model, calls):
+        """One of ran, refused and crashed; and all the outputs for the arrays of each call, or else the error."""
+        names = [value.name for value in model.graph.input]
+        feeds = [
+            {name: np.array(x, order="C") for name, x in zip(names, call, strict=True)} for call in calls
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            onnx.save(model, Path(scratch, "model.onnx"))
+            (file := Path(scratch, "calls.pickle")).write_bytes(pickle.dumps(feeds))
+            if not (answer := self._ask(scratch)):
+                self.__exit__()
+                return "crashed", ""
+            if error := json.loads(answer):
+                return "refused", " ".join(error.split())
+            return "ran", pickle.loads(file.read_bytes())
 
     def _ask(self, folder):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -2,21 +2,30 @@
 
 Each line of input names a folder with `model.onnx` and `input_0.npy`, ... The model is run twice, its first output
 is saved as `run_0.npy` and `run_1.npy`, and a line of JSON answers. Only NumPy and the back end are needed.
+If the folder has `calls.pickle`, a list of feeds, all the outputs for each replace them in that file.
 """
 
+import functools
 import json
 import os
+import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 
 
-def onnxruntime(path, inputs):
+def onnxruntime(path, inputs, level="ORT_ENABLE_ALL"):
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, {end.name: inputs[end.name] for end in session.get_inputs()})[0]
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, {end.name: inputs[end.name] for end in session.get_inputs()})
+
+
+def unoptimised(path, inputs):
+    return onnxruntime(path, inputs, "ORT_DISABLE_ALL")
 
 
 def webgpu(path, inputs):
@@ -31,7 +40,7 @@ def webgpu(path, inputs):
     options = onnxruntime.SessionOptions()
     options.add_provider_for_devices(devices()[:1], {})
     session = onnxruntime.InferenceSession(path, options, enable_fallback=False)
-    return lambda: session.run(None, inputs)[0]
+    return lambda: session.run(None, inputs)
 
 
 def openvino(path, inputs):
@@ -40,7 +49,7 @@ def openvino(path, inputs):
 
     # On some processors the default is bfloat16.
     compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return lambda: np.array(compiled(list(inputs.values()))[0])
+    return lambda: list(map(np.array, compiled(list(inputs.values())).to_tuple()))
 
 
 def tract(path, inputs):
@@ -98,17 +107,33 @@ def iree(path, inputs):
     return lambda: np.array(module[name](*inputs.values()))
 
 
+def run_twice(load, folder):
+    names = json.loads((folder / "inputs.json").read_text())
+    run = load({name: np.load(folder / f"input_{i}.npy") for i, name in enumerate(names)})
+    for number in range(2):
+        np.save(folder / f"run_{number}.npy", result[0] if isinstance(result := run(), list) else result)
+
+
+def run_calls(load, file):
+    inputs, results = {}, []
+    run = load(inputs)
+    for feeds in pickle.loads(file.read_bytes()):
+        inputs.update(feeds)
+        results.append(run())
+    file.write_bytes(pickle.dumps(results))
+
+
 if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # back ends print as they please
     for line in sys.stdin:
         folder = Path(line.strip())
-        names = json.loads((folder / "inputs.json").read_text())
+        load = functools.partial(globals()[sys.argv[1]], str(folder / "model.onnx"))
         try:
-            inputs = {name: np.load(folder / f"input_{i}.npy") for i, name in enumerate(names)}
-            run = globals()[sys.argv[1]](str(folder / "model.onnx"), inputs)
-            for number in range(2):
-                np.save(folder / f"run_{number}.npy", run())
+            if (folder / "calls.pickle").exists():
+                run_calls(load, folder / "calls.pickle")
+            else:
+                run_twice(load, folder)
             error = None
         except Exception as refusal:
             error = f"{type(refusal).__name__}: {refusal}"

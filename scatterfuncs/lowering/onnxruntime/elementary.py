@@ -1,6 +1,7 @@
 """Mend the elementary functions whose kernels in onnxruntime are further off than a few units in the last place.
 
-- Tanh and Sigmoid of float32 exceed 1, so that `1 - tanh(x) ** 2` is negative. They are clipped.
+- Tanh and Sigmoid of float32 exceed 1, so that `1 - tanh(x) ** 2` is negative. They are scaled back,
+  since the Clip of other runtimes loses NaN.
 - Sin and Cos of float64 lose every digit near their zeros, and release 1.23 has no such Cos. Both become the Sin of
   the distance to the nearest zero.
 """
@@ -14,11 +15,10 @@ from onnx_ir import DataType
 
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.model_types import mark_settled, places
+from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import Replacement
 from scatterfuncs.graph.nodes import is_operator
 
-_MENDED = "scatterfuncs.mended"  # in a node's name, so that preparing a model again adds nothing
-_LOWEST = {"Tanh": -1, "Sigmoid": 0}
 # These add up to pi. The first two have 30 bits, so that their products with up to 2**22 half turns are exact.
 _PI = 3.141592651605606, 1.9841871583270443e-09, 1.034036596358821e-18
 _MOST_TURNS = 2**22
@@ -26,23 +26,18 @@ _MOST_TURNS = 2**22
 
 def mend_elementary(model: ir.Model, types: Types) -> None:
     for node, scope, _, names in places(model):
-        if not is_operator(node, "Sin", "Cos", *_LOWEST):
+        if not is_operator(node, "Sin", "Cos", "Tanh", "Sigmoid") or marks.MENDED in (node.name or ""):
             continue
-        build, dtype = Replacement(node, names, types), types.get(node.outputs[0])
-        if node.op_type in _LOWEST and dtype == DataType.FLOAT and not _is_clipped(node):
-            bounds = [build.constant(bound, dtype) for bound in (_LOWEST[node.op_type], 1)]
-            clipped = build.op("Clip", *build.again(*node.inputs), *bounds)
-            build.nodes[-1].name = names.fresh(_MENDED)
-            build.commit([clipped])
-        elif node.op_type not in _LOWEST and dtype == DataType.DOUBLE and _MENDED not in (node.name or ""):
-            build.commit([_wave(build)])
-        else:
-            continue
-        mark_settled(scope, types)
+        build, is_wave = Replacement(node, names, types), node.op_type in ("Sin", "Cos")
+        if types.get(node.outputs[0]) == (DataType.DOUBLE if is_wave else DataType.FLOAT):
+            result = _wave(build) if is_wave else _within_one(build)
+            build.commit([result], tag=marks.MENDED)
+            mark_settled(scope, types)
 
 
-def _is_clipped(node: ir.Node) -> bool:
-    return bool(node.successors()) and all(_MENDED in (user.name or "") for user in node.successors())
+def _within_one(build: Replacement) -> ir.Value:
+    (y,) = build.again(*build.node.inputs)
+    return build.op("Div", y, build.op("Max", build.op("Abs", y), build.constant(1, DataType.FLOAT)))
 
 
 def _wave(build: Replacement) -> ir.Value:
@@ -62,7 +57,6 @@ def _wave(build: Replacement) -> ir.Value:
     size = op("Abs", turns)
     is_reduced = op("And", op("Less", 0.25, size), op("Less", size, _MOST_TURNS))
     sine = op("Sin", op("Where", is_reduced, rest, op("Mul", x, 0.5) if is_cos else x))
-    build.nodes[-1].name = build.names.fresh(_MENDED)
     return (
         op("Where", is_reduced, sine, op("Sub", 1, op("Mul", op("Mul", sine, sine), 2))) if is_cos else sine
     )

@@ -146,12 +146,23 @@ class _Patterns:
         if is_operator(node, "MatMul"):
             lacks_kernel = self._types.get(node.outputs[0]) == DataType.DOUBLE and not fuses_doubles
             scales = filter(self._is_extreme, self._makers(node.inputs, "Mul", "Div"))
-            return [*scales, *(self._makers(node.inputs, "Transpose") if lacks_kernel else ())]
+            return [*scales, *(self._transposes(node) if lacks_kernel else ())]
         return (
             self._makers(node.inputs, "MatMul")
             if is_operator(node, "Mul", "Div") and self._is_extreme(node)
             else []
         )
+
+    def _transposes(self, product: ir.Node) -> list[ir.Node]:
+        """All since the products before, because the optimiser moves a Transpose through other operators."""
+
+        def operands(value: ir.Value) -> Iterable[ir.Value | None]:
+            maker = value.producer()
+            return self._sources.get(value) or (maker.inputs if maker and maker.op_type != "MatMul" else ())
+
+        return [
+            node for value in reachable(product.inputs, operands) if (node := made_by(value, "Transpose"))
+        ]
 
     def _is_extreme(self, scale: ir.Node) -> bool:
         return any(
