@@ -40,7 +40,8 @@ def _summed(node: ir.Node, shapes: Shapes) -> tuple[ir.Value | None, Sequence[in
 
 def _is_fixed(value: ir.Value | None, axes: Sequence[int] | None, shapes: Shapes) -> bool:
     """By the analysis, or else by what the model declares."""
-    known = [shape for shape in (shapes[value].shape, value and value.shape) if shape is not None]
+    declared = None if value is None else value.shape
+    known = [shape for shape in (shapes[value].shape, declared) if shape is not None]
     return any(
         all(
             isinstance(size, int)
