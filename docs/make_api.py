@@ -19,7 +19,7 @@ from scatterfuncs.numpy.table import METHODS, NAMES
 PAGE = Path(__file__).with_name("api.md")
 
 SUBJECTS = {
-    "Scripts and export": "script implements to_model save prepare Variant Variant.function",
+    "Scripts and export": "script from_model implements to_model save prepare Variant Variant.function",
     "ONNX scatters": "scatter_nd scatter_elements tensor_scatter",
     "Segments": """segment_reduce segment_csr segment_softmax segment_log_softmax segment_argmax
         segment_argmin""",

@@ -2,6 +2,7 @@
 
 import scatterfuncs.kernels as kernels
 import scatterfuncs.passes as passes
+from scatterfuncs.composing.called_model import from_model
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
 from scatterfuncs.export.api import save, to_model
@@ -72,6 +73,7 @@ __all__ = [
     "equal_scalar",
     "fill_where",
     "fold_cast_like",
+    "from_model",
     "full_like",
     "highest_like",
     "identity_like",

@@ -19,7 +19,7 @@ LAYERS = [
     {"numpy", "opsets", "lowering"},
     {"export", "equivalence"},
     {"repair"},
-    {"retyping", "torch", "kernels"},
+    {"retyping", "torch", "kernels", "composing", "libraries"},
     {"public", "__init__", "cli", "__main__"},
 ]
 
@@ -46,6 +46,7 @@ epsilon_like(x)
 equal_scalar(x, *, value)
 fill_where(condition, x, *, value)
 fold_cast_like(x, *, opset=None)
+from_model(model)
 full_like(x, *, value)
 highest_like(x)
 identity_like(x, *, reduction)
@@ -68,7 +69,7 @@ passes: FoldCastLikePass, FoldCastLikeResult, InsertCastLikePass, InsertCastLike
 prepare(model, *, target='onnxruntime', inline=False)
 retype(model, to, *, keep_io_types=False, keep=(), inputs=None)
 rewrite(model, *, target='onnxruntime', inline=None, ignore=(), assume_unique=())
-save(function, path, *inputs, **options)
+save(function, path, *inputs, external_data=True, **options)
 scatter_elements(data, indices, updates, *, axis=0, reduction='none', unique_indices=False,
     sorted_indices=False)
 scatter_nd(data, indices, updates, *, reduction='none', unique_indices=False, sorted_indices=False)
@@ -86,7 +87,7 @@ segment_softmax(values, index, size=None, *, axis=0, sorted_indices=False)
 select_scatter(input, src, *, dim, index)
 slice_scatter(input, src, *, dim=0, start=None, end=None, step=1)
 tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')
-to_model(function, *inputs, opset=18, target='onnxruntime', inline=False, output_names=None)
+to_model(function, *inputs, opset=None, target='onnxruntime', inline=False, output_names=None)
 unique(values, *, return_index=False, return_inverse=False, return_counts=False, axis=None)
 xla_scatter(operand, indices, updates, *, dims, reduction='none', mode='drop', unique_indices=False,
     sorted_indices=False)

@@ -31,7 +31,11 @@ if TYPE_CHECKING:
 @click.option(
     "--functions", "as_functions", is_flag=True, help="Write a file of ONNX functions, not a model."
 )
-@click.option("--opset", type=int, default=18, help="From 13 to the newest that onnxruntime loads.")
+@click.option(
+    "--opset",
+    type=int,
+    help="From 13 up; by default 18, or a called model's if that is higher.",
+)
 @target_option
 @click.option("--inline", is_flag=True, help="Inline every function.")
 @reported
@@ -41,7 +45,7 @@ def export(
     options: Sequence[str],
     inputs: Sequence[str],
     as_functions: bool,
-    opset: int,
+    opset: int | None,
     target: str,
     inline: bool,
 ) -> Outcome:
@@ -69,7 +73,7 @@ def export(
 
         functions = [_function(name, options) for name in names]
         if as_functions:
-            model = function_library(functions, opset=opset, target=target)
+            model = function_library(functions, opset=18 if opset is None else opset, target=target)
         else:
             if not inputs and (untyped := _untyped(functions[0])):
                 raise ValueError(
@@ -79,6 +83,7 @@ def export(
             types = map(parse_type, inputs)
             model = api.export(functions[0], *types, opset=opset, target=target, inline=inline)
     write(model, output)
+    opset = model.opset_imports.get("", opset)
     held = [function.name for function in model.functions.values()]
     return Outcome(
         [f"wrote {output}: opset {opset}, target {target}, {counted(len(held), 'function')}"],

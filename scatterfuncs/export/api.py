@@ -13,6 +13,7 @@ from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
 from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.export import interface
+from scatterfuncs.export.called_models import CalledModels
 from scatterfuncs.export.pipeline import lower
 from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.graph import marks
@@ -32,7 +33,7 @@ from scatterfuncs.scripting.trees import leaves
 def to_model(
     function: AnyFunction,
     *inputs: Any,
-    opset: int = 18,
+    opset: int | None = None,
     target: str = "onnxruntime",
     inline: bool = False,
     output_names: Sequence[str] | None = None,
@@ -44,7 +45,7 @@ def to_model(
         *inputs: For each input, an example array or an onnxscript type such as `FLOAT["N", 64]`. With none,
             the annotations serve. For `script`, an input may also be None, a Python number, the value of an
             attribute, or a list, tuple or dict of inputs.
-        opset: From 13 to the newest that onnxruntime loads.
+        opset: From 13 to the newest that onnxruntime loads. By default 18, or that of a called model if it is higher.
         target: "onnxruntime", "plain", "native", "portable" or "kernels".
         inline: Whether to replace the calls by the functions' bodies.
         output_names: One for each output, in place of the names of the variables and keys that are returned.
@@ -62,7 +63,13 @@ def to_model(
     )
 
 
-def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **options: Any) -> None:
+def save(
+    function: AnyFunction,
+    path: str | os.PathLike[str],
+    *inputs: Any,
+    external_data: bool = True,
+    **options: Any,
+) -> None:
     """`to_model` into a file, at any size. The weights go to a data file beside it, `NAME.data`.
 
     The file is written whole or not at all. An existing data file with other contents is never overwritten, since
@@ -72,6 +79,7 @@ def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **op
         function: As for `to_model`.
         path: Its extension gives the format, which is binary by default.
         *inputs: As for `to_model`.
+        external_data: With False there is one file, which holds at most 2 GB.
         **options: Those of `to_model`.
 
     Example:
@@ -80,13 +88,13 @@ def save(function: AnyFunction, path: str | os.PathLike[str], *inputs: Any, **op
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a Path; got {type(path).__name__}")
-    save_model(export(function, *inputs, **options), path, external_data=True)
+    save_model(export(function, *inputs, **options), path, external_data=bool(external_data))
 
 
 def export(
     function: AnyFunction,
     *inputs: Any,
-    opset: int = 18,
+    opset: int | None = None,
     target: str = "onnxruntime",
     inline: bool = False,
     output_names: Sequence[str] | None = None,
@@ -114,7 +122,8 @@ def export(
         check([shapes[value] for value in model.graph.inputs])
     # An open rank is kept only where the caller asked for one, by a type such as FLOAT[...].
     asked = is_variant or any(v.type and v.shape is None for v in (*model.graph.inputs, *model.graph.outputs))
-    finish(model, target=chosen, opset=opset, inline=inline, examples=examples, unwrap=is_variant)
+    opset = CalledModels(model).opset(marks.OPSET) if opset is None else opset
+    model = finish(model, target=chosen, opset=opset, inline=inline, examples=examples, unwrap=is_variant)
     if not asked and any(value.shape is None for value in model.graph.outputs):
         require_ranks(proto := outline(model))
         for value, ranked in zip(model.graph.outputs, from_proto(proto).graph.outputs, strict=True):
@@ -135,9 +144,11 @@ def finish(
     check_size(model)
     for graph in bodies(model):
         start_loops(graph)
-    wrapped = model.graph[0].op_type if unwrap else None
+    wrapped, called = model.graph[0].op_type if unwrap else None, CalledModels(model)
     model = lower(model, target=target, opset=opset, inline=inline, declare_outputs=True, guard=True)
-    InlinePass(criteria=lambda function: function.name == wrapped)(model)
+    model = called.join(model, target=target, opset=opset, inline=inline)
+    if unwrap:
+        InlinePass(criteria=lambda function: function.name == wrapped)(model)
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)
     _unname_constants(model)

@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import infer_element_types
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.export.called_models import CalledModels
 from scatterfuncs.export.pipeline import is_front_end_function, lower
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
@@ -21,7 +22,7 @@ from scatterfuncs.graph.linking import IR_VERSION, AnyFunction, Linker, complete
 from scatterfuncs.lowering.kernel_calls import name_for_kernels
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
 from scatterfuncs.lowering.targets import KERNELS, ONNXRUNTIME, UNSORTED
-from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
+from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.passes.constants import type_name
 from scatterfuncs.passes.type_groups import Signatures
@@ -72,14 +73,18 @@ def _session(
     if marks.is_definition(function.function_ir):
         for callee in model.functions.values():
             callee.meta.pop(marks.CHECK, None)  # the arrays themselves are checked, which tells more
-    opset = min(max(model.opset_imports.get("", 0), OLDEST_OPSET), NEWEST_OPSET)
-    # Without an arena, the memory of a large call is returned instead of staying with its cached session.
+    called = CalledModels(model)
+    opset = called.opset(max(model.opset_imports.get("", 0), OLDEST_OPSET))
     try:
-        library = library_path()
+        library, target = library_path(), KERNELS
     except FileNotFoundError:
-        return Session(lower(model, target=ONNXRUNTIME, opset=opset, inline=True, guard=True), arena=False)
-    name_for_kernels(lower(model, target=KERNELS, opset=opset, inline=True, guard=True), copies=1)
-    return Session(model, arena=False, library=library, bare_names=True)
+        library, target = None, ONNXRUNTIME
+    lower(model, target=target, opset=opset, inline=True, guard=True)
+    model = called.join(model, target=target, opset=opset, inline=True)
+    if library is not None:
+        name_for_kernels(model, copies=1)
+    # Without an arena, the memory of a large call is returned instead of staying with its cached session.
+    return Session(model, arena=False, library=library, bare_names=library is not None)
 
 
 @functools.lru_cache(_CACHED_SESSIONS)
@@ -116,6 +121,7 @@ def argument_types(
 def complete_proto(function: AnyFunction, model: onnx.ModelProto) -> onnx.ModelProto:
     """onnxscript's `model` of `function`, edited so that onnxruntime runs it without `prepare`."""
     guarded = link(function)
+    CalledModels(guarded).refuse("to_model_proto")
     for value, declared in zip(guarded.graph.inputs, model.graph.input, strict=True):
         ir.serde.deserialize_value_info_proto(declared, value)
     opset = guarded.opset_imports[""]

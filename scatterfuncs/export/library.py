@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass
 
 from scatterfuncs.analysis.facts import Fact
+from scatterfuncs.export.called_models import CalledModels
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.lowering import portable
@@ -32,6 +33,7 @@ def function_library(
     # The graph calls each function for the time being, so that those which nothing calls can be dropped.
     for function in map(linker.add, functions):
         model.graph.append(ir.node(function.name, [], domain=function.domain))
+    CalledModels(model).refuse("a file of functions")
     for key, function in list(model.functions.items()):
         reduction = (marks.options_of(function) or {}).get("reduction", "add")
         if marks.template_of(function) in portable.REDUCING and not chosen.reduces(reduction, opset):

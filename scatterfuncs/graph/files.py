@@ -102,14 +102,15 @@ def save_model(
     model: ir.Model,
     path: str | os.PathLike[str],
     *,
-    external_data: bool = False,
+    external_data: bool | None = None,
     check: Callable[[Path], None] | None = None,
 ) -> None:
     """Write a model, whole or not at all, in the format that the extension names.
 
-    With `external_data`, or if the model has external or lazy tensors or is too large for one file, its weights go
-    to a data file: `NAME.data`, or `NAME.1.data` and so on, since no existing data file is overwritten or removed.
-    A model that replaces the file it came from goes on using that file's data. A link at `path` is replaced.
+    With `external_data=False` there is one file. With True, and by default if the model has external or lazy tensors
+    or is too large for one file, its weights go to a data file: `NAME.data`, or `NAME.1.data` and so on, since no
+    existing data file is overwritten or removed. A model that replaces the file it came from goes on using that
+    file's data. A link at `path` is replaced.
 
     `check` is given the finished file under a temporary name. If it raises, nothing is written.
     """
@@ -263,8 +264,11 @@ def _write_data(model: ir.Model, path: Path) -> dict[int, int]:
     return offsets
 
 
-def _stage(model: ir.Model, path: Path, staged: Path, external_data: bool) -> Path | None:
+def _stage(model: ir.Model, path: Path, staged: Path, external_data: bool | None) -> Path | None:
     """Write the model to `staged`, and any data file beside it. Returns where that data file belongs."""
+    if external_data is False:
+        _write_proto(to_proto(model), staged)
+        return None
     sources = _data_files(model)
     held = [tensor for tensor in tensors_of(model) if not isinstance(tensor, ir.ExternalTensor)]
     fits = sum(map(stored_bytes, held)) <= _EMBEDDED_BYTES and ir.LazyTensor not in map(type, held)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import onnx_ir as ir
@@ -18,6 +19,9 @@ LITERAL = "scatterfuncs.literal"
 
 CAPTURED = "scatterfuncs.captured"
 """On the Constant that holds a script's weight: the name of its variable."""
+
+CALLED_MODEL = "scatterfuncs.model"
+"""The domain of a script's call of an existing model until export replaces it, and in its `meta` that model."""
 
 TEMPLATE = "scatterfuncs.template"
 """On a library function: the name of the template that it was scripted from."""
@@ -49,6 +53,7 @@ MENDED = "scatterfuncs.mended"
 EXACT_SCATTER = "scatterfuncs.exact"
 NATIVE_SCATTER = "scatterfuncs.native"
 _FORMAT_1_SCATTER = "scatterfuncs.safe"
+_LINE = re.compile(r"([^/]+?:\d+)[/:]")
 
 
 def template_of(function: ir.Function) -> str | None:
@@ -69,3 +74,9 @@ def scatter_kind(node: ir.Node) -> str | None:
     if (target := node.metadata_props.get(_FORMAT_1_SCATTER)) is not None:
         return NATIVE_SCATTER if target == "native" and node.op_type == "ScatterND" else EXACT_SCATTER
     return next((kind for kind in (EXACT_SCATTER, NATIVE_SCATTER) if kind in (node.name or "")), None)
+
+
+def line_of(node: ir.Node) -> str:
+    """The start of a node's name that gives the user's line, as in `file.py:12/`; empty if there is none."""
+    found = _LINE.match(node.name or "")
+    return f"{found[1]}/" if found else ""

@@ -109,7 +109,7 @@ def to_proto(model: ir.Model, place: Callable[[Tensor], Tensor] = in_memory) -> 
     if size > MAX_PROTO_BYTES:
         raise ValueError(
             f"a ModelProto holds at most 2 GB; got {size / 1e9:.1f} GB of weights. Write a script to a file with "
-            "scatterfuncs.save, and edit a stored model with the command line"
+            "scatterfuncs.save and external data, and edit a stored model with the command line"
         )
     sparse = {i: tensor for i, tensor in enumerate(written) if isinstance(tensor, SparseTensor)}
     stand_ins = (placed(t, _SPARSE, i) if i in sparse else t for i, t in enumerate(written))

@@ -33,7 +33,7 @@ def special_method(owner: Any, name: str) -> Any:
 
 def attribute(meaning: Semantics, owner: Any, name: str) -> Any:
     found = _declared(owner, name)
-    if isinstance(found, property) and found.fget is not None:
+    if isinstance(found, property) and inspect.isfunction(found.fget):
         return meaning.call(found.fget, [owner], {})
     if isinstance(found, functools.cached_property) and name not in vars(owner):
         value = meaning.call(found.func, [owner], {})

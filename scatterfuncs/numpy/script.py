@@ -15,6 +15,7 @@ from onnxscript.values import Opset
 
 from scatterfuncs.analysis.sizes import symbols_of
 from scatterfuncs.errors import ScriptError
+from scatterfuncs.graph.linking import link_open
 from scatterfuncs.numpy.array import Array, TypeOf
 from scatterfuncs.numpy.callables import function_and_signature
 from scatterfuncs.numpy.captures import Snapshot, reach
@@ -160,6 +161,10 @@ class Script(ScriptFunction):
         except ScriptError:
             return None
         return None if translation.writes_outside else translation
+
+    def to_function_proto(self) -> onnx.FunctionProto:
+        exporter().CalledModels(link_open(self)).refuse("a FunctionProto")
+        return super().to_function_proto()
 
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         options, parameters = {**self.kwargs, **kwargs}, self.parameters

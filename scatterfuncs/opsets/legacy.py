@@ -1,4 +1,4 @@
-"""Raise a model from opsets 9 to 12 to opset 13, the oldest that the library's functions take.
+"""Raise a model from opsets 7 to 12 to opset 13, the oldest that the library's functions take.
 
 ONNX's own converter works on a serialised copy, and drops functions and metadata.
 """
@@ -99,14 +99,44 @@ def _resize(build: Replacement, opset: int) -> _Outputs:
         if node.attributes.get_string("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
             raise _refusal(node, "that opset has no mode tf_half_pixel_for_nn")
         return None
-    x, scales = node.inputs
+    x, scales = [*node.inputs, None][:2]
+    scales = scales or build.constant(node.attributes["scales"].value, ir.DataType.FLOAT)  # before opset 9
     if node.op_type == "Resize" and node.attributes.get_string("mode", "nearest") == "nearest":
         factors = read(constant_tensor(scales))
         if factors is None or (factors < 1).any():
             raise _refusal(node, f"opset {opset} does not say how it rounds when it shrinks")
     return build.again(
-        x, None, scales, op_type="Resize", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+        x,
+        None,
+        scales,
+        op_type="Resize",
+        scales=None,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
     )
+
+
+def _batch_normalization(build: Replacement, opset: int) -> _Outputs:
+    """With `spatial=0`, each element of a sample is a channel."""
+    x, *statistics = build.node.inputs
+    if build.node.attributes.get_int("spatial", 1):
+        return build.again(x, *statistics, spatial=None)
+    vectors = [build.op("Reshape", each, build.constant([-1])) for each in statistics]
+    rows, *others = build.again(build.op("Flatten", x), *vectors, spatial=None)
+    return [build.op("Reshape", rows, build.op("Shape", x)), *others]
+
+
+def _scan(build: Replacement, opset: int) -> _Outputs:
+    """The old operator scans each sample of a batch, so it becomes a Scan over the batch around a new one."""
+    lengths, *operands = build.node.inputs
+    if lengths is not None:
+        raise _refusal(build.node, "it has sequence_lens")
+    samples = [ir.Value(name=build.names.fresh("sample")) for _ in operands]
+    directions = build.node.attributes.get_ints("directions")
+    results = build.again(*samples, directions=None, scan_input_directions=directions)
+    body = ir.Graph(samples, results, nodes=[build.nodes.pop()], name="batch")
+    settings = {"body": body, "num_scan_inputs": len(operands)}
+    return build.add(ir.node("Scan", operands, settings, num_outputs=len(results)))  # type: ignore[arg-type]
 
 
 def _scatter(build: Replacement, opset: int) -> _Outputs:
@@ -114,9 +144,11 @@ def _scatter(build: Replacement, opset: int) -> _Outputs:
 
 
 _ADAPTERS: dict[str, tuple[int, Callable[[Replacement, int], _Outputs] | None]] = {
+    "BatchNormalization": (9, _batch_normalization),
     "Clip": (11, _clip),
     "Dropout": (12, _dropout),
     "Pad": (11, _pad),
+    "Scan": (9, _scan),
     "Scatter": (13, _scatter),
     "Slice": (10, _as_inputs("starts", "ends", "axes")),
     "Split": (13, _as_inputs("split")),

@@ -11,7 +11,11 @@ from typing import Any
 def receiver_of(callee: Any) -> Any:
     """The object that a method is bound to; None for any other callable."""
     owner = None if isinstance(callee, type) else getattr(callee, "__self__", None)
-    return None if isinstance(owner, types.ModuleType) else owner
+    # A function in C has its module there, or a record that pybind11 keeps.
+    is_function = isinstance(owner, types.ModuleType) or type(owner).__name__.startswith(
+        ("pybind11", "PyCapsule")
+    )
+    return None if is_function else owner
 
 
 def package_of(value: Any) -> str:

@@ -1,0 +1,1 @@
+"""Existing models as functions for scripts: `from_model`, and `run` of an onnxruntime session."""
