@@ -61,7 +61,15 @@ CASES = {
     ),
     "float64 products": (
         np.float64(ROWS),
-        ["x @ x.T", "x.T @ x * 0.1", "(x / 3) @ (x + 1).T", "np.cov(x)", "np.abs(x.T) @ x", "x.T @ x + x[1]"],
+        [
+            "x @ x.T",
+            "x.T @ x * 0.1",
+            "(x / 3) @ (x + 1).T",
+            "np.cov(x)",
+            "np.cov(x, rowvar=False)",
+            "np.abs(x.T) @ x",
+            "x.T @ x + x[1]",
+        ],
     ),
     **{
         f"{dtype} norms": (
@@ -100,7 +108,16 @@ CASES = {
         ["np.sin(x)", "np.cos(x)", "np.tan(x)"],
     ),
     "saturation": (np.linspace(8, 9, 2000, dtype=np.float32), ["np.sqrt(1 - np.tanh(x) ** 2) < 0.01"]),
-    "no rows": (np.zeros((0, 4), np.float32), ["np.argsort(x, kind='stable')", "np.sort(x.astype(int))"]),
+    "no rows": (
+        np.zeros((0, 4), np.float32),
+        [
+            "np.argsort(x, kind='stable')",
+            "np.sort(x.astype(int))",
+            "np.einsum('ji,jk->ik', x, x + 1)",
+            "np.einsum('ij,kj', x, x)",
+            "x[:, 0] @ np.stack([x, x])",
+        ],
+    ),
 }
 
 
@@ -158,3 +175,9 @@ def test_preparing_again_adds_nothing():
     ]
     model = exported(define("x", lines), x)
     assert [n.op_type for n in sf.prepare(model).graph.node] == [n.op_type for n in model.graph.node]
+
+
+def test_a_product_over_columns_that_a_mask_removes():
+    a, b = np.ones((3, 0), np.float32), np.ones((2, 0), np.float32)
+    model = exported(lambda a, b: np.einsum("ij,kj->ik", a, b), a, b)
+    assert_same(runner(model)(a, b), np.zeros((3, 2), np.float32))

@@ -58,16 +58,10 @@ def guard_from_optimiser(model: ir.Model, types: Types, *, fuses_doubles: bool) 
 
 
 def _barrier(build: Builder, value: ir.Value | None) -> ir.Value:
-    if made_by(value, "Transpose"):  # which would move through the others
-        return build.op("Reshape", value, build.op("Shape", value))
     axes = build.constant([0])
+    if made_by(value, "Transpose"):  # which would move through a Squeeze
+        return build.op("Gather", build.op("Unsqueeze", value, axes), build.constant(0))
     return build.op("Squeeze", build.op("Unsqueeze", value, axes), axes)
-
-
-def _is_opaque(node: ir.Node) -> bool:
-    return is_operator(node, "MatMul", "Shape") or (
-        is_operator(node, "Reshape") and bool(made_by(node.inputs[1], "Shape"))
-    )
 
 
 def _respelled(build: Replacement, slot: int) -> ir.Value:
@@ -162,11 +156,13 @@ class _Patterns:
         )
 
     def _transposes(self, product: ir.Node) -> list[ir.Node]:
-        """All since the products and barriers before, because the optimiser moves a Transpose through other operators."""
+        """All since the last Gather or MatMul, because the optimiser moves a Transpose through other operators."""
 
         def operands(value: ir.Value) -> Iterable[ir.Value | None]:
             maker = value.producer()
-            return self._sources.get(value) or (maker.inputs if maker and not _is_opaque(maker) else ())
+            return self._sources.get(value) or (
+                maker.inputs if maker and not is_operator(maker, "Gather", "MatMul") else ()
+            )
 
         return [
             node for value in reachable(product.inputs, operands) if (node := made_by(value, "Transpose"))
