@@ -4,6 +4,7 @@
 - Its logical operators take the shader of a broadcast column for that of a broadcast row, if a model has both.
 - OpenVINO's Expand refuses an empty shape that is computed, which is how a result waits for a script's checks.
 - Its Exp, Max, Min and Cast to bool lose NaN, and it makes a float64 constant finite.
+- It holds uint64 as int32, so a negative count for a shift stays negative.
 - Its IsNaN spoils the nodes that it is fused with.
 """
 
@@ -63,6 +64,9 @@ def _respelled(build: Replacement, loses_nan: bool) -> ir.Value | None:
             0
         ]
     x = node.inputs[0] if node.inputs else None
+    if node.op_type == "Less" and (signed := _made_unsigned(x, _constant(node.inputs[1]), build.types)):
+        is_natural = op("GreaterOrEqual", signed, build.constant(0, build.types[signed]))
+        return op("And", *build.again(*node.inputs), is_natural)
     if x is None or not (dtype := build.types.get(x, DataType.UNDEFINED)).is_floating_point():
         return None
     if node.op_type in ("Asinh", "Acosh"):
@@ -84,9 +88,17 @@ def _respelled(build: Replacement, loses_nan: bool) -> ir.Value | None:
         return None
     (result,) = build.again(*node.inputs)
     for operand in filter(_may_be_nan, node.inputs):  # subtracting 0 keeps the sign of a zero
-        is_number = op("LessOrEqual", operand, build.constant(math.inf, dtype))
+        is_number = op("Equal", operand, operand)
         result = op("Sub", result, op("Where", is_number, build.constant(0, dtype), operand))
     return result
+
+
+def _made_unsigned(value: ir.Value | None, bound: Array | None, types: Types) -> ir.Value | None:
+    """The signed integers behind `value`, if a cast to uint64 has put the negative ones above `bound`."""
+    if value is None or types.get(value) != DataType.UINT64 or bound is None or bound.ndim or bound > 2**63:
+        return None
+    source = cast.inputs[0] if (cast := made_by(value, "Cast")) else None
+    return source if source is not None and types.get(source) == DataType.INT64 else None
 
 
 def _constant(value: ir.Value | None) -> Array | None:

@@ -56,7 +56,7 @@ def _sort_twice(build: FoldingBuilder, values: ir.Value, axis: int) -> ir.Value:
         largest = np.array(dtype.max, dtype.numpy())
         highest = build.constant(np.array(np.nextafter(largest, -largest)))
         keys = build.Where(build.Less(values, highest), values, highest)
-        bounds = highest, build.constant(largest), build.constant(np.inf, dtype)
+        bounds = highest, build.constant(largest), values  # only NaN is not at most itself
         beyond = [build.Cast(build.Not(build.LessOrEqual(values, bound)), to=_INT64) for bound in bounds]
         places = functools.reduce(build.Add, beyond)
     ordered, rough = build.node("TopK", [keys, count], rising, outputs=2)

@@ -37,10 +37,9 @@ def back_ends():
 @pytest.mark.parametrize(("name", "target"), PAIRS)
 @pytest.mark.parametrize("group", GROUPS)
 def test_the_table(back_ends, group, name, target):
-    codes, cases = GROUPS[group]
-    if name == "openvino":  # its casts saturate, so a negative count becomes 0
-        cases = [case.replace("right_shift(x, y)", "right_shift(x, abs(y))") for case in cases]
-    outcomes = table_outcomes(back_ends[name], target, group, codes.split()[0], ["symbolic", "empty"], cases)
+    outcomes = table_outcomes(
+        back_ends[name], target, group, GROUPS[group][0].split()[0], ["symbolic", "empty"]
+    )
     others = {key: outcome for key, outcome in outcomes.items() if outcome[0] != "right"}
     allowed = () if target == "onnxruntime" else ("refused",)
     assert {key: outcome for key, outcome in others.items() if outcome[0] not in allowed} == {}
