@@ -8,10 +8,10 @@ class ScriptError(ValueError):
 
     Example:
         >>> @sf.script()
-        ... def spectrum(x):
-        ...     return np.fft.fft(x)
+        ... def eigenvalues(x):
+        ...     return np.linalg.eigvals(x)
         >>> try:
-        ...     sf.to_model(spectrum, FLOAT[8])
+        ...     sf.to_model(eigenvalues, FLOAT[8, 8])
         ... except sf.ScriptError:
         ...     print("not supported")
         not supported

@@ -27,7 +27,7 @@ from scatterfuncs.scripting.failures import (
 )
 from scatterfuncs.scripting.tensors import Traced
 from scatterfuncs.scripting.tracing import current, is_tracing
-from scatterfuncs.scripting.trees import leaves, mapped
+from scatterfuncs.scripting.trees import is_complex, leaves, mapped
 
 TABLE: dict[Any, Callable[..., Any]] = {}
 """For each NumPy function that a script may give a tensor, what builds its graph. `table` fills it."""
@@ -51,9 +51,21 @@ class NeedsSignature(TypeError):
         )
 
 
+def is_complex_type(x: Any) -> bool:
+    if isinstance(x, str):
+        return x in ("complex", "complex64", "complex128", "c8", "c16")
+    return (
+        x.kind == "c"
+        if isinstance(x, np.dtype)
+        else any(x is t for t in (complex, np.complex64, np.complex128))
+    )
+
+
 def for_user(original: Any, ours: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`ours(*args, **kwargs)` in place of NumPy's `original`. An error is Python's only if NumPy raises too."""
     try:
+        if original and any(is_complex(x) or is_complex_type(x) for x in leaves((args, kwargs), split=False)):
+            return TABLE[complex](original, ours, *args, **kwargs)
         return ours(*args, **kwargs)
     except (IndexError, ZeroDivisionError) as error:
         raise pythons(error) from None

@@ -7,6 +7,7 @@ import dataclasses
 import dis
 import functools
 import inspect
+import operator
 import random
 import sys
 import types
@@ -17,8 +18,9 @@ import numpy as np
 
 from scatterfuncs.errors import ScriptError
 from scatterfuncs.numpy import objects, standard_library
-from scatterfuncs.numpy.array import TABLE, Array, TypeOf, entry_for, for_user, unsupported
+from scatterfuncs.numpy.array import TABLE, Array, TypeOf, entry_for, for_user, is_complex_type, unsupported
 from scatterfuncs.numpy.captures import RANDOM_STATES, Snapshot, is_library, reach
+from scatterfuncs.numpy.complex_array import Complex
 from scatterfuncs.numpy.promotion import asarray, assignable, operand, result_type
 from scatterfuncs.numpy.python_functions import FUNCTIONS, needs_stand_in
 from scatterfuncs.numpy.stand_ins import declared, running, stand_in_for
@@ -34,7 +36,7 @@ from scatterfuncs.scripting.source import nested_code, source_of
 from scatterfuncs.scripting.statements import Closure, run_function
 from scatterfuncs.scripting.tensors import Traced
 from scatterfuncs.scripting.tracing import NodeRefused, current
-from scatterfuncs.scripting.trees import leaves, mapped
+from scatterfuncs.scripting.trees import is_complex, leaves, mapped
 
 _NUMERICAL = ("numpy", "ml_dtypes", "math", "statistics", "random")
 _SEEDED: tuple[Any, ...] = (
@@ -245,6 +247,10 @@ def _numerical(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         current().heap.touch(owner)
     if isinstance(callee, np.vectorize):
         return TABLE[np.vectorize.__call__](callee, *args, **kwargs)
+    if callee in _OF_TYPES and any(is_complex(x) or is_complex_type(x) for x in args):
+        return natively(
+            callee, *(unwrapped(x.dtype if isinstance(x, Array | Complex) else x) for x in args), **kwargs
+        )
     if callee is np.result_type:
         return result_type(
             *(asarray(np.zeros((), unwrapped(x))) if _is_type(x) else operand(x) for x in args)
@@ -255,6 +261,8 @@ def _numerical(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return for_user(callee, entry_for(callee), *args, **kwargs)
     if is_known((args, kwargs)):
         return current().heap.created(on_copies(callee, *args, **kwargs))
+    if is_complex_type(callee) and len(args) == 1:
+        return for_user(np.array, TABLE[np.array], args[0], callee)[()]
     if inspect.isclass(callee) and issubclass(callee, np.generic):
         return Array(assignable(asarray(args[0]), Array(np.zeros((), callee))).content)
     raise unsupported(callee)
@@ -267,6 +275,7 @@ def _is_type(x: Any) -> bool:
 def on_copies(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Run a function that is not in the table on known arrays, which it may write or take views of."""
     arrays = {id(x): x for x in leaves((args, kwargs)) if isinstance(x, Array) and not x.scalar}
+    has_pairs = any(isinstance(x, Complex) for x in leaves((args, kwargs), split=False))
     copies = {key: np.array(x.known) for key, x in arrays.items()}
     if any(isinstance(x, Array | TypeOf) for x in leaves((args, kwargs))):
         args, kwargs = mapped(lambda x: copies[id(x)] if id(x) in copies else unwrapped(x), (args, kwargs))
@@ -276,14 +285,15 @@ def on_copies(function: Any, *args: Any, **kwargs: Any) -> Any:
             x.write(Array(copies[key].copy()))
 
     def adopt(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return wrapped(value)
         tensor = wrapped(value)
         for key, x in arrays.items():
-            if (
-                isinstance(value, np.ndarray)
-                and isinstance(tensor, Array)
-                and np.may_share_memory(value, copies[key])
+            # A view of a complex argument is read-only, as that argument is.
+            if isinstance(tensor, Array | Complex) and (
+                np.may_share_memory(value, copies[key]) or (has_pairs and not value.flags.writeable)
             ):
-                tensor.may_overlap(x)
+                mapped(operator.methodcaller("may_overlap", x), tensor)
         return tensor
 
     return mapped(adopt, returned) if any(isinstance(x, np.ndarray) for x in leaves(returned)) else returned

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from scatterfuncs.scripting.source import nested_code
+from scatterfuncs.scripting.trees import Pair
 
 RANDOM_STATES = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 
@@ -35,7 +36,7 @@ def is_library(definition: Any, home: str) -> bool:
     else:
         module = definition.__name__ if isinstance(definition, types.ModuleType) else definition.__module__
         file = getattr(sys.modules.get(module), "__file__", None) or ""
-    package = module.partition(".")[0]
+    package = str(module).partition(".")[0]
     is_installed = file.startswith((*_INSTALLED, "<frozen")) or (
         not file and package in sys.stdlib_module_names
     )
@@ -58,6 +59,8 @@ def parts(value: Any, home: str) -> list[Any]:
         return [*dict.keys(value), *dict.values(value)]
     if kind in (list, tuple):
         return list(value)
+    if issubclass(kind, Pair):
+        return [value.re, value.im]
     if kind is types.FunctionType:
         own = [
             value.__code__,
@@ -72,7 +75,8 @@ def parts(value: Any, home: str) -> list[Any]:
         return [] if is_library(value, home) else [*own, *value.__bases__]
     if issubclass(kind, np.ndarray):
         return list(value.flat) if value.dtype == object else []
-    if kind.__module__.partition(".")[0] in _OPAQUE:
+    module = str(kind.__module__)
+    if module.partition(".")[0] in _OPAQUE and not module.startswith("scatterfuncs.libraries"):
         # A script and a Numba function lead on to the function that they were made from.
         attributes = getattr(value, "__dict__", {})
         return [attributes[name] for name in ("python_function", "py_func") if name in attributes]

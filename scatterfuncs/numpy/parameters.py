@@ -125,7 +125,8 @@ class Parameters:
             if isinstance(argument, list) and argument:
                 return np.array(argument)
         arrays = mapped(
-            lambda x: x if isinstance(x, (*FIXED, int, float, np.generic)) else as_array(name, x), argument
+            lambda x: x if isinstance(x, (*FIXED, int, float, complex, np.generic)) else as_array(name, x),
+            argument,
         )
         if (
             dtype is not None
@@ -173,7 +174,7 @@ def _without_rank(slot: Slot) -> Slot:
 
 
 def _of_this_size(name: str, x: Any) -> Any:
-    if is_number(x):
+    if is_number(x) or type(x) is complex:
         return x
     try:
         return Slot(ir.DataType.from_numpy(x.dtype), x.shape, weak=False, scalar=isinstance(x, np.generic))
@@ -184,6 +185,8 @@ def _of_this_size(name: str, x: Any) -> Any:
 def _of_example(name: str, x: Any) -> Any:
     if is_number(x):
         return Slot(weak_type(x), (), weak=True, scalar=True)
+    if type(x) is complex:
+        return Slot(ir.DataType.COMPLEX128, (), weak=True, scalar=True)
     if slot := _annotated(x):
         return slot
     if not hasattr(x, "__array__"):

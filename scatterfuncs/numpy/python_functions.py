@@ -16,6 +16,7 @@ import onnx_ir as ir
 from scatterfuncs.analysis.facts import Fact
 from scatterfuncs.analysis.sizes import unknown
 from scatterfuncs.numpy.array import TABLE, Array, TypeOf
+from scatterfuncs.numpy.complex_array import Complex
 from scatterfuncs.numpy.core import at_least, cast, integer, larger, require, reshaped, size, smaller, weak
 from scatterfuncs.numpy.entries.elementwise import floats, isfinite, isnan, rint, where
 from scatterfuncs.numpy.entries.reductions import nanmax, nanmin
@@ -40,8 +41,8 @@ def counted(value: Any) -> Counted | None:
     """`value` as items that a Loop can index; None for any other iterable."""
     if isinstance(value, range):
         return _range(value.start, value.stop, value.step)
-    if isinstance(value, Array):
-        return Counted(size(value), value.__getitem__)
+    if isinstance(value, Array | Complex):
+        return Counted(size(value.re if isinstance(value, Complex) else value), value.__getitem__)
     if is_growing(value):
         tracer, sequence = current(), packed(value)
         length = Fact(ir.DataType.INT64, (), np.array(unknown(), object))
@@ -88,12 +89,12 @@ def _taken(iterable: Any) -> Counted | None:
 
 
 def _is_countable(iterable: Any) -> bool:
-    return isinstance(iterable, range | Array | Counted | CountedIterator) or is_growing(iterable)
+    return isinstance(iterable, range | Array | Complex | Counted | CountedIterator) or is_growing(iterable)
 
 
 @_instead_of(len)
 def length(value: Any) -> Any:
-    if isinstance(value, Array) or is_growing(value) or isinstance(value, Counted):
+    if isinstance(value, Array | Complex | Counted) or is_growing(value):
         return counted(value).count  # type: ignore[union-attr]
     return len(value)
 
@@ -233,8 +234,8 @@ def _halves(x: Any) -> tuple[Any, Any]:
 
 
 @_instead_of(type)
-def _type(value: Array | OpenShape | TypeOf) -> Any:
-    if isinstance(value, Array):
+def _type(value: Array | Complex | OpenShape | TypeOf) -> Any:
+    if isinstance(value, Array | Complex):
         return value.python_class
     return tuple if isinstance(value, OpenShape) else type(value.dtype)
 
@@ -243,6 +244,7 @@ FUNCTIONS[isinstance] = lambda value, kinds: natively(
     isinstance, () if isinstance(value, OpenShape) else value, kinds
 )
 FUNCTIONS[float] = lambda x: weak(cast(_scalar(x), FLOAT64))
+FUNCTIONS[complex] = lambda real, imag=0.0: Complex.of(*map(FUNCTIONS[float], (real, imag)))
 FUNCTIONS[bool] = lambda x: weak(cast(_scalar(x), BOOL)) if isinstance(x, Array) else length(x) > 0
 FUNCTIONS[operator.index] = integer
 FUNCTIONS[divmod] = lambda a, b: (a // b, a % b)
@@ -296,11 +298,11 @@ def needs_stand_in(function: Any, arguments: Any) -> bool:
     if function in (itertools.count, copy.copy):
         return True
     if function in (isinstance, type):
-        return isinstance(arguments[0][0], Array | TypeOf | OpenShape)
+        return isinstance(arguments[0][0], Array | Complex | TypeOf | OpenShape)
     if function in (zip, enumerate, reversed, len):  # these look at their arguments' lengths alone
         loops = (range, Counted, CountedIterator) if function is not len else Counted
         return any(
-            isinstance(x, loops) or is_growing(x) or (isinstance(x, Array) and x.known is None)
+            isinstance(x, loops) or is_growing(x) or (isinstance(x, Array | Complex) and not is_known(x))
             for x in arguments[0]
         )
     return not is_known(arguments)

@@ -19,6 +19,7 @@ from scatterfuncs.graph.linking import link_open
 from scatterfuncs.numpy.array import Array, TypeOf
 from scatterfuncs.numpy.callables import function_and_signature
 from scatterfuncs.numpy.captures import Snapshot, reach
+from scatterfuncs.numpy.complex_array import as_pairs, from_pairs
 from scatterfuncs.numpy.entries import everything  # noqa: F401 (it fills the table)
 from scatterfuncs.numpy.parameters import FIXED, Parameters
 from scatterfuncs.numpy.semantics import NumpySemantics
@@ -30,7 +31,7 @@ from scatterfuncs.scripting.joining import Slot
 from scatterfuncs.scripting.onnxscript_private import IRFunction
 from scatterfuncs.scripting.signatures import declare
 from scatterfuncs.scripting.tracing import current
-from scatterfuncs.scripting.trees import leaves, mapped
+from scatterfuncs.scripting.trees import is_complex, leaves, mapped
 
 _KEPT_TRANSLATIONS = 128
 
@@ -42,6 +43,13 @@ class Translation:
     function: ScriptFunction
     results: Any
     writes_outside: bool
+
+    def as_complex(self, outputs: Sequence[Any]) -> list[Any]:
+        """A run's outputs, in which those that stand for complex arrays are such."""
+        types = [x.dtype for x in leaves(self.results) if isinstance(x, Slot)]
+        return [
+            from_pairs(x) if t and t.numpy().kind == "c" else x for t, x in zip(types, outputs, strict=True)
+        ]
 
     def filled(self, outputs: Sequence[Any]) -> Any:
         remaining = iter(outputs)
@@ -131,7 +139,10 @@ class Script(ScriptFunction):
         arrays = [
             np.asarray(x, slot.dtype.numpy()) for slot, x in pairs if isinstance(slot, Slot) and slot.dtype
         ]
-        outputs = exporter().run_function(translation.function, arrays, {})
+        outputs = exporter().run_function(
+            translation.function, [as_pairs(x) if is_complex(x) else x for x in arrays], {}
+        )
+        outputs = translation.as_complex(outputs)
         is_eager = any(isinstance(x, EagerTensor) for x in leaves((args, kwargs)))
         return translation.filled([*map(EagerTensor, outputs)] if is_eager else outputs)
 

@@ -17,6 +17,7 @@ from onnxscript.values import Op, Opset
 
 from scatterfuncs.numpy import calls, objects, python_functions
 from scatterfuncs.numpy.array import MEMBERS, OPERATORS, TABLE, Array, NeedsSignature, TypeOf, defers_to
+from scatterfuncs.numpy.complex_array import Complex
 from scatterfuncs.numpy.core import cast, emit, require, same, size, weak
 from scatterfuncs.numpy.entries import creation, indexing
 from scatterfuncs.numpy.entries.assembly import by_brackets
@@ -98,7 +99,9 @@ class NumpySemantics(Semantics):
         if isinstance(value, Array):
             is_number = value.scalar and isinstance(value.buffer.content, np.ndarray)
             return value if not is_number else value.known.item() if value.weak else value.known[()]  # type: ignore[index, union-attr]
-        if isinstance(value, np.ndarray) and value.dtype.kind not in "cOSUmM":
+        if isinstance(value, Complex) and value.re.scalar and is_known(value):
+            return mapped(lambda x: self.adopt(x, None), value)
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "OSUmM":
             return Array.adopt(value, name or "weight")
         if type(value) is list and name is not None:
             current().list_reads[id(value)] += 1
@@ -224,6 +227,8 @@ class NumpySemantics(Semantics):
         if (result := self._overloaded(symbol, (target, value), "i")) is not NotImplemented:
             return result
         name = f"i{PYTHON_OPERATORS[type(symbol)].__name__.rstrip('_')}"
+        if isinstance(target, Complex):
+            return getattr(operator, name)(target, value)
         if isinstance(target, Array):
             if not (target.scalar or target.weak or defers_to(value)):
                 return natively(getattr(operator, name), target, value)
@@ -240,7 +245,7 @@ class NumpySemantics(Semantics):
             if isinstance(key, slice):
                 raise TypeError("a list whose length only a run knows cannot be sliced; np.stack it first")
             return python_functions.counted(subject).item(key)  # type: ignore[union-attr]
-        if isinstance(subject, Array | indexing.At | np.generic):
+        if isinstance(subject, Array | Complex | indexing.At | np.generic):
             return (asarray(subject) if isinstance(subject, np.generic) else subject)[key]
         if isinstance(subject, str) and UNKNOWN_TEXT in subject:
             return UNKNOWN_TEXT
@@ -266,7 +271,7 @@ class NumpySemantics(Semantics):
         return subject[key]
 
     def write(self, subject: Any, key: Any, value: Any) -> None:
-        if isinstance(subject, Array):
+        if isinstance(subject, Array | Complex):
             subject[key] = value
         elif is_growing(subject):
             raise TypeError("a list whose length only a run knows can only be appended to")
@@ -310,7 +315,9 @@ class NumpySemantics(Semantics):
         return objects.attribute(self, owner.dtype if isinstance(owner, TypeOf) else owner, name)
 
     def set_member(self, owner: Any, name: str, value: Any) -> None:
-        if isinstance(owner, Array) or type(owner).__name__ == "Flags":
+        if isinstance(owner, Complex) and name in ("real", "imag"):
+            return self.write(getattr(owner, name), ..., value)
+        if isinstance(owner, Array | Complex) or type(owner).__name__ == "Flags":
             raise TypeError(f"a script cannot assign to `.{name}` of a tensor; assign to a variable instead")
         objects.set_attribute(self, owner, name, value)
 

@@ -25,6 +25,7 @@ from scatterfuncs.scripting.memory import CONTAINERS
 from scatterfuncs.scripting.semantics import Counted, CountedIterator, Semantics
 from scatterfuncs.scripting.tensors import Traced
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import Pair
 
 
 def _words(text: str) -> frozenset[str]:
@@ -55,7 +56,7 @@ _CALLING = (map, filter, sorted, min, max, functools.reduce, contextlib.contextm
 _TEXT = _words(
     "format join str repr ascii append extend strip lstrip rstrip dedent fill indent list tuple isinstance"
 )
-_OURS = (Traced, TypeOf, OpenShape, Counted, CountedIterator)
+_OURS = (Traced, Pair, TypeOf, OpenShape, Counted, CountedIterator)
 
 
 def is_message(callee: Any) -> bool:

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scatterfuncs.numpy.array import MEMBERS, TABLE, Array, TypeOf
+from scatterfuncs.numpy.complex_array import Complex
 from scatterfuncs.numpy.promotion import IN_ENTRY, asarray, result_type, store
 from scatterfuncs.scripting.joining import Items
 from scatterfuncs.scripting.tracing import current
@@ -39,6 +40,7 @@ HINTS: dict[str, tuple[Any, ...]] = {
     "sorted": (True, False),
     "stable": (True, False, None),
     "subok": (True, False),
+    "writeable": (True, False),  # a write through overlapping windows is refused in any case
 }
 """The options that only tell NumPy how it may work, with their values. No entry has to take them."""
 
@@ -58,6 +60,8 @@ def unwrapped(x: Any) -> Any:
 
 
 def wrapped(x: Any) -> Any:
+    if isinstance(x, np.ndarray | np.generic) and x.dtype in (np.complex64, np.complex128):
+        return Complex.holding(x)
     is_array = (
         isinstance(x, np.ndarray | np.generic) and x.dtype.kind not in "cOSUmM" and type(x) is not np.matrix
     )

@@ -21,6 +21,8 @@ from scatterfuncs.graph import marks
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.calls import interpret
 from scatterfuncs.numpy.captures import Snapshot
+from scatterfuncs.numpy.complex_array import Complex, parts
+from scatterfuncs.numpy.entries.assembly import stack
 from scatterfuncs.numpy.promotion import asarray, convert, is_weak, operand, type_of
 from scatterfuncs.numpy.semantics import NumpySemantics, OtherOpset
 from scatterfuncs.numpy.state import has_changed, require_no_state
@@ -32,7 +34,12 @@ from scatterfuncs.scripting.signatures import ATTRIBUTE, declare, result_annotat
 from scatterfuncs.scripting.source import Definition, own_nodes, source_of
 from scatterfuncs.scripting.tracing import Tracer, current
 from scatterfuncs.scripting.translate import UNNAMED_RESULT, finish
-from scatterfuncs.scripting.trees import children, is_record, mapped
+from scatterfuncs.scripting.trees import children, is_complex, is_record, mapped
+
+_PART_TYPES: dict[Any, ir.DataType] = {
+    ir.DataType.COMPLEX64: ir.DataType.FLOAT,
+    ir.DataType.COMPLEX128: ir.DataType.DOUBLE,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,11 +162,20 @@ def _enter(name: str, argument: Any, role: Role) -> Any:
             return _attribute(leaf)
         if not isinstance(leaf, Slot):
             return leaf
-        value = tracer.input(_free(next(names), "in"), leaf.fact())
+        slot = _in_pairs(leaf) if leaf.dtype in _PART_TYPES else leaf
+        value = tracer.input(_free(next(names), "in"), slot.fact())
         _declare(value, tracer.shapes[value], role)
-        return leaf.tensor(value)
+        if slot is leaf:
+            return leaf.tensor(value)
+        return Complex(*(leaf.tensor(Array(value)[..., which].value) for which in (0, 1)))
 
     return tracer.heap.created(mapped(enter, argument)) if children(argument) is not None else enter(argument)
+
+
+def _in_pairs(slot: Slot) -> Slot:
+    """A model takes and gives complex numbers with a last axis of two, as ONNX's DFT does."""
+    shape = None if slot.shape is None else (*slot.shape, 2)
+    return Slot(_PART_TYPES[slot.dtype], shape, weak=False, scalar=False)
 
 
 def _attribute(attribute: ir.Attr) -> Array:
@@ -216,6 +232,15 @@ def _named_results(node: ast.expr | None, value: Any, position: str = "") -> Ite
 
 def _leave(program: Program, returned: Any, source: ast.expr | None, role: Role) -> Any:
     """End the graph with the tensors among what the script returned."""
+    pairs: list[Array] = []
+
+    def packed(leaf: Any) -> Any:
+        if role is Role.CALLEE or not is_complex(leaf):
+            return leaf
+        pairs.append(stack(parts(leaf), -1))
+        return pairs[-1]
+
+    returned = mapped(packed, returned, split=False)
     named = [(name, available(leaf)) for name, leaf in _named_results(source, returned) if leaf is not None]
     if any(isinstance(leaf, Items) for _, leaf in named):
         raise TypeError("a list whose length only a run knows cannot be returned; np.stack it")
@@ -235,7 +260,15 @@ def _leave(program: Program, returned: Any, source: ast.expr | None, role: Role)
             continue
         if is_weak(x := operand(leaf)):
             x = convert(x, type_of(x) if declared.dtype is None else declared.dtype.numpy())
+        if declared.dtype in _PART_TYPES:
+            declared = ir.Value(
+                type=ir.TensorType(_PART_TYPES[declared.dtype]),
+                shape=declared.shape and ir.Shape([*declared.shape, 2]),
+            )
         made.append(_output(name, x, declared, role))
+        if any(x is each for each in pairs):
+            dtype = ir.DataType.from_numpy(np.promote_types(x.type, np.complex64))
+            made[-1] = dataclasses.replace(made[-1], dtype=dtype, shape=x.fact.shape and x.fact.shape[:-1])
     return mapped(lambda leaf: None if leaf is None else made.pop(0), returned)
 
 

@@ -22,7 +22,7 @@ from scatterfuncs.scripting.literals import is_literal, kind_of, weak_type
 from scatterfuncs.scripting.memory import NOTHING, Buffer, Link, Unavailable
 from scatterfuncs.scripting.tensors import Traced, overlaps
 from scatterfuncs.scripting.tracing import current
-from scatterfuncs.scripting.trees import children, rebuilt
+from scatterfuncs.scripting.trees import Pair, children, rebuilt
 
 Path = tuple[Hashable, ...]
 
@@ -97,6 +97,8 @@ def freeze(value: Any) -> Any:
         if isinstance(value.buffer.content, Unavailable):
             return value.buffer.content
         return Leaf(value, value.frozen(), {} if value.scalar or value.weak else overlaps(value))
+    if isinstance(value, complex | np.complexfloating):
+        return Tree(current().tensor_class.complex_class, {"re": value.real, "im": value.imag}, value)
     if (items := children(value)) is None:
         return value
     return Tree(type(value), {key: freeze(item) for key, item in items.items()}, value, (value,))
@@ -142,7 +144,7 @@ def _outside(value: Any, start: int) -> Any:
         is_old = value.source.buffer.born < start and not value.source.views
         return value if is_old else _slot(value)
     if isinstance(value, Tree) and value.source is not None:
-        if not issubclass(value.kind, tuple) and current().heap.born(value.source) < start:
+        if not issubclass(value.kind, tuple | Pair) and current().heap.born(value.source) < start:
             return value
         if _has_items(value):
             return dataclasses.replace(_common(_item_slots(value)), is_list=True)
@@ -183,6 +185,10 @@ def _slot(value: Any) -> Slot:
         return Slot(ir.DataType.from_numpy(value.dtype), (), False, True)
     if isinstance(value, int | float):
         return Slot(weak_type(value) if current().analyse else None, (), True, True)
+    if isinstance(value, Tree) and issubclass(value.kind, Pair):
+        raise Conflict(
+            "must be complex on every path or on none, and a list that grows in a run must be real"
+        )
     shown = f"a {value.kind.__name__}" if isinstance(value, Tree) else repr(value)
     raise Conflict(f"must be a tensor or a number on every path; got {shown} on one")
 

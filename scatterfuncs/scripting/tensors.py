@@ -17,6 +17,7 @@ from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 from scatterfuncs.scripting.failures import Refusal
 from scatterfuncs.scripting.memory import Buffer, Link, Unavailable, View
 from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.trees import Pair
 
 
 class Traced:
@@ -30,6 +31,8 @@ class Traced:
         ordered: Whether NumPy would hold its dimensions in C order.
         contiguous: Whether NumPy would hold it in C order without gaps.
     """
+
+    complex_class: Any = Pair
 
     def __init__(
         self,
@@ -50,6 +53,8 @@ class Traced:
     @classmethod
     def adopt(cls, array: npt.NDArray[Any], name: str = "weight") -> Any:
         """The tensor for an array from outside the script. The array itself is never written."""
+        if array.dtype.kind == "c" and cls.complex_class is not Pair:
+            return cls.complex_class.adopt(array)
         adopted = current().adopted
         if id(array) not in adopted:
             tensor = cls(as_array(name, array), scalar=False, ordered=array.flags.c_contiguous)

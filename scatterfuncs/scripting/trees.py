@@ -6,6 +6,26 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+
+class Pair:
+    """A complex value, as a tree of its two parts."""
+
+    def __init__(self, re: Any, im: Any) -> None:
+        self.re, self.im = re, im
+
+    @classmethod
+    def of(cls, re: Any, im: Any) -> Any:
+        return cls(re, im)
+
+
+def is_complex(value: Any) -> bool:
+    """Whether `value` is a pair, or a complex array or number of NumPy's or Python's."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind == "c"
+    return isinstance(value, Pair | complex)
+
 
 def is_record(value: Any) -> bool:
     """Whether `value` is an instance of a user's dataclass."""
@@ -19,6 +39,8 @@ def children(value: Any) -> Mapping[Any, Any] | None:
         return value
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
+    if isinstance(value, Pair):
+        return {"re": value.re, "im": value.im}
     if not is_record(value):
         return None
     names = [field.name for field in dataclasses.fields(value)]
@@ -29,6 +51,8 @@ def children(value: Any) -> Mapping[Any, Any] | None:
 
 def rebuilt(kind: Any, items: Mapping[Hashable, Any]) -> Any:
     """The inverse of `children`. A dataclass is not initialised again."""
+    if issubclass(kind, Pair):
+        return kind.of(*items.values())
     if dataclasses.is_dataclass(kind) and not issubclass(kind, dict):  # type: ignore[arg-type]
         record = object.__new__(kind)  # type: ignore[arg-type]
         for name, item in items.items():
@@ -37,20 +61,21 @@ def rebuilt(kind: Any, items: Mapping[Hashable, Any]) -> Any:
     return dict(items) if issubclass(kind, dict) else getattr(kind, "_make", kind)(items.values())
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any, *, split: bool = True) -> Iterator[Any]:
+    """Without `split`, a pair is one leaf."""
     if isinstance(value, slice):
         value = value.start, value.stop, value.step
-    if (items := children(value)) is None:
+    if (items := children(value)) is None or (not split and isinstance(value, Pair)):
         yield value
     else:
         for item in items.values():
-            yield from leaves(item)
+            yield from leaves(item, split=split)
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def mapped(function: Callable[[Any], Any], value: Any, *, split: bool = True) -> Any:
     """`value` with `function` applied to each of its leaves."""
     if isinstance(value, slice):
         return slice(*mapped(function, (value.start, value.stop, value.step)))
-    if (items := children(value)) is None:
+    if (items := children(value)) is None or (not split and isinstance(value, Pair)):
         return function(value)
-    return rebuilt(type(value), {key: mapped(function, item) for key, item in items.items()})
+    return rebuilt(type(value), {key: mapped(function, item, split=split) for key, item in items.items()})

@@ -485,6 +485,17 @@ GROUPS = {
         )
         + ["np.linalg.solve(np.tri(len(x)), x)", "np.linalg.matrix_power(np.tri(len(x)), -2)"],
     ),
+    "spectra!": (
+        "f4 i4",
+        each("fft ifft rfft ihfft fft2 ifft2 rfft2 fftn ifftn rfftn", "np.fft.{}(x / 64).imag")
+        + each("irfft hfft irfft2 irfftn fftshift ifftshift", "np.fft.{}(x / 64)")
+        + each("fft.fftfreq fft.rfftfreq bartlett blackman hamming hanning", "np.{}(k + 3)")
+        + [
+            "np.kaiser(k + 3, 8.6)",
+            "np.angle(x)",
+            "np.lib.stride_tricks.as_strided(x, (k, 3), x.strides[::-1])",
+        ],
+    ),
     "user's functions!": (
         "f4 i4",
         ["np.apply_along_axis(np.sort, 1, c)", "np.apply_along_axis(lambda r, n: r.max() * n, 0, x, k)"]
@@ -563,12 +574,12 @@ def test_integer_sums_are_exact_and_wrap():
     ("case", "message"),
     [
         ("np.linalg.svd(x)", r"np\.linalg\.svd is not supported"),
-        ("np.fft.fft(x)", r"np\.fft\.fft is not supported"),
+        ("np.sort(x * 1j)", r"np\.sort is not supported on a complex value"),
         ("np.unique(x, axis=0, foo=1)", r"np\.unique is not supported with `foo`"),
         ("np.pad(x, 1, 'middle')", "mode must be one of"),
         ("x.view(np.int32)", "has no `view`"),
         ("x + np.random.rand(4)", "random numbers"),
-        ("x.astype(complex)", "dtype must be bool, an integer or a float; got complex128"),
+        ("x.astype(object)", "dtype must be bool, an integer or a float; got object"),
         ("x.sum(2)", r"axis must be in \[-2, 2\); got 2"),
         ("x @ x", r"must fit MatMul; got \[5, 4\] and \[5, 4\]"),
         ("x + x.T", r"must broadcast together; got \[5, 4\] and \[4, 5\]"),

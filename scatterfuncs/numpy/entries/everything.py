@@ -3,6 +3,7 @@
 from scatterfuncs.numpy.entries import (  # noqa: F401
     einsum,
     elementary,
+    fft,
     functional,
     linalg,
     padding,

@@ -13,6 +13,7 @@ import numpy as np
 from scatterfuncs.numpy.array import TABLE, Array, TypeOf
 from scatterfuncs.numpy.core import (
     Size,
+    at_least,
     axes_of,
     axis_of,
     broadcast,
@@ -252,6 +253,30 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
         return x
 
     return _view(x, ("windows", *axes, *windows), read, None, ordered=False)
+
+
+@entry(name="lib.stride_tricks.as_strided", views=True)
+def as_strided(x: Array, shape: Any = None, strides: Any = None) -> Array:
+    require(x.contiguous, "x must be contiguous; got a view. Call np.ascontiguousarray first", TypeError)
+    sizes, width = sizes_of(x.shape if shape is None else shape), x.type.itemsize
+    steps = (
+        [product([*sizes[i + 1 :], width]) for i in range(len(sizes))]
+        if strides is None
+        else sizes_of(strides)
+    )
+    require(len(steps) == len(sizes), f"strides must have one item for each of {len(sizes)} dimensions")
+    positions = asarray(0)
+    for length, step in zip(sizes, steps, strict=True):
+        require(
+            (length >= 0) & (step % width == 0),
+            "sizes must not be negative, and strides must be whole elements",
+        )
+        positions = positions[..., None] + count_to(length) * (step // width)
+    if not all(at_least(step, 0) for step in steps):  # Gather refuses only what lies past the end
+        require(positions >= 0, "the strides must stay within the array")
+    return _view(
+        x, ("strided", *sizes, *steps), lambda x: emit("Gather", flat(x), positions), None, ordered=False
+    )
 
 
 @entry(views=True)
