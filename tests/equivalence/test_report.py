@@ -43,7 +43,10 @@ def test_text():
         "\n"
         "Tried: 1 set of inputs with seed 0\n"
         "  values: as given\n"
-        "  tolerance: float32 rtol 2.4e-07, atol 1.2e-38"
+        "  tolerance: float32 rtol 2.4e-07, atol 1.2e-38\n"
+        "\n"
+        "Note: both ran without onnxruntime's optimiser, which a default session uses; the back end\n"
+        "    onnxruntime-optimized has it"
     )
 
 
