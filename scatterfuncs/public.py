@@ -5,7 +5,7 @@ import scatterfuncs.passes as passes
 from scatterfuncs.composing.called_model import from_model
 from scatterfuncs.equivalence import Counterexample, Report, assert_equivalent, compare
 from scatterfuncs.errors import BoundsError, LiteralError, ScriptError
-from scatterfuncs.export.api import save, to_model
+from scatterfuncs.exporting import save, to_model
 from scatterfuncs.functions.onnx import scatter_elements, scatter_nd, tensor_scatter
 from scatterfuncs.functions.promotion import (
     add_scalar,

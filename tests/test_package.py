@@ -18,7 +18,7 @@ LAYERS = [
     {"functions"},
     {"numpy", "opsets", "lowering"},
     {"export", "equivalence"},
-    {"repair"},
+    {"repair", "exporting"},
     {"retyping", "torch", "kernels", "composing", "libraries"},
     {"public", "__init__", "cli", "__main__"},
 ]
@@ -87,7 +87,8 @@ segment_softmax(values, index, size=None, *, axis=0, sorted_indices=False)
 select_scatter(input, src, *, dim, index)
 slice_scatter(input, src, *, dim=0, start=None, end=None, step=1)
 tensor_scatter(past, update, write_indices=None, *, axis=-2, mode='linear')
-to_model(function, *inputs, opset=None, target='onnxruntime', inline=False, output_names=None)
+to_model(function, *inputs, opset=None, target='onnxruntime', inline=False, output_names=None,
+    check=True)
 unique(values, *, return_index=False, return_inverse=False, return_counts=False, axis=None)
 xla_scatter(operand, indices, updates, *, dims, reduction='none', mode='drop', unique_indices=False,
     sorted_indices=False)

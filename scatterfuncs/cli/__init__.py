@@ -6,6 +6,7 @@ from scatterfuncs.cli.catalogue import list_variants, show
 from scatterfuncs.cli.command import Commands
 from scatterfuncs.cli.compare import compare
 from scatterfuncs.cli.export import export
+from scatterfuncs.cli.profile import profile
 from scatterfuncs.cli.promote import promote
 from scatterfuncs.cli.repair import lint, rewrite
 from scatterfuncs.cli.retype import retype
@@ -15,7 +16,7 @@ __all__ = ["main"]
 
 @click.group(
     cls=Commands,
-    commands=[list_variants, show, export, promote, lint, rewrite, retype, compare],
+    commands=[list_variants, show, export, promote, lint, rewrite, retype, compare, profile],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="scatterfuncs")

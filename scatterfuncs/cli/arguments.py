@@ -19,7 +19,6 @@ import click
 import scatterfuncs
 
 if TYPE_CHECKING:
-    from scatterfuncs.graph.linking import AnyFunction
     from scatterfuncs.scripting import Variant
 
 option_option = click.option(
@@ -123,8 +122,8 @@ def script_path(text: str) -> Path | None:
     return Path(file) if file.lower().endswith(".py") else None
 
 
-def load_script(path: Path, name: str) -> AnyFunction:
-    """Run a user's file as a module, and take one of its script functions."""
+def load_script(path: Path, name: str, *, may_be_plain: bool = False) -> Any:
+    """Run a user's file as a module, and take one of its script functions, or with `may_be_plain` any function."""
     import onnxscript
 
     if not path.is_file():
@@ -143,6 +142,8 @@ def load_script(path: Path, name: str) -> AnyFunction:
         raise ValueError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(str(path.absolute().parent))
+    if may_be_plain and callable(vars(module).get(name)):
+        return vars(module)[name]
     scripts = {
         key: value for key, value in vars(module).items() if isinstance(value, onnxscript.OnnxFunction)
     }

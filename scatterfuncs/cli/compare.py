@@ -112,8 +112,9 @@ def compare(
 ) -> Outcome:
     """Say whether two models compute the same, and where they first differ.
 
-    A and B are model files, or script functions as FILE.py:FUNCTION. Leave B out to compare A with itself on two
-    back ends. Exits with 1 if the verdict is "different" or weaker than required, and with 2 if it is "unknown".
+    A and B are model files, or functions as FILE.py:FUNCTION; NumPy runs a function that is no script. Leave B out
+    to compare A with itself on two back ends.
+    Exits with 1 if the verdict is "different" or weaker than required, and with 2 if it is "unknown".
     """
     if b is None and (count := len(comparison["backend"])) != 2:
         raise ValueError(
@@ -154,4 +155,4 @@ def _replace(path: Path, write: Callable[[Path], object]) -> None:
 
 def _side(text: str) -> Any:
     path = script_path(text)
-    return text if path is None else load_script(path, text.rpartition(":")[2])
+    return text if path is None else load_script(path, text.rpartition(":")[2], may_be_plain=True)

@@ -68,7 +68,7 @@ def export(
         raise ValueError("--option is for variants; got it with script functions only")
     check_destination(output, filter(Path.exists, scripts))
     with progress("Exporting"):
-        from scatterfuncs.export import api
+        from scatterfuncs.export import models
         from scatterfuncs.export.library import function_library
 
         functions = [_function(name, options) for name in names]
@@ -81,7 +81,7 @@ def export(
                     "--input, as in --input 'float32[N,64]', or write generic functions with --functions"
                 )
             types = map(parse_type, inputs)
-            model = api.export(functions[0], *types, opset=opset, target=target, inline=inline)
+            model = models.export(functions[0], *types, opset=opset, target=target, inline=inline)
     write(model, output)
     opset = model.opset_imports.get("", opset)
     held = [function.name for function in model.functions.values()]
@@ -103,6 +103,6 @@ def _untyped(function: AnyFunction) -> list[str]:
 
 def _function(text: str, options: Sequence[str]) -> AnyFunction:
     if path := script_path(text):
-        return load_script(path, text.rpartition(":")[2])
+        return load_script(path, text.rpartition(":")[2])  # type: ignore[no-any-return]
     variant, chosen = parse_variant(text, options)
     return variant.function(**chosen)

@@ -169,7 +169,7 @@ def _replace(
             result.shape = output.shape  # a model's declared output may be wrong for these arguments
         nodes.append(ir.node("Identity", [result]))
     for node in nodes:
-        node.name = f"{marks.line_of(call)}{node.name or node.op_type}"
+        node.name = f"{marks.line_of(call.name)}/{node.name or node.op_type}"
     outputs = [node.outputs[0] for node in nodes[-len(results) :]]
     assert call.graph is not None
     ir.convenience.replace_nodes_and_values(call.graph, call, [call], nodes, call.outputs, outputs)

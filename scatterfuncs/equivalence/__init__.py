@@ -1,6 +1,6 @@
 """Decide whether two ONNX graphs compute the same, and say where they first differ."""
 
-from scatterfuncs.equivalence.comparison import assert_equivalent, compare
+from scatterfuncs.equivalence.api import assert_equivalent, compare
 from scatterfuncs.equivalence.report.counterexample import Counterexample
 from scatterfuncs.equivalence.report.findings import VERDICTS
 from scatterfuncs.equivalence.report.report import Report

@@ -1,10 +1,10 @@
-"""`compare` and `assert_equivalent`."""
+"""The steps of `compare`: proof by structure, and then runs."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
@@ -23,12 +23,10 @@ from scatterfuncs.equivalence.options import Options
 from scatterfuncs.equivalence.proof.alignment import Alignment, interface_difference
 from scatterfuncs.equivalence.proof.isomorphism import identical
 from scatterfuncs.equivalence.proof.terms import Terms
-from scatterfuncs.equivalence.report.findings import rank
 from scatterfuncs.equivalence.report.report import Report
-from scatterfuncs.equivalence.run.backends import read_backends
 from scatterfuncs.equivalence.run.correspondence import is_quantised
 from scatterfuncs.equivalence.run.execution import execute
-from scatterfuncs.equivalence.run.tolerance import Tolerance
+from scatterfuncs.equivalence.run.pairing import Pairing
 
 _SAMPLE_ATTRIBUTES = {onnx.AttributeProto.FLOAT: 1.5, onnx.AttributeProto.INT: 1}
 _UNOPTIMISED = (
@@ -37,83 +35,9 @@ _UNOPTIMISED = (
 )
 
 
-def compare(
-    a: Comparable,
-    b: Comparable,
-    *,
-    inputs: Any = None,
-    backend: Any = None,
-    match: str = "auto",
-    ranges: Mapping[str, tuple[float, float]] | None = None,
-    sizes: Mapping[str, int | Sequence[int]] | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    min_cosine: float | None = None,
-    signed_zeros: bool = False,
-    seed: int = 0,
-    trials: int | None = None,
-    timeout: float | None = None,
-    progress: Callable[[str], object] | None = None,
-) -> Report:
-    """Decide whether two graphs compute the same, and if not, say where they first differ.
-
-    If the structure proves the two alike, they are run only if `inputs` or `backend` is given, or if a runtime
-    may read them otherwise than ONNX defines. A difference in such a run outranks the proof. A function is run as
-    `to_model` would export it, with its attributes at their defaults.
-
-    | `backend` | Runs on |
-    |---|---|
-    | `None` | onnxruntime's CPU provider, unoptimised, with every float16 and bfloat16 result rounded |
-    | `"onnxruntime"` | The same without that rounding, which hides overflow |
-    | `"onnxruntime-optimized"` | The CPU provider with all optimisations |
-    | `"CUDAExecutionProvider"` and the like | That provider, with all optimisations |
-    | `"WebGpuExecutionProvider"` | The same; it needs the extra `webgpu` |
-    | `"reference"` | ONNX's reference evaluator |
-    | `"openvino"` | OpenVINO on the CPU, in float32 precision; it needs the extra `openvino` |
-
-    Args:
-        a, b: Each a script function, the path of a model, or a model, function or graph as a proto or an onnx-ir
-            object. Neither is modified.
-        inputs: What to run them on, in place of generated inputs: a dict by name, a list by position, the path of
-            an .npz file such as a saved counterexample, or a list of such sets.
-        backend: Where to run both sides, or a pair with one for each. It is a name from the table, or a function
-            from a model's path to a function from a dict of inputs to a list of outputs. That function is
-            pickled, so create sessions inside it.
-        match: How inputs and outputs are paired: by "name", by "position", or with "auto" by name where both
-            sides have the same names.
-        ranges: The lowest and highest value to generate for an input, by its name in `a`, as in
-            `{"image": (0, 1)}`. Such an input gets no NaN, and is not taken for an attention mask.
-        sizes: The size, or sizes, to generate for symbolic dimensions, by their names in `a`, as in
-            `{"batch": 1, "length": [8, 128]}`.
-        rtol, atol: Floats match if `|x - y| <= atol + rtol * max(|x|, |y|)`, plus what rounding within the graphs
-            accounts for. By default they follow the element type; 0 for both asks for equal values.
-        min_cosine: The least cosine similarity of each float output in each run. Given alone, it replaces `rtol`
-            and `atol`. A NaN or an infinity on one side only still fails.
-        signed_zeros: Whether 0.0 and -0.0 differ as results.
-        seed: Decides the generated inputs.
-        trials: About how many sets of values to generate for each element type. By default 192, or fewer for
-            costly models.
-        timeout: Seconds of processor time for one run. By default 120, or 3 for generated inputs if there is a
-            Loop, and more for large models.
-        progress: Called with a few words at each stage and after each run.
-
-    Raises:
-        ValueError: if a graph is malformed, recursive or past a limit, or an option does not fit.
-
-    Example:
-        >>> a = onnx.parser.parse_graph("g (float[2] x) => (float[2] y) { y = Relu(x) }")
-        >>> b = onnx.parser.parse_graph("g (float[2] x) => (float[2] y) { y = Abs(x) }")
-        >>> report = sf.compare(a, b, inputs={"x": [-1, 1]})
-        >>> report.verdict, report.errors["y"].max_absolute
-        ('different', 1.0)
-    """
-    tolerance = Tolerance(rtol, atol, signed_zeros, min_cosine)
-    sizes, ranges = {} if sizes is None else sizes, {} if ranges is None else ranges
-    options = Options(
-        tolerance, seed, trials, timeout, sizes, progress, match, ranges, read_backends(backend)
-    )
-    if progress:
-        progress("comparing structure")
+def compare_graphs(a: Comparable, b: Comparable, inputs: Any, options: Options) -> Report:
+    if options.progress:
+        options.progress("comparing structure")
     with contextlib.ExitStack() as stack:
         first, second = read_source(a, "a", stack), read_source(b, "b", stack)
         lent = {"a": lend_opsets(first, second), "b": lend_opsets(second, first)}
@@ -128,26 +52,14 @@ def compare(
     return dataclasses.replace(report, a=labels[0], b=labels[1], notes=(*notes, *report.notes))
 
 
-def assert_equivalent(a: Comparable, b: Comparable, *, require: str = "agrees", **options: Any) -> Report:
-    """Raise `AssertionError` with the report unless the verdict is `require` or stronger.
-
-    Args:
-        a, b: As for `compare`.
-        require: The weakest verdict that passes: "identical", "equivalent" or "agrees".
-        **options: Those of `compare`, whose report is returned.
-
-    Example:
-        >>> a = onnx.parser.parse_graph("g (float[2] x, float[2] y) => (float[2] z) { z = Add(x, y) }")
-        >>> b = onnx.parser.parse_graph("g (float[2] x, float[2] y) => (float[2] z) { z = Add(y, x) }")
-        >>> sf.assert_equivalent(a, b, require="equivalent").verdict
-        'equivalent'
-    """
-    __tracebackhide__ = True
-    rank(require)
-    report = compare(a, b, **options)
-    if not report.meets(require):
-        raise AssertionError(f'{report}\n\nRequired: "{require}" or stronger')
-    return report
+def compare_with(pairing: Callable[..., Pairing], model: Comparable, inputs: Any, options: Options) -> Report:
+    """Run `model` beside something that is no graph, which `pairing` puts in the place of one side."""
+    with contextlib.ExitStack() as stack:
+        source, notes, terms = read_source(model, "the model", stack), list[str](), Terms()
+        a, b = (Side(name, source, terms) for name in "ab")
+        check_ranges(options.ranges, a.program.main.body)
+        report = _run(a, b, inputs, options, notes, pairing)
+    return dataclasses.replace(report, a=source.label, b=source.label, notes=(*notes, *report.notes))
 
 
 def _compare(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
@@ -237,7 +149,14 @@ def _are_equivalent(a: Side, b: Side) -> bool:
     return a.form.outputs == b.form.outputs or a.folded.outputs == b.folded.outputs
 
 
-def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> Report:
+def _run(
+    a: Side,
+    b: Side,
+    inputs: Any,
+    options: Options,
+    notes: list[str],
+    pairing: Callable[..., Pairing] = Pairing,
+) -> Report:
     sides = []
     for side in (a, b):
         if side.source.partial and (missing := side.undefined_call()):
@@ -269,7 +188,9 @@ def _run(a: Side, b: Side, inputs: Any, options: Options, notes: list[str]) -> R
         raise ValueError(
             f"sizes must name symbolic dimensions ({listed(symbols) or 'none'}); got {unknown[0]!r}"
         )
-    report = execute(sides, None if inputs is None else read_inputs(inputs, a.graph, b.graph), options)
+    report = execute(
+        sides, None if inputs is None else read_inputs(inputs, a.graph, b.graph), options, pairing
+    )
     if report.tried.compared and all(backend in (None, "onnxruntime") for backend in options.backends):
         return dataclasses.replace(report, notes=(*report.notes, _UNOPTIMISED))
     return report

@@ -11,8 +11,11 @@ import onnx
 import onnx_ir as ir
 
 from scatterfuncs.analysis.shapes import Shapes
+from scatterfuncs.errors import ScriptError
+from scatterfuncs.graph import marks
 from scatterfuncs.graph.editing import name_uniquely
 from scatterfuncs.graph.protos import from_proto, outline
+from scatterfuncs.graph.walking import reachable
 from scatterfuncs.runtime.session import Session
 
 
@@ -98,6 +101,17 @@ def infer_outputs(model: ir.Model, examples: Sequence[Any] = ()) -> None:
                     ir.TensorType(ir.tensor(result).dtype),
                     ir.Shape([None] * result.ndim),
                 )
+
+
+def require_typed_outputs(graph: ir.Graph) -> None:
+    """Blame the line of an operator from another domain, whose result ONNX cannot infer."""
+    untyped = [value for value in graph.outputs if value.type is None]
+    for value in reachable(untyped, lambda value: (node := value.producer()) and node.inputs or ()):  # noqa: RUF021
+        if (node := value.producer()) is not None and node.domain and (line := marks.line_of(node.name)):
+            raise ScriptError(
+                f"{line}: the element type of what {node.op_type} gives is not known. Annotate it, as in "
+                f'`y: FLOAT["N", 4] = ...{node.op_type}(...)`, or annotate the script\'s parameters and result'
+            )
 
 
 def check(model: onnx.ModelProto) -> None:

@@ -11,6 +11,7 @@ from onnx_ir.passes.common import InlinePass
 
 from scatterfuncs.analysis.model_types import model_types
 from scatterfuncs.export import interface
+from scatterfuncs.export.lines import name_by_lines, note_lines
 from scatterfuncs.export.weights import lift_captured_arrays
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes, bodies, holders_of
@@ -67,6 +68,7 @@ def lower(
     # Not `ir.passes.Sequential`, which would hide a user's error inside a PassError.
     passes: list[Callable[[ir.Model], object] | None] = [
         check_size,
+        note_lines,
         _pass_defaults,
         SpecialisePass(),
         lowering.lower_calls,
@@ -83,6 +85,7 @@ def lower(
         lift_captured_arrays,
         SeparateLevelsPass(),
         name_for_kernels if target.runs_kernels else None,
+        name_by_lines,
         _remove_marks,
         complete_imports,
     ]

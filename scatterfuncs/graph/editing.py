@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.graph import marks
 from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.nodes import subgraphs
 from scatterfuncs.limits import INT64_MAX
@@ -137,6 +138,9 @@ class Replacement(Builder):
         for added in self.nodes if tag else ():
             added.name = f"{added.name}/{tag}"
         assert node.graph is not None
+        if marks.LINE in node.metadata_props:
+            for made in self.nodes:
+                made.metadata_props.setdefault(marks.LINE, node.metadata_props[marks.LINE])
         for old, new in zip(node.outputs, outputs, strict=True):
             if old in self.types:
                 self.types[new] = self.types[old]

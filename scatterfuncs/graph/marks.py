@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import onnx_ir as ir
@@ -19,6 +20,12 @@ LITERAL = "scatterfuncs.literal"
 
 CAPTURED = "scatterfuncs.captured"
 """On the Constant that holds a script's weight: the name of its variable."""
+
+LINE = "scatterfuncs.line"
+"""On a node while it is lowered: the user's line that it is from, which its name starts with before and after."""
+
+CHECK_NAME = "require__"
+"""In the name of a library's node that fails the run, before the words that say why."""
 
 CALLED_MODEL = "scatterfuncs.model"
 """The domain of a script's call of an existing model until export replaces it, and in its `meta` that model."""
@@ -53,7 +60,7 @@ MENDED = "scatterfuncs.mended"
 EXACT_SCATTER = "scatterfuncs.exact"
 NATIVE_SCATTER = "scatterfuncs.native"
 _FORMAT_1_SCATTER = "scatterfuncs.safe"
-_LINE = re.compile(r"([^/]+?:\d+)[/:]")
+_LINE = re.compile(r"[^/]*?(?:\.pyw?|>):\d+(?:,\d+)*")
 
 
 def template_of(function: ir.Function) -> str | None:
@@ -76,7 +83,13 @@ def scatter_kind(node: ir.Node) -> str | None:
     return next((kind for kind in (EXACT_SCATTER, NATIVE_SCATTER) if kind in (node.name or "")), None)
 
 
-def line_of(node: ir.Node) -> str:
-    """The start of a node's name that gives the user's line, as in `file.py:12/`; empty if there is none."""
-    found = _LINE.match(node.name or "")
-    return f"{found[1]}/" if found else ""
+def line_of(name: str | None) -> str:
+    """The user's line at the start of a node's name, as `file.py:12`, or ""."""
+    found = _LINE.match(name or "")
+    return found[0] if found else ""
+
+
+def line_in(name: str, lines: Iterable[str]) -> str:
+    """The same where onnxruntime may have put words of its own in front. It is in a file of one of `lines`."""
+    files = sorted({line.rpartition(":")[0] for line in lines if line}, key=len, reverse=True)
+    return next((line_of(name[name.index(f"{file}:") :]) for file in files if f"{file}:" in name), "")

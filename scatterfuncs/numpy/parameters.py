@@ -92,6 +92,10 @@ class Parameters:
         """The signature for `to_model`'s inputs, which may leave out all attributes, or with none the annotations."""
         if not inputs:
             return self.complete(self.annotated)
+        return self._described(self.bound_inputs(inputs), _of_example)
+
+    def bound_inputs(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        """`to_model`'s inputs by the names of their parameters."""
         tensors = [p for p in self._all.values() if p.name not in self._attributes]
         at_attributes = [x for name, x in zip(self._all, inputs, strict=False) if name in self._attributes]
         has_attributes = len(inputs) > len(tensors) or any(map(_is_python, at_attributes))
@@ -102,7 +106,7 @@ class Parameters:
             raise TypeError(
                 f"inputs must be one array or type for each of ({names}); got {len(inputs)}"
             ) from None
-        return self.complete(self._described(bound.arguments, _of_example))
+        return self.complete(bound.arguments)
 
     def of_arrays(self, arguments: Mapping[str, Any], *, with_sizes: bool) -> dict[str, Any]:
         """The signature for a call. With `with_sizes`, its sizes and Python numbers are fixed."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,18 +24,22 @@ from scatterfuncs.numpy.captures import Snapshot, reach
 from scatterfuncs.numpy.complex_array import as_pairs, from_pairs
 from scatterfuncs.numpy.entries import everything  # noqa: F401 (it fills the table)
 from scatterfuncs.numpy.parameters import FIXED, Parameters
+from scatterfuncs.numpy.run_failures import explained
 from scatterfuncs.numpy.semantics import NumpySemantics
 from scatterfuncs.numpy.stand_ins import declared
 from scatterfuncs.numpy.state import is_written
-from scatterfuncs.numpy.translation import Program, Role, translate
+from scatterfuncs.numpy.translation import Program, Role, settled_results, translate
 from scatterfuncs.scripting.function import ScriptFunction, exporter
 from scatterfuncs.scripting.joining import Slot
 from scatterfuncs.scripting.onnxscript_private import IRFunction
 from scatterfuncs.scripting.signatures import declare
-from scatterfuncs.scripting.tracing import current
+from scatterfuncs.scripting.tracing import Effects, current
 from scatterfuncs.scripting.trees import is_complex, leaves, mapped
 
 _KEPT_TRANSLATIONS = 128
+
+IN_NUMPY = contextvars.ContextVar("in_numpy", default=False)
+"""Whether a function is being run as the oracle of its export, so that the scripts it calls must run in NumPy too."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Translation:
 
     function: ScriptFunction
     results: Any
-    writes_outside: bool
+    effects: Effects
 
     def as_complex(self, outputs: Sequence[Any]) -> list[Any]:
         """A run's outputs, in which those that stand for complex arrays are such."""
@@ -60,7 +66,7 @@ class Script(ScriptFunction):
     """What `script` gives. As an `OnnxFunction`, it is the most general translation that the source allows."""
 
     def __init__(self, program: Program, opset: Opset, model_options: dict[str, Any]) -> None:
-        self._program, self.parameters = program, Parameters(program.name, program.signature)
+        self.program, self.parameters = program, Parameters(program.name, program.signature)
         self.python_function = program.callee
         self._translations: dict[str, Translation | ScriptError] = {}
         self._captured: Snapshot | None = None
@@ -101,25 +107,25 @@ class Script(ScriptFunction):
         if not is_current or len(self._translations) >= _KEPT_TRANSLATIONS:
             self._translations, self._stand_ins = {}, stand_ins
             self._captured = None  # so that two copies of the arrays are never held at once
-            self._captured = Snapshot([self._program.callee, *stand_ins], self._program.home, contents=True)
+            self._captured = Snapshot([self.program.callee, *stand_ins], self.program.home, contents=True)
 
     def _remembered(self, memory: dict[Any, Any], signature: Mapping[str, Any], role: Role) -> Translation:
         if (key := repr((id(self), signature, role))) not in memory:
             try:
-                body, results, writes_outside = translate(self._program, signature, role)
-                function = ScriptFunction.of(body, self.opset, self._program.function, self.kwargs)
-                memory[key] = Translation(function, results, writes_outside)
+                body, results, effects = translate(self.program, signature, role)
+                function = ScriptFunction.of(body, self.opset, self.program.function, self.kwargs)
+                memory[key] = Translation(function, results, effects)
             except ScriptError as error:
                 memory[key] = error
         if isinstance(found := memory[key], ScriptError):
             raise found
         return found
 
-    def specialised(self, inputs: Sequence[Any]) -> ScriptFunction:
+    def specialised(self, inputs: Sequence[Any]) -> Translation:
         """The function for `to_model`'s inputs, translated afresh."""
         signature = self.parameters.of_inputs(inputs)
         is_annotated = all(signature.get(name) == slot for name, slot in self.parameters.annotated.items())
-        return self._remembered({}, signature, Role.ANNOTATED if is_annotated else Role.MODEL).function
+        return self._remembered({}, signature, Role.ANNOTATED if is_annotated else Role.MODEL)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if any(isinstance(x, ir.Value) for x in leaves((args, kwargs))):
@@ -139,12 +145,25 @@ class Script(ScriptFunction):
         arrays = [
             np.asarray(x, slot.dtype.numpy()) for slot, x in pairs if isinstance(slot, Slot) and slot.dtype
         ]
-        outputs = exporter().run_function(
-            translation.function, [as_pairs(x) if is_complex(x) else x for x in arrays], {}
-        )
-        outputs = translation.as_complex(outputs)
+        in_numpy = functools.partial(self._in_numpy, given) if translation.effects.runs_in_numpy else None
+        if in_numpy and IN_NUMPY.get():
+            return in_numpy()
+        try:
+            tensors = [as_pairs(x) if is_complex(x) else x for x in arrays]
+            outputs = translation.as_complex(exporter().run_function(translation.function, tensors, {}))
+        except ValueError as failure:
+            raise explained(failure, translation.effects.lines, in_numpy) from failure
         is_eager = any(isinstance(x, EagerTensor) for x in leaves((args, kwargs)))
         return translation.filled([*map(EagerTensor, outputs)] if is_eager else outputs)
+
+    def _in_numpy(self, given: Mapping[str, Any]) -> Any:
+        copies = mapped(lambda x: x.copy() if isinstance(x, np.ndarray) else x, given)
+        bound = inspect.BoundArguments(self.parameters.signature, copies)
+        return self.python_function(*bound.args, **bound.kwargs)
+
+    def settled(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any] | None:
+        """`settled_results` for these arrays."""
+        return settled_results(self.program, self.parameters.bind(args, kwargs))
 
     def call_in_script(self, meaning: NumpySemantics, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A call of an ONNX function. The callee gets tensors of its own, so it never writes its caller's."""
@@ -156,7 +175,7 @@ class Script(ScriptFunction):
         results = leaves(translation.results) if translation else ()
         slots = [_seen_from(tensors, slot) for slot in results if isinstance(slot, Slot)]
         if translation is None or not slots:  # no ONNX function can take these arguments, or give nothing
-            return self._program.run(given, meaning)
+            return self.program.run(given, meaning)
         inputs, facts = [x.value for x in tensors], [slot.fact() for slot in slots]
         values = current().node(translation.function, inputs, {}, len(slots), facts=facts)
         return translation.filled([slot.tensor(value) for slot, value in zip(slots, values, strict=True)])
@@ -164,14 +183,15 @@ class Script(ScriptFunction):
     def _as_callee(self, signature: Mapping[str, Any]) -> Translation | None:
         """None if the function must be read in place: the two share a write, or the caller may handle its error."""
         if current().heap.has_changed_outside and any(
-            map(is_written, (x for x, _ in reach([self], self._program.home)))
+            map(is_written, (x for x, _ in reach([self], self.program.home)))
         ):
             return None
         try:
             translation = self._remembered(current().callees, signature, Role.CALLEE)
         except ScriptError:
             return None
-        return None if translation.writes_outside else translation
+        current().effects.include(translation.effects)
+        return None if translation.effects.writes_outside else translation
 
     def to_function_proto(self) -> onnx.FunctionProto:
         exporter().CalledModels(link_open(self)).refuse("a FunctionProto")
@@ -180,14 +200,14 @@ class Script(ScriptFunction):
     def to_model_proto(self, **kwargs: Any) -> onnx.ModelProto:
         options, parameters = {**self.kwargs, **kwargs}, self.parameters
         if parameters.are_annotated and "input_types" not in options:
-            return self.specialised(()).to_model_proto(**kwargs)
+            return self.specialised(()).function.to_model_proto(**kwargs)
         others = options.get("io_types")
         types = options.get("input_types") or [
             self._parameters.parameters[name].annotation if name in parameters.annotated else others
             for name in parameters.inputs
         ]
         return (
-            self.specialised(types).to_model_proto(**kwargs)
+            self.specialised(types).function.to_model_proto(**kwargs)
             if all(types)
             else super().to_model_proto(**kwargs)
         )

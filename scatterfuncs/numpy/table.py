@@ -19,6 +19,7 @@ import numpy as np
 
 from scatterfuncs.numpy.array import MEMBERS, TABLE, Array, TypeOf
 from scatterfuncs.numpy.complex_array import Complex
+from scatterfuncs.numpy.open_results import SETTLED
 from scatterfuncs.numpy.promotion import IN_ENTRY, asarray, result_type, store
 from scatterfuncs.scripting.joining import Items
 from scatterfuncs.scripting.tracing import current
@@ -162,6 +163,7 @@ def _dispatcher(
             args, kwargs = args[: len(own)], named | kwargs
         if isinstance(mode := kwargs.get("copy"), enum.Enum):  # as the array API's adapters spell it
             kwargs["copy"] = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[mode.name]
+        current().effects.has_open_results |= function in SETTLED
         out = single(kwargs.pop("out", None))
         if isinstance(out, Array) and "dtype" in parameters and not isinstance(function, np.ufunc):
             args, kwargs = _typed_for(out, own, args, kwargs)
@@ -170,7 +172,7 @@ def _dispatcher(
             isinstance(x, TypeOf) and x.tensor.known is None for x in (*args, *kwargs.values())
         )
         if not (shares or typed_by_tensor) and is_known((args, kwargs)):
-            result = in_numpy(function, *args, **kwargs)
+            result = in_numpy(SETTLED.get(function, function), *args, **kwargs)
         else:
             for option in sorted(kwargs.keys() - parameters.keys()):
                 if _changes_nothing(function, option, kwargs[option]):

@@ -26,15 +26,16 @@ from scatterfuncs.numpy.entries.assembly import stack
 from scatterfuncs.numpy.promotion import asarray, convert, is_weak, operand, type_of
 from scatterfuncs.numpy.semantics import NumpySemantics, OtherOpset
 from scatterfuncs.numpy.state import has_changed, require_no_state
+from scatterfuncs.numpy.table import is_known, unwrapped, wrapped
 from scatterfuncs.scripting.expressions import available
 from scatterfuncs.scripting.failures import Call, Refusal
 from scatterfuncs.scripting.joining import Items, Slot
 from scatterfuncs.scripting.onnxscript_private import IRFunction
 from scatterfuncs.scripting.signatures import ATTRIBUTE, declare, result_annotations
 from scatterfuncs.scripting.source import Definition, own_nodes, source_of
-from scatterfuncs.scripting.tracing import Tracer, current
+from scatterfuncs.scripting.tracing import Effects, Tracer, current
 from scatterfuncs.scripting.translate import UNNAMED_RESULT, finish
-from scatterfuncs.scripting.trees import children, is_complex, is_record, mapped
+from scatterfuncs.scripting.trees import children, is_complex, is_record, leaves, mapped
 
 _PART_TYPES: dict[Any, ir.DataType] = {
     ir.DataType.COMPLEX64: ir.DataType.FLOAT,
@@ -91,15 +92,15 @@ def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tuple[IRFunction, Any, bool]:
-    """The function, its results, and whether it writes to what it captures.
+def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tuple[IRFunction, Any, Effects]:
+    """The function, its results, and what else reading it has shown.
 
     An argument that is an `ir.Attr` stays an attribute.
     """
     opset, unrolls = program.opset, False
     while True:
         tracer = Tracer(program.name, opset or marks.OPSET, Array, analyse=True)
-        tracer.unrolls_short_loops = unrolls
+        tracer.unrolls_short_loops, tracer.names_lines = unrolls, program.home != marks.DOMAIN
         try:
             return _translate(program, arguments, role, tracer, has_opset=opset is not None)
         except OtherOpset as found:
@@ -113,7 +114,7 @@ def translate(program: Program, arguments: Mapping[str, Any], role: Role) -> tup
 
 def _translate(
     program: Program, arguments: Mapping[str, Any], role: Role, tracer: Tracer, *, has_opset: bool
-) -> tuple[IRFunction, Any, bool]:
+) -> tuple[IRFunction, Any, Effects]:
     source, meaning = source_of(program.function), NumpySemantics(program.home, has_opset)
     call, tracer.call = Call(source, is_users=True), meaning.call_back
 
@@ -128,7 +129,8 @@ def _translate(
                 "random numbers are not supported unless the script seeds their generator; pass them in"
             )
         tracer.places.append((call, last := _last_return(source.definition)))
-        if writes_outside := has_changed(before):
+        if has_changed(before):
+            tracer.effects.writes_outside = True
             returned = mapped(
                 lambda x: x.frozen() if isinstance(x, Array) and not isinstance(x, Items) else x, returned
             )
@@ -137,7 +139,22 @@ def _translate(
     attributes = [value for value in arguments.values() if isinstance(value, ir.Attr)]
     body = finish(tracer, program.domain, attributes)
     body.doc_string = inspect.getdoc(program.function)
-    return body, results, writes_outside
+    return body, results, tracer.effects
+
+
+def settled_results(program: Program, arguments: Mapping[str, Any]) -> list[Any] | None:
+    """If NumPy leaves some of the function's work open, its results with the choices that an export makes.
+
+    Every call on known arrays runs in NumPy, so no entry of the table has a part in them. If some are not known,
+    the list is empty.
+    """
+    source, meaning = source_of(program.function), NumpySemantics(program.home, has_opset=True)
+    tracer = Tracer(program.name, program.opset or marks.OPSET, Array, analyse=True)
+    tracer.call = meaning.call_back
+    with tracer.active((Call(source, is_users=True), source.definition)):
+        returned = program.run(mapped(wrapped, dict(arguments)), meaning)
+        results = [unwrapped(x) for x in leaves(returned) if x is not None] if is_known(returned) else []
+    return results if tracer.effects.has_open_results else None
 
 
 def _shared_draws() -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx
 
 from scatterfuncs.export import interface
-from scatterfuncs.export.api import finish
+from scatterfuncs.export.models import finish
 from scatterfuncs.graph.files import read_model, to_proto
 from scatterfuncs.lowering.targets import target_named
 from scatterfuncs.repair.raising import raise_scatters

@@ -53,6 +53,11 @@ class Worker:
             self.stop()
             raise
 
+    def kill(self) -> None:
+        """From another thread: end the request that is waiting."""
+        if process := self._process:
+            process.kill()
+
     def stop(self) -> None:
         if self._process:
             with contextlib.suppress(BrokenPipeError), self._process as process:

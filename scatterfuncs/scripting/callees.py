@@ -22,6 +22,8 @@ def package_of(value: Any) -> str:
     """The top-level package that defines a function, a method, a class or an object's class."""
     if (owner := receiver_of(value)) is not None:
         value = owner if isinstance(owner, type) else type(owner)
+    if isinstance(value, types.BuiltinFunctionType) and value.__module__ is None:
+        return "compiled"  # OpenCV's functions do not say where they are from
     module = getattr(getattr(value, "__objclass__", value), "__module__", None) or type(value).__module__
     return module.partition(".")[0].removeprefix("_")
 

@@ -118,9 +118,15 @@ def located(error: Refusal | Exception, places: Sequence[Place]) -> Refusal | Ex
     return error
 
 
+def users_place(places: Sequence[Place]) -> Place:
+    """The innermost of the user's own lines."""
+    return next(place for place in reversed(places) if place[0].is_users)
+
+
 def users_line(places: Sequence[Place]) -> str:
-    """The innermost of the user's own lines, as `file.py:line`."""
-    return next((call.source.location(node) for call, node in reversed(places) if call.is_users), "")
+    """That line as `file.py:line`."""
+    call, node = users_place(places)
+    return call.source.location(node)
 
 
 def message_of(error: BaseException) -> str:

@@ -226,6 +226,7 @@ class Semantics:
         if isinstance(callee, CallResolver):
             return self.call_operator(*callee.resolve_call(args, kwargs), {}, outputs)
         if isinstance(callee, Op):
+            current().effects.calls_operators = True
             return self.call_operator(callee, args, kwargs, outputs)
         if callee is range and holds_tensors(args):
             return Counted(*args, lambda counter: counter)  # type: ignore[call-arg]

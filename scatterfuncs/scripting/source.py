@@ -53,10 +53,14 @@ class Source:
         """`file.py:line`."""
         return f"{self._file_name}:{getattr(node, 'lineno', self._first_line)}"
 
+    def line(self, node: ast.AST) -> str:
+        """The text of the node's first line."""
+        return self._lines[getattr(node, "lineno", self._first_line) - 1].strip()
+
     def quote(self, node: ast.AST, message: str) -> str:
         """The path and the number of the node's line, `message`, and the line's text."""
         line, (first, newline, rest) = getattr(node, "lineno", self._first_line), message.partition("\n")
-        return f"{self.file}:{line}: {first}\n    {self._lines[line - 1].strip()}{newline}{rest.rstrip()}"
+        return f"{self.file}:{line}: {first}\n    {self.line(node)}{newline}{rest.rstrip()}"
 
 
 def source_of(function: Callable[..., Any]) -> Source:

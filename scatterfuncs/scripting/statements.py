@@ -12,6 +12,7 @@ import importlib
 import inspect
 import operator
 import sys
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,9 @@ def run_function(
     """What a Python function returns, given a value for each of its parameters."""
     source = source_of(function)
     frame = new_frame(source.definition, arguments)
-    return Interpreter(Call(source, is_users, function), Outside(function), frame, meaning).result(
+    is_method = next(iter(arguments), None) == "self" and arguments["self"] is not None
+    shown = types.MethodType(function, arguments["self"]) if is_method else function
+    return Interpreter(Call(source, is_users, shown), Outside(function), frame, meaning).result(
         source.definition
     )
 
@@ -71,6 +74,14 @@ class Interpreter(Evaluator):
                 self.at(statement, self._execute)
             elif self.at(statement, functools.partial(self._if, rest=statements[position + 1 :])):
                 break
+            if len(self.tracer.places) == 1 and self.tracer.names_lines:
+                self._name_variables()
+
+    def _name_variables(self) -> None:
+        """After a statement of the script's own body, so that a comparison finds each variable in the model."""
+        for name, x in self.frame.items():
+            if isinstance(x, Traced):
+                self.tracer.name(x.last_content, name, is_final=True)
 
     def _execute(self, statement: ast.stmt) -> None:
         if (handler := getattr(self, f"_{type(statement).__name__}", None)) is None:
@@ -217,15 +228,15 @@ class Interpreter(Evaluator):
         return None
 
     def _Assert(self, statement: ast.Assert) -> None:
-        def fail() -> None:
+        def fail(_: ast.stmt) -> None:
             error = AssertionError(*([self.evaluate(statement.msg)] if statement.msg else []))
             reason = f": {message_of(error)}" if error.args else ""
             raise pythons(error, f"assert {ast.unparse(statement.test)} fails{reason}")
 
         if (condition := self.test(statement.test)) is False:
-            fail()
+            fail(statement)
         elif condition is not True:
-            branch(condition, lambda: None, fail)
+            branch(condition, lambda: None, lambda: self.at(statement, fail))
 
     def _Raise(self, statement: ast.Raise) -> None:
         error = self.evaluate(statement.exc) if statement.exc else sys.exception()

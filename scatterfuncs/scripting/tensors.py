@@ -83,6 +83,12 @@ class Traced:
         return self._cache[1]
 
     @property
+    def last_content(self) -> Any:
+        """`content` if that takes no node to find, and else None."""
+        source, content = self._cache if self.views else (self.buffer.content, self.buffer.content)
+        return content if source is self.buffer.content else None
+
+    @property
     def known(self) -> npt.NDArray[Any] | None:
         """The elements, if they do not depend on the function's inputs."""
         content = self.content

@@ -25,7 +25,7 @@ from scatterfuncs.graph.walking import made_by
 from scatterfuncs.passes.check import EXPECTED
 from scatterfuncs.passes.constants import converted
 from scatterfuncs.passes.type_groups import Signatures
-from scatterfuncs.scripting.failures import Place, Refusal, located, script_error, users_line
+from scatterfuncs.scripting.failures import Place, Refusal, located, script_error, users_line, users_place
 from scatterfuncs.scripting.literals import literal_array
 from scatterfuncs.scripting.memory import Frame, Heap
 
@@ -52,6 +52,32 @@ class PendingCast:
 
     value: ir.Value
     fact: Fact
+
+
+@dataclasses.dataclass
+class Effects:
+    """What reading a script has shown of it, apart from its graph.
+
+    Attributes:
+        lines: The user's lines that have nodes, by `file.py:line`.
+        writes_outside: Whether it writes to something that it captures.
+        calls_operators: Whether it calls ONNX operators, which NumPy cannot run.
+        has_open_results: Whether it calls a function whose result NumPy leaves open, such as `np.empty`.
+    """
+
+    lines: dict[str, Place] = dataclasses.field(default_factory=dict)
+    writes_outside: bool = False
+    calls_operators: bool = False
+    has_open_results: bool = False
+
+    @property
+    def runs_in_numpy(self) -> bool:
+        return not (self.writes_outside or self.calls_operators)
+
+    def include(self, callee: Effects) -> None:
+        self.lines |= callee.lines
+        self.calls_operators |= callee.calls_operators
+        self.has_open_results |= callee.has_open_results
 
 
 Operand = ir.Value | PendingCast | None
@@ -85,6 +111,9 @@ class Tracer:
         self.loop_notes: dict[Any, Any] = {}
         """What earlier readings of each loop have shown, so that nested ones are not read exponentially often."""
         self.refuses_nodes = self.unrolls_short_loops = False
+        self.names_lines = False
+        """Whether nodes are named after their lines, as those of a user's script are."""
+        self.effects = Effects()
         self.has_lost_overlap = False
         """Whether a write has made a tensor unavailable, since it may or may not share that memory."""
         self.unrolled = 1
@@ -98,7 +127,7 @@ class Tracer:
         self.state = Frame({CHECKS: 0})
         """Holds a zero that depends on every run-time check so far. It passes through If and Loop like a variable."""
         self._open = [self.graph]
-        self._unnamed: set[ir.Value] = set()
+        self._named: dict[ir.Value, bool] = {}  # for each result that has no final name, whether it has any
         self._pending: set[ir.Value] = set()
         self._holders: dict[Size, tuple[ir.Value, int]] = {}
         self._expected: dict[ir.Value, str] = {}
@@ -159,11 +188,14 @@ class Tracer:
         """Whether `value` is in scope."""
         return value.graph in self._open
 
-    def name(self, value: object, stem: str) -> None:
-        """Name a result after the first variable that holds it."""
-        if isinstance(value, ir.Value) and value in self._unnamed and stem.isidentifier():
-            self._unnamed.remove(value)
-            value.name = stem
+    def name(self, value: object, stem: str, *, is_final: bool = False) -> None:
+        """Name a result after the first variable that holds it. A final name replaces one that is not."""
+        if not (isinstance(value, ir.Value) and value in self._named and stem.isidentifier()):
+            return
+        if is_final or not self._named[value]:
+            value.name, self._named[value] = stem, True
+        if is_final:
+            del self._named[value]
 
     def define(self, value: ir.Value, fact: Fact) -> ir.Value:
         """State the facts of a value, in place of any that the analysis found."""
@@ -226,12 +258,12 @@ class Tracer:
             raise NodeRefused
         operands = [self.define(ir.Value(), x.fact) if isinstance(x, PendingCast) else x for x in inputs]
         op_type = callee if isinstance(callee, str) else callee.name
-        node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=op_type)
+        node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=self._node_name(op_type))
         if isinstance(callee, Op):
             node.domain, node.version, node.meta["callee"] = callee.opset.domain, callee.opset.version, callee
         for value in node.outputs:
-            value.name = op_type.lower()
-        self._unnamed.update(node.outputs)
+            value.name = "c" if op_type == "Constant" and self.names_lines else op_type.lower()
+        self._named.update(dict.fromkeys(node.outputs, False))
         self.graph.append(node)
         if facts is not None:
             for value, fact in zip(node.outputs, facts, strict=True):
@@ -246,6 +278,13 @@ class Tracer:
             elif operand is not None and (kind := self._expected.pop(operand, None)):
                 node.metadata_props[EXPECTED] = json.dumps([slot, kind, self.location])
         return list(node.outputs)
+
+    def _node_name(self, op_type: str) -> str:
+        if not self.names_lines:
+            return op_type
+        place = users_place(self.places)
+        self.effects.lines[line := place[0].source.location(place[1])] = place
+        return f"{line}/0"
 
     def register(self, function: AnyFunction) -> ir.Function:
         """Make a callee, and all that it calls, known to the analysis and to the CastLike pass."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,10 @@ from scatterfuncs.errors import LiteralError
 Types = Sequence[onnx.TypeProto | None]
 
 
-def execute(sides: Sequence[Side], given: list[list[Any]] | None, options: Options) -> Report:
-    execution = _Execution(sides, options)
+def execute(
+    sides: Sequence[Side], given: list[list[Any]] | None, options: Options, pairing: Callable[..., Pairing]
+) -> Report:
+    execution = _Execution(sides, options, pairing)
     with execution.stack:
         finding = execution.generated() if given is None else execution.given(given)
         report = execution.report(finding, given=given is not None)
@@ -41,8 +43,8 @@ def execute(sides: Sequence[Side], given: list[list[Any]] | None, options: Optio
 
 
 class _Execution:
-    def __init__(self, sides: Sequence[Side], options: Options) -> None:
-        self._sides, self._options = sides, options
+    def __init__(self, sides: Sequence[Side], options: Options, pairing: Callable[..., Pairing]) -> None:
+        self._sides, self._options, self._paired = sides, options, pairing
         self._generic = any(map(is_open, sides[0].input_types))
         self._obstacle = ""
         self.evidence = Evidence(options)
@@ -54,7 +56,7 @@ class _Execution:
         work = max(side.size / 1e4 + side.weights / 1e7 for side in sides)
         seconds = self._options.timeout or (3 if loops else 120) + work
         limits = Limits(seconds, patience=min(seconds, 0.2 + work / 10) if loops else None)
-        return Pairing(sides, self._options, limits, self.stack)
+        return self._paired(sides, self._options, limits, self.stack)
 
     def given(self, sets: list[list[Any]]) -> Finding | None:
         pairings: dict[tuple[int, ...], Pairing] = {}
@@ -147,6 +149,8 @@ class _Execution:
         report = Report("different", finding.reason, counterexample=counterexample)
         if not finding.result.mismatches:
             return report
+        if located := finding.pairing.located(finding.values, finding.result):
+            return dataclasses.replace(report, first_divergence=located)
         a, b = finding.pairing.sides
         if a.form.outputs != b.form.outputs:  # else only the back ends differ
             report = self._profiled(report, finding)

@@ -16,6 +16,7 @@ from scatterfuncs.equivalence.inputs.user_inputs import feeds_of
 from scatterfuncs.equivalence.model.floats import float_info, widened
 from scatterfuncs.equivalence.model.graphs import Graph
 from scatterfuncs.equivalence.options import Options
+from scatterfuncs.equivalence.report.findings import Difference
 from scatterfuncs.equivalence.run import rounding
 from scatterfuncs.equivalence.run.branch_coverage import Branches
 from scatterfuncs.equivalence.run.executable import Executable
@@ -78,6 +79,10 @@ class Pairing:
         """One run of graphs that were made from the two sides."""
         with contextlib.ExitStack() as stack:
             return Pairing(self.sides, self.options, self.limits, stack, graphs).judge(values)
+
+    def located(self, values: Sequence[Any], result: Result) -> Difference | None:
+        """Where the results go wrong, if one side is no graph and so has its own way to find that."""
+        return None
 
     def _run(
         self,

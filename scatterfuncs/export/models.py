@@ -1,12 +1,10 @@
-"""`to_model` and `save`."""
+"""From a script function to a finished model."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 import onnxscript
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
@@ -19,76 +17,17 @@ from scatterfuncs.export.ranks import require_ranks
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.graph.call_graph import bodies
-from scatterfuncs.graph.files import save_model
 from scatterfuncs.graph.linking import AnyFunction, link, link_call, start_loops
 from scatterfuncs.graph.nodes import is_operator
-from scatterfuncs.graph.protos import from_proto, outline, to_proto
+from scatterfuncs.graph.protos import from_proto, outline
 from scatterfuncs.graph.size import check_size
 from scatterfuncs.graph.tensors import graphs_of
 from scatterfuncs.lowering.targets import Target, target_named
 from scatterfuncs.numpy.script import Script
 from scatterfuncs.scripting.trees import leaves
 
-
-def to_model(
-    function: AnyFunction,
-    *inputs: Any,
-    opset: int | None = None,
-    target: str = "onnxruntime",
-    inline: bool = False,
-    output_names: Sequence[str] | None = None,
-) -> onnx.ModelProto:
-    """Export a script function, with every function that it calls, as a checked model.
-
-    Args:
-        function: From `script`, `onnxscript.script` or a variant's `function`.
-        *inputs: For each input, an example array or an onnxscript type such as `FLOAT["N", 64]`. With none,
-            the annotations serve. For `script`, an input may also be None, a Python number, the value of an
-            attribute, or a list, tuple or dict of inputs.
-        opset: From 13 to the newest that onnxruntime loads. By default 18, or that of a called model if it is higher.
-        target: "onnxruntime", "plain", "native", "portable" or "kernels".
-        inline: Whether to replace the calls by the functions' bodies.
-        output_names: One for each output, in place of the names of the variables and keys that are returned.
-
-    Example:
-        >>> @sf.script()
-        ... def halve(x):
-        ...     return x * 0.5
-        >>> model = sf.to_model(halve, FLOAT["N"], output_names=["half"])
-        >>> [value.name for value in model.graph.output]
-        ['half']
-    """
-    return to_proto(
-        export(function, *inputs, opset=opset, target=target, inline=inline, output_names=output_names)
-    )
-
-
-def save(
-    function: AnyFunction,
-    path: str | os.PathLike[str],
-    *inputs: Any,
-    external_data: bool = True,
-    **options: Any,
-) -> None:
-    """`to_model` into a file, at any size. The weights go to a data file beside it, `NAME.data`.
-
-    The file is written whole or not at all. An existing data file with other contents is never overwritten, since
-    another model may depend on it: the new one is then `NAME.1.data`, and so on.
-
-    Args:
-        function: As for `to_model`.
-        path: Its extension gives the format, which is binary by default.
-        *inputs: As for `to_model`.
-        external_data: With False there is one file, which holds at most 2 GB.
-        **options: Those of `to_model`.
-
-    Example:
-        >>> sf.save(sf.scatter_nd.function(), "scatter.onnx", FLOAT[4], INT64[2, 1], FLOAT[2], opset=21)
-        >>> onnx.checker.check_model("scatter.onnx")
-    """
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a str or a Path; got {type(path).__name__}")
-    save_model(export(function, *inputs, **options), path, external_data=bool(external_data))
+RUNS_IN_NUMPY = "scatterfuncs.runs_in_numpy"
+"""In the `meta` of a script's model: whether its function can be run as it is, with no effect, to check the model."""
 
 
 def export(
@@ -99,15 +38,17 @@ def export(
     inline: bool = False,
     output_names: Sequence[str] | None = None,
 ) -> ir.Model:
-    """All of `to_model` but the proto. The weights are not copied."""
+    """All of `to_model` but the proto and the check against the function. The weights are not copied."""
     if not isinstance(function, onnxscript.OnnxFunction):
         raise TypeError(
             f"function must be a script function, such as scatter_nd.function(reduction='add'); got {function!r}"
         )
     chosen = target_named(target)
     examples = [x for x in leaves(inputs) if x is not None]
+    runs_in_numpy = False
     if isinstance(function, Script):
-        function, inputs = function.specialised(inputs), ()
+        translation = function.specialised(inputs)
+        function, inputs, runs_in_numpy = translation.function, (), translation.effects.runs_in_numpy
     is_variant = marks.is_definition(function.function_ir)
     model = link_call(function) if is_variant else link(function)
     model.producer_name = "scatterfuncs"
@@ -128,6 +69,7 @@ def export(
         require_ranks(proto := outline(model))
         for value, ranked in zip(model.graph.outputs, from_proto(proto).graph.outputs, strict=True):
             value.shape = ranked.shape
+    model.meta[RUNS_IN_NUMPY] = runs_in_numpy
     return model
 
 
@@ -151,6 +93,7 @@ def finish(
         InlinePass(criteria=lambda function: function.name == wrapped)(model)
     RemoveUnusedOpsetsPass()(model)
     interface.infer_outputs(model, examples)
+    interface.require_typed_outputs(model.graph)
     _unname_constants(model)
     interface.check(outline(model))
     return model
