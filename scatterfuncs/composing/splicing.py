@@ -23,7 +23,9 @@ from scatterfuncs.graph.dead_code import remove_dead_code, remove_unused
 from scatterfuncs.graph.editing import QUANTIZATION, Names, bypass, describe, name_uniquely, values_of
 from scatterfuncs.graph.linking import complete_imports
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.lowering.loops.in_place import undo_in_place
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.primitives import is_primitive
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.opsets.convert import OLDEST_OPSET, ConvertOpsetPass, fitting_ir_version
 from scatterfuncs.opsets.legacy import raise_opset
@@ -69,7 +71,7 @@ def splice(
             warnings.warn("\n".join(map(str, mended.left)), stacklevel=2)
         model = mended.model
     elif inline:
-        inline_functions(model)
+        inline_functions(model, lambda function: not (target.runs_kernels and is_primitive(function)))
     SeparateLevelsPass()(model)
     complete_imports(model)
     model.ir_version = max([model.ir_version, *(part.ir_version for part in parts.values())])
@@ -80,6 +82,7 @@ def splice(
 def _converted(called: Any, opset: int) -> ir.Model:
     part: ir.Model = called.model.clone()
     part.opset_imports.setdefault("", opset)
+    undo_in_place(part)
     if 0 < called.opset < OLDEST_OPSET:
         raise_opset(part)
     ConvertOpsetPass(opset)(part)

@@ -25,6 +25,8 @@ from scatterfuncs.lowering.empty_products import pad_empty_products
 from scatterfuncs.lowering.footprints import leave_footprints, leaves_footprints, merge_repeats
 from scatterfuncs.lowering.kernel_calls import call_element_kernels, connect_kernels, name_for_kernels
 from scatterfuncs.lowering.legalize_types import LegalizeTypesPass
+from scatterfuncs.lowering.loops.deferred_writes import defer_writes
+from scatterfuncs.lowering.loops.in_place import undo_in_place, write_in_place
 from scatterfuncs.lowering.onnxruntime.elementary import mend_elementary
 from scatterfuncs.lowering.onnxruntime.optimiser import guard_from_optimiser
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
@@ -68,7 +70,9 @@ def lower(
     # Not `ir.passes.Sequential`, which would hide a user's error inside a PassError.
     passes: list[Callable[[ir.Model], object] | None] = [
         check_size,
+        undo_in_place,
         note_lines,
+        functools.partial(defer_writes, opset=opset) if target.is_onnxruntime else None,
         _pass_defaults,
         SpecialisePass(),
         lowering.lower_calls,
@@ -81,7 +85,7 @@ def lower(
         before_inlining,
         functools.partial(_guard, target=target) if guard else None,
         functools.partial(_inline, inline=inline, keep_primitives=target.runs_kernels),
-        *([call_element_kernels, connect_kernels] if target.runs_kernels else []),
+        *([call_element_kernels, connect_kernels, write_in_place] if target.runs_kernels else []),
         lift_captured_arrays,
         SeparateLevelsPass(),
         name_for_kernels if target.runs_kernels else None,
@@ -110,7 +114,7 @@ def _guard(model: ir.Model, target: Target) -> None:
 def _remove_marks(model: ir.Model) -> None:
     """Literals have been checked and weights named by now, so the marks for that are no longer needed."""
     for node in all_nodes(model):
-        for mark in (marks.LITERAL, marks.CAPTURED, PROMOTED, EXPECTED):
+        for mark in (marks.LITERAL, marks.CAPTURED, marks.WRITE, PROMOTED, EXPECTED):
             node.metadata_props.pop(mark, None)
 
 
@@ -136,6 +140,8 @@ def _inline(model: ir.Model, *, inline: bool, keep_primitives: bool) -> None:
 
 def inline_functions(model: ir.Model, chosen: Callable[[ir.Function], bool] | None = None) -> None:
     """Replace every call, or those of the `chosen` functions, by its body, and drop what no body reads."""
+    if chosen is None:
+        undo_in_place(model)
     if chosen is None and any(map(is_primitive, model.functions.values())):
         inline_functions(model, lambda function: not leaves_footprints(function))
         leave_footprints(model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 
@@ -23,6 +23,9 @@ CAPTURED = "scatterfuncs.captured"
 
 LINE = "scatterfuncs.line"
 """On a node while it is lowered: the user's line that it is from, which its name starts with before and after."""
+
+WRITE = "scatterfuncs.write"
+"""On a script's scatter in a Loop, until it is lowered: a `Write`, as JSON."""
 
 CHECK_NAME = "require__"
 """In the name of a library's node that fails the run, before the words that say why."""
@@ -59,8 +62,28 @@ MENDED = "scatterfuncs.mended"
 # A scatter node of the library's own is known by its name, which every IR version and file format keeps.
 EXACT_SCATTER = "scatterfuncs.exact"
 NATIVE_SCATTER = "scatterfuncs.native"
+IN_LOOP = f"{EXACT_SCATTER}.in_loop"
 _FORMAT_1_SCATTER = "scatterfuncs.safe"
 _LINE = re.compile(r"[^/]*?(?:\.pyw?|>):\d+(?:,\d+)*")
+
+
+class Write(NamedTuple):
+    """A scatter whose second input is index tuples, or a vector of rows, and whose third is the updates.
+
+    Attributes:
+        depth: The length of a tuple.
+        count: The number of tuples, if it is fixed.
+        is_steady: Whether that number is the same in every turn.
+        is_small: Whether the updates are known to be few.
+        is_unique: Whether it has tuples, none of which repeats.
+    """
+
+    depth: int
+    reduction: str
+    count: int | None = None  # type: ignore[assignment]
+    is_steady: bool = False
+    is_small: bool = False
+    is_unique: bool = False
 
 
 def template_of(function: ir.Function) -> str | None:

@@ -15,7 +15,7 @@ from scatterfuncs.graph.call_graph import reached
 from scatterfuncs.graph.files import read_model
 from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.lowering.kernel_calls import why_no_kernel
-from scatterfuncs.lowering.primitives import is_primitive, kernel_of
+from scatterfuncs.lowering.primitives import ON_ROWS, VIEW, is_primitive, kernel_of
 from scatterfuncs.opsets.convert import NEWEST_OPSET, OLDEST_OPSET
 from scatterfuncs.repair.calls import SCATTERS
 from scatterfuncs.repair.raising import has_library_opset, lower_for_kernels
@@ -59,6 +59,7 @@ def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
     | `softmax_rows` | `segment_softmax` and `segment_log_softmax` |
     | `segment_position` | `segment_argmax` and `segment_argmin` |
     | `sort_order`, `group_elements` | `argsort`, `unique`, and NumPy's sorts, by a stable radix sort |
+    | `edit_in_place` | Writes to an array that a Loop also reads |
     | `number_rows` | The row numbers of index tuples |
 
     Args:
@@ -75,6 +76,8 @@ def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
     others = [function.graph for function in reached(read) if not is_primitive(function)]
     for node in (node for scope in (read.graph, *others) for node in scope.all_nodes()):
         if (callee := read.functions.get(node.op_identifier())) is not None and is_primitive(callee):
+            if kernel_of(callee) == VIEW or node.attributes.get_string("reduce") in ("copy", "wait"):
+                continue
             placements.append(Placement(str(node.outputs[0].name), kernel_of(callee), _work(node, shapes)))
         elif is_operator(node, *SCATTERS, "TensorScatter"):
             placements.append(Placement(str(node.outputs[0].name), None, _obstacle(node, read, shapes)))
@@ -83,9 +86,8 @@ def report(model: onnx.ModelProto | str | os.PathLike[str]) -> list[Placement]:
 
 def _work(call: ir.Node, shapes: Shapes) -> str:
     dtype = shapes[call.inputs[0]].dtype
-    fused = [
-        name for name, value in zip(("Gather", "Mul"), call.inputs[3:], strict=False) if value is not None
-    ]
+    optional = call.inputs[3:] if call.op_type.startswith(tuple(ON_ROWS)) else ()
+    fused = [name for name, value in zip(("Gather", "Mul"), optional, strict=False) if value is not None]
     words = [call.attributes.get_string("reduce"), None if dtype is None else dtype.name.lower()]
     words += [f"with its {' and '.join(fused)}"] if fused else []
     return ", ".join(filter(None, words))

@@ -22,7 +22,10 @@ OPTIONAL_INPUTS = ("source", "weights", "order")
 ON_ELEMENTS = "merge_at"
 """The primitive for an index that has the shape of the updates."""
 
-PRIMITIVES = {name: name for name in (*ON_ROWS, ON_ELEMENTS, "sort_order", "group_elements")} | {
+EDIT, VIEW = "edit_in_place", "view_in_place"
+"""The two by which a Loop writes an array in place. They have no definition."""
+
+PRIMITIVES = {name: name for name in (*ON_ROWS, ON_ELEMENTS, EDIT, VIEW, "sort_order", "group_elements")} | {
     "row_numbers": "number_rows"  # stored models have other functions under the template's own name
 }
 """The name of each primitive's kernel, and so of its lowered bodies, by the name of its template."""

@@ -240,9 +240,12 @@ def _type(value: Array | Complex | OpenShape | TypeOf) -> Any:
     return tuple if isinstance(value, OpenShape) else type(value.dtype)
 
 
-FUNCTIONS[isinstance] = lambda value, kinds: natively(
-    isinstance, () if isinstance(value, OpenShape) else value, kinds
-)
+@_instead_of(isinstance)
+def _isinstance(value: Any, kinds: Any) -> Any:
+    shown = () if isinstance(value, OpenShape) else value.dtype if isinstance(value, TypeOf) else value
+    return natively(isinstance, shown, kinds)
+
+
 FUNCTIONS[float] = lambda x: weak(cast(_scalar(x), FLOAT64))
 FUNCTIONS[complex] = lambda real, imag=0.0: Complex.of(*map(FUNCTIONS[float], (real, imag)))
 FUNCTIONS[bool] = lambda x: weak(cast(_scalar(x), BOOL)) if isinstance(x, Array) else length(x) > 0

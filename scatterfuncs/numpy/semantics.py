@@ -292,6 +292,17 @@ class NumpySemantics(Semantics):
             if indexing.update_by_mask(subject, key, updated, given):
                 return None
             return super().update(subject, key, symbol, lambda: given)
+        if isinstance(subject, Array) and isinstance(symbol, ast.Add | ast.Sub) and current().loops:
+            before, given = subject.frozen(), value()
+            is_unchanged = before.content is subject.content
+            if is_unchanged and indexing.accumulate_in_loop(
+                subject, key, given, subtracts=isinstance(symbol, ast.Sub)
+            ):
+                return None
+            # Python reads the old elements first, which matters if they are a copy and the value's code writes them.
+            old = subject[key] if is_unchanged or subject[key].views else before[key]
+            self.write(subject, key, self.operate_in_place(symbol, self.adopt(old, None), given))
+            return None
         return super().update(subject, key, symbol, value)
 
     def member(self, owner: Any, name: str) -> Any:

@@ -153,7 +153,9 @@ def settled_results(program: Program, arguments: Mapping[str, Any]) -> list[Any]
     tracer.call = meaning.call_back
     with tracer.active((Call(source, is_users=True), source.definition)):
         returned = program.run(mapped(wrapped, dict(arguments)), meaning)
-        results = [unwrapped(x) for x in leaves(returned) if x is not None] if is_known(returned) else []
+        results = (
+            [x for x in leaves(mapped(unwrapped, returned)) if x is not None] if is_known(returned) else []
+        )
     return results if tracer.effects.has_open_results else None
 
 

@@ -15,6 +15,7 @@ from scatterfuncs.graph.call_graph import holders_of, reached
 from scatterfuncs.graph.editing import describe
 from scatterfuncs.graph.linking import Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.lowering.loops.in_place import undo_in_place
 from scatterfuncs.repair import costs
 from scatterfuncs.repair.findings import Finding, Waivers, finding
 from scatterfuncs.repair.stored.missing import library_function
@@ -60,6 +61,7 @@ def _runtime_operators() -> frozenset[tuple[str, str]]:
 
 def inline_scatters(model: ir.Model) -> None:
     """Inline the user's functions that scatter: only at a call are types, shapes and attributes known."""
+    undo_in_place(model)
     holders = holders_of(
         model, lambda node: is_operator(node, *SCATTERS), lambda f: marks.TEMPLATE not in f.metadata_props
     )

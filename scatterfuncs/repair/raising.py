@@ -106,6 +106,7 @@ def _match(node: ir.Node, shapes: Shapes) -> Scatter | None:
         return None
     reduction = node.attributes.get_string("reduction", "none")
     if node.op_type == "ScatterND":
-        return Scatter(node, reduction)
+        # A script's write in a Loop stays as it is, to be made in place.
+        return None if marks.IN_LOOP in (node.name or "") else Scatter(node, reduction)
     rows = match_rows(node, shapes, single_elements=True)
     return None if rows is None else Scatter(node, reduction, rows=rows)

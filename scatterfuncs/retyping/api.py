@@ -22,6 +22,7 @@ from scatterfuncs.graph.editing import label, turn_into
 from scatterfuncs.graph.files import external_tensors, read_model, to_proto
 from scatterfuncs.graph.nodes import is_operator, subgraphs
 from scatterfuncs.graph.walking import made_by, reachable
+from scatterfuncs.lowering.loops.in_place import undo_in_place
 from scatterfuncs.lowering.specialise_types import SpecialisePass
 from scatterfuncs.opsets.convert import OLDEST_OPSET
 from scatterfuncs.opsets.legacy import raise_opset
@@ -97,6 +98,7 @@ def retype_model(
     inputs: Any = None,
 ) -> Retyping:
     """`retype` in place, for a model of any size whose nodes are in order."""
+    undo_in_place(model)
     _modernise(model, to)
     unused = _take_unused_functions(model)
     _mark_kept(model, keep)

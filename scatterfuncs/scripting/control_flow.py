@@ -334,7 +334,11 @@ def loop(
             for (owner, name), unavailable in loop_locals.items():
                 tracer.heap.touch(merge.owners[owner])
                 merge.owners[owner][name] = unavailable
-            again = turn(tracer.tensor_class(counter, weak=True))
+            tracer.loops += 1
+            try:
+                again = turn(tracer.tensor_class(counter, weak=True))
+            finally:
+                tracer.loops -= 1
             again = going if again is True else tracer.constant(again) if again is False else again.value  # type: ignore[assignment]
             merge.owners |= journal.owners
             cells = dict.fromkeys([*merge.cells, *merge.differing(journal.before, {})])

@@ -106,6 +106,8 @@ class Tracer:
         """The translations of other scripts that this export has made so far."""
         self.list_reads: collections.Counter[int] = collections.Counter()
         """How often each captured list was named for something other than `append`, by its `id`."""
+        self.loops = 0
+        """How many Loops are around this line."""
         self.catchers = 0
         """How many `try` and `with` statements are around this line."""
         self.loop_notes: dict[Any, Any] = {}
@@ -183,6 +185,9 @@ class Tracer:
     @property
     def is_in_subgraph(self) -> bool:
         return len(self._open) > 1
+
+    def is_outermost(self, value: ir.Value) -> bool:
+        return value.graph is self._open[0]
 
     def sees(self, value: ir.Value) -> bool:
         """Whether `value` is in scope."""

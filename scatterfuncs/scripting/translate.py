@@ -16,6 +16,7 @@ from scatterfuncs.graph.nodes import is_operator
 from scatterfuncs.passes.cast_like_insertion import promote_literals
 from scatterfuncs.scripting.expressions import available
 from scatterfuncs.scripting.failures import Call
+from scatterfuncs.scripting.hoisting import hoist
 from scatterfuncs.scripting.onnxscript_private import IRFunction, new_function
 from scatterfuncs.scripting.semantics import Semantics
 from scatterfuncs.scripting.source import source_of
@@ -52,6 +53,9 @@ def finish(tracer: Tracer, domain: str, attributes: Iterable[ir.Attr] = ()) -> I
     """The traced graph as a function, without dead code and with its literals cast."""
     graph = tracer.graph
     remove_dead_code(graph)
+    if tracer.analyse and any(is_operator(node, "Loop") for node in graph.all_nodes()):
+        hoist(graph, tracer.shapes)
+        remove_dead_code(graph)
     name_uniquely(graph)
     start_loops(graph)
     for node in graph.all_nodes():

@@ -35,6 +35,8 @@ FIELD(CreateKernelV2);
 FIELD(KernelComputeV2);
 FIELD(GetMayInplace);
 FIELD(ReleaseMayInplace);
+FIELD(GetAliasMap);
+FIELD(ReleaseAliasMap);
 static_assert(offsetof(OrtCustomOp, ReleaseAliasMap) + sizeof(void*) == sizeof(ort::CustomOp));
 static_assert(offsetof(OrtApiBase, GetApi) == offsetof(ort::ApiBase, GetApi));
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scatterfuncs.equivalence.run.runner import Outcome
+from scatterfuncs.numpy.complex_array import as_pairs
 from scatterfuncs.numpy.script import IN_NUMPY, Script, script
 from scatterfuncs.scripting.trees import leaves
 
@@ -53,7 +54,7 @@ def within(seconds: float, action: Callable[[], _T]) -> _T:
 def as_tensor(value: Any) -> Any:
     """As a model takes or gives it: a complex number is a last axis of two."""
     array = np.asarray(value)
-    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+    return as_pairs(array) if array.dtype.kind == "c" else array
 
 
 @dataclasses.dataclass

@@ -14,5 +14,7 @@ void number_rows(Call& call);
 void sort_order(Call& call);
 void group_elements(Call& call);
 void sort_rows(Call& call);
+void edit_in_place(Call& call);
+void view_in_place(Call& call);
 
 }  // namespace scatterfuncs::kernels

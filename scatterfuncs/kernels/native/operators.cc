@@ -30,6 +30,8 @@ const Signature kSignatures[] = {
     {"sort_order", kernels::sort_order, 1, {kAny}, {kInt64}},
     {"group_elements", kernels::group_elements, 1, {kAny}, {kInt64, kInt64, kInt64}},
     {"sort_rows", kernels::sort_rows, 1, {kInt64, kAny}, {kInt64}},
+    {"edit_in_place", kernels::edit_in_place, 1, {kAny, kAny, kInt64, kAny}, {kAny}},
+    {"view_in_place", kernels::view_in_place, 2, {kAny, kAny}, {kAny}},
 };
 
 // No exception may reach onnxruntime through its C API.
@@ -83,14 +85,21 @@ struct Operator : ort::CustomOp {
       });
     };
     KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-    if (signature.compute != kernels::scatter_rows && signature.compute != kernels::merge_at) return;
-    // These may write into their data, if nothing else reads it and the result's shape is declared.
-    GetMayInplace = [](int** inputs, int** outputs) -> size_t {
+    const auto first_with_first = [](int** inputs, int** outputs) -> size_t {
       static int first = 0;
       *inputs = *outputs = &first;
       return 1;
     };
-    ReleaseMayInplace = [](int*, int*) {};
+    const auto keep = [](int*, int*) {};
+    // These may write into their data, if nothing else reads it and the result's shape is declared.
+    if (signature.compute == kernels::scatter_rows || signature.compute == kernels::merge_at) {
+      GetMayInplace = first_with_first;
+      ReleaseMayInplace = keep;
+    }
+    if (signature.compute == kernels::view_in_place) {
+      GetAliasMap = first_with_first;
+      ReleaseAliasMap = keep;
+    }
   }
 };
 

@@ -91,7 +91,8 @@ struct CustomOp {
   void* GetEndVersion;
   size_t (*GetMayInplace)(int** inputs, int** outputs);
   void (*ReleaseMayInplace)(int* inputs, int* outputs);
-  void* for_aliases[2];
+  size_t (*GetAliasMap)(int** inputs, int** outputs);
+  void (*ReleaseAliasMap)(int* inputs, int* outputs);
 };
 
 }  // namespace ort

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import json
+import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -16,6 +18,7 @@ from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
 from scatterfuncs.functions.steps import choose
+from scatterfuncs.graph import marks
 from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import (
@@ -41,11 +44,22 @@ from scatterfuncs.numpy.core import (
     weak,
 )
 from scatterfuncs.numpy.entries.elementwise import clip, where
-from scatterfuncs.numpy.promotion import BOOL, IN_ENTRY, INT64, asarray, assignable, is_number
+from scatterfuncs.numpy.promotion import (
+    BOOL,
+    IN_ENTRY,
+    INT64,
+    asarray,
+    assignable,
+    is_number,
+    operand,
+    result_type,
+)
 from scatterfuncs.numpy.table import in_numpy, is_known, leaves, mapped, member, unwrapped
 from scatterfuncs.scripting.memory import View
+from scatterfuncs.scripting.tracing import current
 
 _WHOLE = slice(None)
+_FEW_PARTS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -242,7 +256,16 @@ def _read_basic(x: Array, key: Key) -> Array:
     def after(axis: int, gone: Sequence[int]) -> int:
         return axis - sum(0 <= other < axis for other in gone) + sum(axis < other < 0 for other in gone)
 
-    for count, axis in enumerate(positions):
+    # In a Loop, a Gather for each position would copy a whole plane for the first.
+    at_once = (
+        current().loops
+        and positions[1:]
+        and positions == list(range(len(positions)))
+        and (x.fact.rank or 0) > 2
+    )
+    if at_once:
+        x = emit("GatherND", x, _tuples([asarray(selecting[axis]) for axis in positions]))
+    for count, axis in enumerate(() if at_once else positions):
         x = emit("Gather", x, selecting[axis], axis=after(axis, positions[:count]) or None)
     x = sliced(
         x, {after(axis, positions): part for axis, part in selecting.items() if isinstance(part, slice)}
@@ -356,6 +379,8 @@ def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array
         return Array(changed, scalar=False)
     if sets and (mask := _along_mask(x, key, values)) is not None:
         return _chosen(mask, values, x)
+    if _is_a_part_for_a_loop(x, key):
+        return _write_tuples(x, key, values, reduction)
     values = _fitted(values, read(x, key))
     if any(entry is None for entry in key.entries):
         key = Key(tuple(entry for entry in key.entries if entry is not None), key.apart)
@@ -372,7 +397,47 @@ def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array
     index = flat(sliced(count_to(size(x, axis)), {0: entry}) if isinstance(entry, slice) else asarray(entry))
     if not (_is_array(entry) and entry.fact.rank == 1):
         values = reshaped_like(values, emit("Gather", x, index, axis=axis))
-    return call(scatter_rows, x, index, values, axis=axis, reduction=reduction, shape=_shape_if_known(x))
+    result = call(scatter_rows, x, index, values, axis=axis, reduction=reduction, shape=_shape_if_known(x))
+    return (
+        result
+        if axis or x.fact.rank is None
+        else _marked(result, index[:, None], values, reduction, is_unique=False)
+    )
+
+
+def _is_a_part_for_a_loop(x: Array, key: Key) -> bool:
+    """Whether a write in a Loop by integers and slices may be to a small part of `x`, so that a copy would not do."""
+    if (
+        not current().loops
+        or x.fact.shape is None
+        or key.arrays
+        or any(entry is None for entry in key.entries)
+    ):
+        return False
+    # A slice whose bounds are fixed, as in a stencil, takes most of its dimension.
+    sizes = [
+        x.fact.shape[axis]
+        for axis, entry in key.by_axis().items()
+        if _is_position(entry) or not is_known(entry)
+    ]
+    return not isinstance(count := math.prod(sizes), int) or count > _FEW_PARTS
+
+
+def _marked(result: Array, tuples: Array, updates: Array, reduction: str, *, is_unique: bool) -> Array:
+    """Describe a scatter in a Loop, for the passes that make it cost no more than it writes."""
+    tracer, (*sizes, depth), elements = current(), tuples.fact.shape or (0,), updates.fact.size
+    if tracer.loops and isinstance(depth, int) and depth:
+        count, holders = (
+            math.prod(sizes),
+            [tracer.holder(size) for size in sizes if not isinstance(size, int)],
+        )
+        is_steady = all(found and tracer.is_outermost(found[0]) for found in holders)
+        is_small = isinstance(elements, int) and elements <= _FEW_PARTS
+        write = marks.Write(
+            depth, reduction, count if isinstance(count, int) else None, is_steady, is_small, is_unique
+        )
+        result.content.producer().metadata_props[marks.WRITE] = json.dumps(write)
+    return result
 
 
 def _write_tuples(x: Array, key: Key, values: Array, reduction: str) -> Array:
@@ -397,10 +462,12 @@ def _write_tuples(x: Array, key: Key, values: Array, reduction: str) -> Array:
             index, later = asarray(entry), (depth - first - span) * _is_array(entry)
         indices.append(unsqueezed(index, range(index.ndim, index.ndim + later) if later else []))
     tuples = _tuples(indices)
-    updates = reshaped(values, [*shape_of(tuples)[:-1], *shape_of(x)[len(entries) :]])
-    return call(
+    shape = [*shape_of(tuples)[:-1], *shape_of(x)[len(entries) :]]
+    updates = reshaped(values, shape) if arrays else broadcast(values, shape)
+    result = call(
         scatter_nd, x, tuples, updates, reduction=reduction, unique_indices=not arrays, shape=shape_of(x)
     )
+    return _marked(result, tuples, updates, reduction, is_unique=not arrays and x.type != BOOL)
 
 
 def _view_of(key: Key) -> View:
@@ -465,6 +532,29 @@ def _row_positions(x: Array) -> list[Size]:
     parts = [part for part in key[1:] if part != (None, None, None)] if key[:1] == ("index",) else []  # type: ignore[index]
     is_row = all(isinstance(part, int | ir.Value) for part in key[1 : 1 + len(parts)])  # type: ignore[index]
     return [part if isinstance(part, int) else Array(part, weak=True) for part in parts] if is_row else []
+
+
+def accumulate_in_loop(x: Array, subscript: Any, values: Any, *, subtracts: bool) -> bool:
+    """`x[key] += values` in a Loop, without a read of `x`. Returns whether the subscript and the types allow that."""
+    if x.views or x.scalar or x.fact.dtype in (None, ir.DataType.BOOL) or not current().loops:
+        return False
+    if not (
+        isinstance(values, Array | int | float | np.generic) and result_type(x, operand(values)) == x.type
+    ):
+        return False
+    return _accumulate(x, subscript, values, subtracts)
+
+
+@_subscript
+def _accumulate(x: Array, subscript: Any, values: Any, subtracts: bool) -> bool:
+    key, values = parse(x, subscript), assignable(values, x)
+    # Unlike an assignment, `+=` takes no values with more dimensions than their place.
+    fits = _is_a_part_for_a_loop(x, key) and values.ndim <= sum(
+        isinstance(entry, slice) for entry in key.entries
+    )
+    if fits:
+        x.write(written(x.frozen(), key, -values if subtracts else values, "add"))
+    return fits
 
 
 def has_mask(subscript: Any) -> bool:

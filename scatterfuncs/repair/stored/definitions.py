@@ -13,6 +13,7 @@ from scatterfuncs.graph.dead_code import remove_unused
 from scatterfuncs.graph.editing import Builder, Names, set_inputs
 from scatterfuncs.graph.linking import AnyFunction, Linker, complete_imports
 from scatterfuncs.graph.nodes import is_operator
+from scatterfuncs.lowering.loops.in_place import undo_in_place
 from scatterfuncs.lowering.primitives import ON_ROWS
 from scatterfuncs.lowering.targets import Target
 from scatterfuncs.repair.stored import format_1, format_2
@@ -20,6 +21,7 @@ from scatterfuncs.repair.stored import format_1, format_2
 
 def restore_definitions(model: ir.Model, target: Target) -> None:
     """Turn calls of stored functions, and inlined scatters that `target` cannot run, into calls of definitions."""
+    undo_in_place(model)
     format_2.finish_scripts(model)
     stored = dict(model.functions)
     calls: list[tuple[ir.Node, AnyFunction]] = []
