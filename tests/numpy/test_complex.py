@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnxscript import COMPLEX64
+from onnxscript import COMPLEX64, opset21
 
 import scatterfuncs as sf
 from scatterfuncs.numpy.complex_array import as_pairs
@@ -55,7 +55,7 @@ np.where(x > 0, z, 0); np.where(x > 0, x, 1j); np.pad(z, 1); np.roll(z, 1, 1); n
 x.astype(complex); z.astype(np.complex128); np.asarray(x, np.complex64); np.zeros(z.shape, z.dtype); np.ones_like(z)
 np.zeros_like(z, float); np.full_like(z, 2j); np.full(len(z), 1 + 2j); np.ones(len(z), "c8"); np.fft.fftshift(z)
 np.iscomplexobj(z); isinstance(z, np.ndarray); complex(x.sum(), 2) * z; np.complex64(x.sum()); np.eye(2) * 1j; 1j
-np.zeros(1, np.result_type(x, 1j)); np.cos(TWIDDLES)"""
+np.zeros(1, np.result_type(x, 1j)); np.cos(TWIDDLES); np.size(z, axis=0); np.real(val=z)"""
 
 
 @pytest.mark.parametrize(("dtype", "fixed"), [("c8", False), ("c16", True)])
@@ -175,6 +175,11 @@ rfft2(x, (3, -1)); irfft2(z, (4, 5), norm="ortho"); fft(x > 0); ifftshift(z, 1);
     cases = [f"np.fft.{case}" for case in cases.replace("\n", "; ").split("; ")]
     shapes = [(3, 4, 5), (2, 1, 6)][: 1 if fixed else 2]
     check_cases(cases, *({"x": noise("f8", *s), "z": noise("c16", *s)} for s in shapes), fixed=fixed)
+
+
+def test_a_script_of_a_later_opset_has_the_same_transform():
+    x = noise("f4", 2, 6)
+    np.testing.assert_allclose(sf.script()(lambda x: np.fft.fft(opset21.Abs(x)))(x), np.fft.fft(abs(x)), 1e-5)
 
 
 def test_windows_and_strides_at_small_sizes():

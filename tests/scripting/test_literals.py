@@ -534,7 +534,7 @@ def test_a_cast_that_the_author_wrote_keeps_its_meaning():
 
 def test_what_cannot_be_scripted_names_the_file_and_line():
     def broken(A: FLOAT[1]):
-        return A + 1j  # the culprit
+        return A + b"1"  # the culprit
 
     with pytest.raises(ValueError, match=rf"test_literals\.py:{line_of_culprit(broken)}\b"):
         sf.script()(broken)

@@ -185,7 +185,7 @@ def test_where_python_raises_the_run_fails_with_the_line(body, message):
         ("return x(2)", "a tensor cannot be called"),
         ("return {x: 1}", "unhashable type: tensor"),
         ("return np.linalg.eigvals(x)", r"np\.linalg\.eigvals is not supported"),
-        ("return x + 1j", "got 1j"),
+        ("return x + b'1'", "got b'1'"),
         ("x.at[0].set(1); return x", "discarded"),
         (
             "n += 0.5; x = x.astype(int); x += n; return x",

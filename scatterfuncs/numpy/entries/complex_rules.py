@@ -267,7 +267,7 @@ _OTHERS: dict[Any, Callable[..., Any]] = {
     "T": lambda z: mapped(operator.attrgetter("T"), z),
     "mT": lambda z: mapped(operator.attrgetter("mT"), z),
     **{
-        f: lambda a, *args, f=f: TABLE[f](a.re, *args)
+        f: lambda a, *args, f=f, **kwargs: TABLE[f](a.re, *args, **kwargs)
         for f in (np.shape, np.ndim, np.size, np.isscalar, np.iterable)
     },
     **{f: functools.partial(_like, f) for f in _LIKE},
@@ -304,7 +304,9 @@ def _call(function: Any, ours: Any, /, *args: Any, **kwargs: Any) -> Any:
         if name in ("sort", "partition", "put", "resize", "compress") or find(name) not in TABLE:
             raise TypeError(f"a complex array in a script has no `{name}`")
         function, ours = find(name), TABLE[find(name)]
-    if function in _OTHERS and (function in _LIKE or isinstance(args[0], Complex) or not is_known(args)):
+    if function in _OTHERS and (
+        function in _LIKE or isinstance([*args, *kwargs.values()][0], Complex) or not is_known(args)
+    ):
         return _OTHERS[function](*args, **kwargs)
     if function in _LINEAR:
         names = positional(inspect.signature(TABLE[function].__wrapped__).parameters) or ["arys"]  # type: ignore[attr-defined]

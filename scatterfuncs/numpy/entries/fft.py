@@ -97,7 +97,7 @@ def _of_rows(x: list[Array], n: Size, bins: Size, sign: int, scale: Any) -> list
         return _in_two_products(x, n, short, bins, sign, scale)
     # onnxruntime's inverse scales by a float32, so it is written as the transform between two conjugations.
     x = [x[0], -x[1]] if sign > 0 and len(x) > 1 else x
-    y = emit("DFT", cast(stack(x, -1), FLOAT64), axis=1, shape=[count, n, 2])[:, :bins]
+    y = emit("DFT", cast(stack(x, -1), FLOAT64), shape=[count, n, 2])[:, :bins]
     y = cast(y if isinstance(scale, float) and scale == 1 else y * scale, x[0].type)
     return [y[..., 0], -y[..., 1] if sign > 0 else y[..., 1]]
 
