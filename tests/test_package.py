@@ -20,7 +20,7 @@ LAYERS = [
     {"export", "equivalence"},
     {"repair", "exporting"},
     {"retyping", "torch", "kernels", "composing", "libraries"},
-    {"public", "__init__", "cli", "__main__"},
+    {"public", "__init__", "cli", "__main__", "libraries"},
 ]
 
 SURFACE = """

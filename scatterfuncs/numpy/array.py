@@ -338,7 +338,7 @@ class TypeOf:
 def unsupported(function: Any) -> TypeError:
     name = name_of(function)
     return TypeError(
-        f"{name} is not supported on a tensor. You can add it, with the functions that the manual lists:\n"
+        f"{name} is not supported on a tensor\n    You can add it, with the functions that the manual lists:\n"
         f"        @sf.implements({name})\n        def {name.rpartition('.')[2]}(x, ...):\n            return ...\n"
     )
 

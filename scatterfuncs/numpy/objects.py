@@ -5,6 +5,7 @@ Their methods, properties and operators are translated like any helper.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import sys
@@ -74,5 +75,9 @@ def _initialise_dataclass(meaning: Semantics, made: Any, args: list[Any], kwargs
     natively(type(made).__init__, blank, *args, **kwargs)
     for name, value in vars(blank).items():
         object.__setattr__(made, name, value)
+    for field in dataclasses.fields(made):
+        is_given = any(getattr(made, field.name, None) is x for x in (*args, *kwargs.values()))
+        if dataclasses.is_dataclass(field.default_factory) and not is_given:
+            current().heap.created(getattr(made, field.name))
     for values in later:
         meaning.call(type(made).__post_init__, values, {})

@@ -8,11 +8,15 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from scatterfuncs.scripting.failures import Refusal
 from scatterfuncs.scripting.tracing import current
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-LIBRARIES: dict[str, str] = {}
+LIBRARIES = {
+    "cv2": "scatterfuncs.libraries.opencv",
+    "scipy": "scatterfuncs.libraries.scipy",
+}
 """For each module that we have stand-ins for, our module that declares them once that one has been imported."""
 
 _STAND_INS: dict[int, tuple[Any, list[Callable[..., Any]]]] = {}
@@ -22,7 +26,8 @@ def implements(function: Callable[..., Any]) -> Callable[[_Function], _Function]
     """Declare a Python function that stands in for `function` wherever a script gives that one a tensor.
 
     The decorated function is written as a script's helper is, and takes the same arguments as `function`. A later
-    one replaces an earlier one, ours too. If it calls `function`, it gets the one that it replaced.
+    one replaces an earlier one, ours too. If it calls `function`, it gets the one that it replaced. To refuse a
+    call, it raises `NotImplementedError`, which no script can catch.
 
     Args:
         function: Anything that can be called: a function in Python or C, a ufunc, a class or a method of a class.
@@ -75,5 +80,7 @@ def running(stand_in: Callable[..., Any]) -> Iterator[None]:
     current().stand_ins.append(stand_in)
     try:
         yield
+    except (NotImplementedError, TypeError) as error:  # the function itself might have taken these arguments
+        raise Refusal(error) from error
     finally:
         current().stand_ins.pop()

@@ -64,7 +64,8 @@ class Program:
 
     @property
     def home(self) -> str:
-        return str(self.function.__globals__.get("__name__", "")).partition(".")[0]
+        package = str(self.function.__globals__.get("__name__", "")).partition(".")[0]
+        return "" if package == "sklearn" else package  # whose checks of an estimator must run as they are
 
     def run(self, arguments: Mapping[str, Any], meaning: NumpySemantics) -> Any:
         bound = inspect.BoundArguments(self.signature, dict(arguments))
