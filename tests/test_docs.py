@@ -126,6 +126,8 @@ def test_examples_answer_help(name, monkeypatch, capsys):
     [
         ("half_transformer", "huggingface_hub", "hub"),
         ("gpt2_decoder", "huggingface_hub", "hub"),
+        ("detector", "cv2", "libraries"),
+        ("whisper_encoder", "torch", "peers,libraries"),
         ("torch_voxels", "torch", "peers"),
         ("xla_from_jax", "jax", "peers"),
     ],
