@@ -18,7 +18,7 @@ def check_cases(cases, *calls, names, fixed=False, types=None, ulps=64, levels=0
     if types:
         model = sf.to_model(sf.script()(function), *types)
     else:
-        model = exported(function, *calls[0].values(), fixed=fixed)
+        model = exported(function, *calls[0].values(), fixed=fixed, check=False)  # each case is checked below
     run = runner(model)
     for given in calls:
         results = run(given)

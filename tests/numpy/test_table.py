@@ -487,7 +487,9 @@ GROUPS = {
     ),
     "spectra!": (
         "f4 i4",
-        each("fft ifft rfft ihfft fft2 ifft2 rfft2 fftn ifftn rfftn", "np.fft.{}(x / 64).imag")
+        each("fft ifft rfft ihfft", "np.fft.{}(x / 64, 6).imag")
+        + each("fft2 ifft2 rfft2", "np.fft.{}(x / 64, (3, 5)).imag")
+        + each("fftn ifftn rfftn", "np.fft.{}(x / 64).imag")
         + each("irfft hfft irfft2 irfftn fftshift ifftshift", "np.fft.{}(x / 64)")
         + each("fft.fftfreq fft.rfftfreq bartlett blackman hamming hanning", "np.{}(k + 3)")
         + [
