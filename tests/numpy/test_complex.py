@@ -162,6 +162,10 @@ def test_fixed_lengths(shape, has_dft):
     assert ("DFT" in operators(model)) == has_dft
 
 
+def test_a_symbolic_number_of_long_frames():
+    check_cases(["np.fft.fft(z, 1000)"], *({"z": noise("c8", count, 900)} for count in (3, 1, 0)))
+
+
 def test_symbolic_lengths():
     shapes = [(2, 1), (1, 2), (3, 7), (0, 5), (2, 400), (1, 512), (1, 10_007)]
     check_cases(ALONG_ROWS, *({"x": noise("f4", *shape), "z": noise("c8", *shape)} for shape in shapes))

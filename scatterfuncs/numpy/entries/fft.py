@@ -71,15 +71,16 @@ def _in_two_products(x: list[Array], n: int, short: int, bins: int, sign: int, s
     numbers = np.arange(short)[:, None] * (rows[:, None, None] + long * columns)
     second = np.concatenate(_real_form(_turns(numbers, n, sign) * scale, x[:1] * 2), -1)
 
-    def swapped(y: Array, a: Size, b: Size, width: int) -> Array:
-        return reshaped(y, [b, a, width]) if same(count, 1) else reshaped(y, [a, b, width]).swapaxes(0, 1)
+    def swapped(y: Array, sizes: list[Size], shape: list[Size]) -> Array:
+        """`y`, taken to have these sizes, with the two before the last swapped. One frame has nothing to move."""
+        return reshaped(y if same(count, 1) else reshaped(y, sizes).swapaxes(-3, -2), shape)
 
-    y = matmul(
-        Array(first.copy()), reshaped(_joined(x), [*[count] * (not same(count, 1)), len(x) * long, short])
-    )
-    y = matmul(swapped(y, count, long, 2 * short), Array(second))
-    y = reshaped(swapped(y, long, count, 2 * len(columns)), [count, long * 2 * len(columns)])
-    places = np.arange(bins) % long * 2 * len(columns) + np.arange(bins) // long
+    # The frames lie side by side, since onnxruntime 1.23 cannot broadcast a matrix over an empty batch.
+    height, width = len(x) * long, 2 * len(columns)
+    y = matmul(Array(first.copy()), swapped(_joined(x), [count, height, short], [height, count * short]))
+    y = matmul(swapped(y, [long, 2, count, short], [long, count, 2 * short]), Array(second))
+    y = swapped(y, [long, count, width], [count, long * width])
+    places = np.arange(bins) % long * width + np.arange(bins) // long
     return [emit("Gather", y, Array(places + which * len(columns)), axis=1) for which in (0, 1)]
 
 
