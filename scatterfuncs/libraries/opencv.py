@@ -35,6 +35,11 @@ def _image(src: Any, dst: Any) -> Any:
     return src[..., 0] if src.ndim == 3 and {1: True}.get(src.shape[2]) else src
 
 
+def _planes(x: Any, channels: Any) -> Any:
+    """Whole planes move faster than single elements. With a vector as the index, onnxruntime would undo that."""
+    return x.transpose(2, 0, 1)[np.array(channels)[None]][0]
+
+
 def _blended(x: Any, axis: int, places: Any, weights: Any, dtype: Any) -> Any:
     weights = weights.astype(dtype).reshape(-1, *[1] * (x.ndim - 1 - axis))
     return np.take(x, np.clip(places.astype(np.int64), 0, x.shape[axis] - 1), axis).astype(dtype) * weights
@@ -114,8 +119,7 @@ def cvt_color(src: Any, code: int, dst: Any = None) -> Any:
     if code == cv2.COLOR_GRAY2BGR:
         return np.stack([x, x, x], -1)
     if code == cv2.COLOR_BGR2RGB:
-        # Whole planes move faster than single elements, and a network's own Transpose then cancels the last.
-        return x.transpose(2, 0, 1)[[2, 1, 0]].transpose(1, 2, 0).copy()
+        return _planes(x, [2, 1, 0]).transpose(1, 2, 0).copy()
     order = 1 if code == cv2.COLOR_BGR2GRAY else -1
     if x.dtype == np.float32:
         return x[..., :3] @ np.array([0.114, 0.587, 0.299], np.float32)[::order]
@@ -143,6 +147,6 @@ def copy_make_border(
         colour = np.clip(np.rint(colour), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     if x.ndim == 2:
         return np.pad(x, widths, constant_values=colour[0])
-    planes = x.transpose(2, 0, 1)
+    planes = _planes(x, np.arange(x.shape[2]))
     framed = [np.pad(planes[k], widths[:2], constant_values=colour[k]) for k in range(x.shape[2])]
     return np.stack(framed).transpose(1, 2, 0).copy()

@@ -1,11 +1,13 @@
 """The stand-ins for OpenCV against OpenCV, which computes 8-bit images in fixed point."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from onnxscript import UINT8
 
 from tests.libraries.cases import assert_refused, check_cases, listed
-from tests.scripting.generated import needs_numpy_2
+from tests.scripting.generated import define, exported, needs_numpy_2
 
 pytestmark = needs_numpy_2
 NAMES = {"cv2": pytest.importorskip("cv2")}
@@ -41,6 +43,21 @@ def test_images_of_any_size():
 @pytest.mark.parametrize(("dtype", "levels"), [("f4", 0), ("u2", 1)])
 def test_other_types_at_a_fixed_size(dtype, levels):
     check_cases(RESIZES + EXACT, image(dtype, 18, 13, 4), names=NAMES, fixed=True, levels=levels)
+
+
+@pytest.mark.parametrize("case", [EXACT[0], EXACT[4]])
+def test_a_default_session_moves_whole_planes(case, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    function = define("x", [f"return {case}"], **NAMES)
+    model = exported(function, image("u1", 8, 9, 3)["x"], fixed=True)
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    gathers = [
+        node for node in onnx.load(options.optimized_model_filepath).graph.node if node.op_type == "Gather"
+    ]
+    assert gathers
+    assert {each.i for node in gathers for each in node.attribute} <= {0}
 
 
 @pytest.mark.parametrize(
