@@ -103,7 +103,7 @@ GROUPS = {
     "neighbours": (
         "f4 f8",
         [
-            "np.nextafter(e[:, None], e) == np.nextafter(e[:, None], e)",
+            "np.sign(np.nextafter(e[:, None], e) - e[:, None])",
             "(np.nextafter(e, 3) - e) / np.maximum(abs(e) * np.finfo(e.dtype).eps, np.finfo(e.dtype).tiny)",
         ],
     ),
@@ -562,6 +562,15 @@ def test_simple_calls_are_what_one_would_write(case, expected):
     given = arrays(np.dtype("f4"), 5, 4)
     given = {name: given[name] for name in "xybj"}
     assert operators(exported(define(given, [f"return {case}"]), *given.values())) == expected
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nextafter_gives_the_very_neighbour(dtype):
+    info = np.finfo(dtype)
+    limits = np.array([info.smallest_subnormal, info.tiny, info.max], dtype)
+    e = np.concatenate([np.array(EDGES, dtype), limits, -limits])
+    with np.errstate(all="ignore"):
+        check(define(["e"], ["return np.nextafter(e[:, None], e)"]), [e], ulps=0)
 
 
 def test_integer_sums_are_exact_and_wrap():

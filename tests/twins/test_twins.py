@@ -5,6 +5,7 @@ import inspect
 
 import numpy as np
 import onnx
+import onnx.inliner
 import onnx_ir as ir
 import pytest
 from onnxscript import opset18 as op
@@ -103,6 +104,26 @@ FORMS = {
 ALL = CASES | FORMS
 each_twin = pytest.mark.parametrize("name", ALL)
 
+# Every literal of these meets an int64 index or size, so no element type needs a cast of one.
+NEED_NO_CAST = {
+    *("scatter_nd", "scatter_elements", "tensor_scatter", "index_copy", "index_put", "masked_scatter"),
+    *("slice_scatter", "select_scatter", "diagonal_scatter", "dynamic_update_slice", "searchsorted"),
+}
+# Its literal is its result. That meets no tensor, so the pass has no type to give it.
+IS_ONE_CAST = {"identity_like"}
+# These definitions spell out each cast that matters, so the pass is given the twin with bare literals too.
+CAST_BY_HAND = {
+    "segment_reduce",
+    "segment_csr",
+    "index_reduce",
+    "bincount",
+    "xla_scatter",
+    "argsort",
+    "unique",
+}
+NEED_THE_PASS = [name for name in ALL if name not in NEED_NO_CAST | IS_ONE_CAST]
+WRONG_TYPES = onnx.shape_inference.InferenceError
+
 
 def arrays_of(name, dtype):
     return [array.astype(dtype) if array.dtype.kind == "f" else array for array in ALL[name][2]]
@@ -135,6 +156,30 @@ def with_bare_literals(function):
     return ir.to_proto(model)
 
 
+def twin_with_bare_literals(name, dtype):
+    """The twin without the casts of its literals, except those that ask what a type can hold."""
+    model = ir.from_proto(twin_model(name, arrays_of(name, dtype)))
+    for node in list(all_nodes(model)):
+        source = node.inputs[0].producer() if node.op_type == "CastLike" else None
+        if source and source.op_type == "Constant" and all(x.op_type != "Cast" for x in node.successors()):
+            node.outputs[0].replace_all_uses_with(node.inputs[0], replace_graph_outputs=True)
+            node.graph.remove(node, safe=True)
+    return ir.to_proto(model)
+
+
+def check_types(proto, arrays):
+    """Check each node before folding can remove it. Shapes are left out, since every rank's branch is there."""
+    model = ir.from_proto(proto)
+    for value, array in zip(model.graph.inputs, arrays, strict=True):
+        value.type, value.shape = ir.TensorType(ir.tensor(array).dtype), None
+    flat = onnx.inliner.inline_local_functions(ir.to_proto(model))
+    onnx.shape_inference.infer_shapes(flat, check_type=True, strict_mode=True)
+
+
+def with_int32_indices(arrays):
+    return [array.astype(np.int32) if array.dtype == np.int64 else array for array in arrays]
+
+
 def assert_same_structure(model, name):
     arrays = arrays_of(name, "float64")
     sf.assert_equivalent(
@@ -143,7 +188,15 @@ def assert_same_structure(model, name):
 
 
 def assert_the_pass_yields_the_twin(name):
-    assert_same_structure(ir.from_proto(sf.insert_cast_like(with_bare_literals(ALL[name][0]()))), name)
+    """In float64 and with int32 indices, a bare literal is wrong beside any input."""
+    arrays = arrays_of(name, "float64")
+    model = sf.insert_cast_like(with_bare_literals(ALL[name][0]()))
+    check_types(model, with_int32_indices(arrays))
+    assert_same_structure(ir.from_proto(model), name)
+    if name in CAST_BY_HAND:
+        twin = sf.insert_cast_like(twin_with_bare_literals(name, "float64"))
+        check_types(twin, arrays)
+        sf.assert_equivalent(twin, twin_model(name, arrays), match="position", require="equivalent")
 
 
 def test_every_public_function_has_a_twin():
@@ -178,32 +231,55 @@ def test_a_literal_form_is_its_twin_before_any_type_is_known(name):
         sf.assert_equivalent(ours, TWINS[name], match="position", require="identical")
 
 
-@each_twin
-def test_each_target_gives_the_values_of_the_twin(name):
+def assert_the_values_of_the_twin(name, targets, **options):
     function, types, _ = ALL[name]
     for dtype in types:
         arrays = arrays_of(name, dtype)
-        models = [sf.to_model(function(), *arrays, target=target) for target in TARGETS]
-        (wanted,), *results = [
-            runner(model)({value.name: a for value, a in zip(model.graph.input, arrays, strict=True)})
-            for model in [twin_model(name, arrays), *models]
-        ]
-        for (result,) in results:
+        wanted = runner(twin_model(name, arrays))(*arrays)
+        for target in targets:
+            result = runner(sf.to_model(function(), *arrays, target=target), **options)(*arrays)
             assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
             np.testing.assert_allclose(result, wanted, rtol=1e-6 if dtype == "float32" else 1e-14)
 
 
-@pytest.mark.parametrize("name", ["add_right", "where_second", "fill_where", "index_add", "segment_softmax"])
+@each_twin
+def test_each_target_gives_the_values_of_the_twin(name):
+    assert_the_values_of_the_twin(name, TARGETS)
+
+
+@each_twin
+def test_the_kernels_give_the_values_of_the_twin(name, library):
+    assert_the_values_of_the_twin(name, ["kernels"], library=library)
+
+
+@pytest.mark.parametrize("name", NEED_THE_PASS)
 def test_a_disabled_pass_is_caught(name, monkeypatch):
     monkeypatch.setattr(sf, "insert_cast_like", lambda model: model)
-    with pytest.raises((AssertionError, ValueError, onnx.shape_inference.InferenceError)):
+    with pytest.raises((AssertionError, ValueError, WRONG_TYPES)):
         assert_the_pass_yields_the_twin(name)
+
+
+@pytest.mark.parametrize("name", sorted(NEED_NO_CAST))
+def test_a_function_has_no_literal_that_needs_a_cast(name):
+    function, types, _ = ALL[name]
+    bare = with_bare_literals(function())
+    for dtype in types:
+        arrays = arrays_of(name, dtype)
+        check_types(bare, arrays)
+        check_types(bare, with_int32_indices(arrays))
+        check_types(twin_with_bare_literals(name, dtype), arrays)
+    assert_same_structure(ir.from_proto(bare), name)
+
+
+@pytest.mark.parametrize("name", sorted(IS_ONE_CAST))
+def test_a_twin_is_one_cast_of_a_literal(name):
+    assert [node.op_type for node in TWINS[name].to_function_proto().node] == ["Constant", "CastLike"]
 
 
 def test_a_definition_that_is_scripted_without_the_pass_is_caught(monkeypatch):
     monkeypatch.setattr(translate, "promote_literals", lambda *_: None)
     function = template(definitions.add_scalar.__wrapped__).function(value=2)
-    with pytest.raises((AssertionError, ValueError, onnx.shape_inference.InferenceError)):
+    with pytest.raises((AssertionError, ValueError, WRONG_TYPES)):
         assert_same_structure(link_call(function), "add_scalar")
 
 

@@ -1,0 +1,3 @@
+from tests.kernels.conftest import library
+
+__all__ = ["library"]
