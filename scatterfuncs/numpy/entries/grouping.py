@@ -67,7 +67,7 @@ def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
 
 
 def _lanes(arr: Array, indices: Array, axis: int) -> tuple[Array, Array]:
-    """Both, broadcast together except along `axis`."""
+    """Broadcast `arr` and `indices` against each other on every axis but `axis`."""
     if indices.ndim != arr.ndim:
         raise ValueError(f"indices must have the rank of the array, {arr.ndim}; got {indices.ndim}")
     shape = list(
