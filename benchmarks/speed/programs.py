@@ -24,3 +24,47 @@ def deposit(x, y, charge):
     np.add.at(density, (i, (j + 1) % 256), charge * (1 - u) * v)
     np.add.at(density, ((i + 1) % 256, (j + 1) % 256), charge * u * v)
     return density
+
+
+def nms(boxes, scores, limit):
+    """Greedy non-maximum suppression."""
+    x1, y1, x2, y2 = boxes.T
+    areas, order, kept = (x2 - x1) * (y2 - y1), scores.argsort()[::-1], []
+    while order.size > 0:
+        best, rest = order[0], order[1:]
+        kept.append(best)
+        w = np.maximum(0, np.minimum(x2[best], x2[rest]) - np.maximum(x1[best], x1[rest]))
+        h = np.maximum(0, np.minimum(y2[best], y2[rest]) - np.maximum(y1[best], y1[rest]))
+        order = rest[w * h / (areas[best] + areas[rest] - w * h) <= limit]
+    return np.array(kept)
+
+
+def voxelise(points, most_voxels):
+    """Collect up to 32 points in each occupied cell of a 400 x 400 grid, numbering the cells as they are met."""
+    number_of = np.full((400, 400), -1, np.int32)
+    voxels, counts = np.zeros((most_voxels, 32, 4), points.dtype), np.zeros(most_voxels, np.int32)
+    used = 0
+    for point in points:
+        i, j = int(point[0] * 400), int(point[1] * 400)
+        number = int(number_of[i, j])
+        if number == -1:
+            if used >= most_voxels:
+                continue
+            number_of[i, j] = number = used
+            used += 1
+        if counts[number] < 32:
+            voxels[number, counts[number]] = point
+            counts[number] += 1
+    return voxels[:used], counts[:used]
+
+
+def only_writes(grid, index):
+    for k in range(len(index)):
+        grid[index[k]] = k * 0.5
+    return grid
+
+
+def reads_and_writes(grid, index):
+    for j in index:
+        grid[j] = grid[j] * 0.5 + 1
+    return grid

@@ -68,4 +68,5 @@ def _name(node: ir.Node, line: str, number: int) -> str:
     if own := marks.line_of(name):
         rest = name.removeprefix(own)
         return f"{line}/{number}" if rest[1:].replace("_", "").isdecimal() else line + rest
-    return f"{line}/{name if marks.scatter_kind(node) or marks.CHECK_NAME in name else number}"
+    is_marked = marks.scatter_kind(node) or marks.CHECK_NAME in name or marks.MENDED in name
+    return f"{line}/{name if is_marked else number}"

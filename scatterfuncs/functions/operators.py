@@ -7,6 +7,7 @@ import json
 from onnxscript import BOOL, DOUBLE, INT64, UINT64, opset18 as op
 
 from scatterfuncs.functions.element_types import is_float, widened
+from scatterfuncs.limits import INT64_MAX
 from scatterfuncs.scripting import Tensor, template, template_of_sequences
 
 
@@ -110,3 +111,16 @@ def numpy_shift(a: Tensor, b: Tensor, *, left: bool) -> Tensor:
     sign = op.Cast(-op.Cast(a < 0, to=INT64.dtype), to=UINT64.dtype)
     shifted = op.BitShift(op.BitwiseXor(bits, sign), count * kept, direction="RIGHT") * kept
     return op.CastLike(op.BitwiseXor(shifted, sign), same_type(a, b))
+
+
+@template
+def numpy_count(x: Tensor, axes: Tensor, *, keepdims: bool) -> Tensor:
+    """The int64 sum of bool or narrow integers, which stays below 2**53."""
+    return op.ReduceSum(op.Cast(x, to=INT64.dtype), axes, keepdims=int(keepdims))
+
+
+@template
+def numpy_sum_rows(rows: Tensor) -> Tensor:
+    """The sums of an int64 matrix's rows, as a column. Runtimes add as floats in ReduceSum, but not in CumSum."""
+    zeros = op.Expand(0, op.Concat(op.Shape(rows, end=1), [1], axis=0))
+    return op.Slice(op.Concat(zeros, op.CumSum(rows, 1), axis=1), [-1], [INT64_MAX], [1])

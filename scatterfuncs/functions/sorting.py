@@ -57,6 +57,21 @@ def argsort(values: Tensor, *, axis: int = -1) -> Tensor:
 
 
 @template
+def numpy_order_head(values: Tensor, count: Tensor, *, axis: int, falling: bool) -> Tensor:
+    """The first `count` of the stable order, or with `falling` of its reverse. `count` is a vector of one size."""
+    order = sort_order(values, axis=axis)
+    if falling:
+        order = op.Slice(order, [-1], [-INT64_MAX], [axis], [-1])
+    return op.Slice(order, [0], count, [axis])
+
+
+@template
+def numpy_sorted_part(values: Tensor, start: Tensor, stop: Tensor, *, axis: int) -> Tensor:
+    """The sorted values from `start` to `stop`, which are vectors of one position within the dimension."""
+    return op.GatherElements(values, op.Slice(sort_order(values, axis=axis), start, stop, [axis]), axis=axis)
+
+
+@template
 def group_by_order(order: Tensor, changes: Tensor) -> Tensor:
     """Each group's first position, each position's group, and each group's size.
 
@@ -66,14 +81,14 @@ def group_by_order(order: Tensor, changes: Tensor) -> Tensor:
     starts_group = op.Slice(op.Concat([1], op.Cast(changes, to=INT64.dtype), axis=0), [0], count)
     starts = op.Squeeze(op.NonZero(starts_group), [0])
     inverse = op.ScatterElements(order, order, running_total(starts_group, order) - 1)
-    return op.Gather(order, starts), inverse, op.Concat(starts, count, axis=0)[1:] - starts
+    return op.GatherElements(order, starts), inverse, op.Concat(starts, count, axis=0)[1:] - starts
 
 
 @template
 def group_elements(values: Tensor) -> Tensor:
     """`group_by_order` for the equal elements of a vector. All NaN are one group."""
     order = sort_order(values, axis=-1)
-    ordered = op.Gather(values, order)
+    ordered = op.GatherElements(values, order)
     changes = ordered[1:] != ordered[:-1]
     if is_float(values):
         changes = changes & (ordered[:-1] == ordered[:-1])
@@ -164,15 +179,16 @@ def searchsorted(sequence: Tensor, values: Tensor, *, side: str = "left") -> Ten
     table = op.Reshape(sequence, op.Concat(batch, length, axis=0), allowzero=1)
     each = element_count(op.Slice(op.Shape(values), op.Shape(op.Shape(sequence)) - 1, [INT64_MAX]))
     sought = op.Reshape(values, op.Concat(batch, each, axis=0), allowzero=1)
-    # A binary search, which finds one bit of every position in each turn.
+    # A binary search in which all values take the same steps. These add up to the length.
     position = op.Expand(0, op.Shape(sought))
     bits = op.ReduceSum(op.Cast(length >= _POWERS_OF_TWO, to=INT64.dtype), keepdims=0)
     for turn in range(bits):
-        candidate = op.Min(position + op.Gather(_POWERS_OF_TWO, bits - 1 - turn), length)
-        last = op.GatherElements(table, candidate - 1, axis=1)
+        power = op.Gather(_POWERS_OF_TWO, turn)
+        step = (length + power) / (power + power)
+        last = op.GatherElements(table, position + (step - 1), axis=1)
         if side == "left":
             passed = ~(last >= sought) & (last == last)
         else:
             passed = (last <= sought) | (sought != sought)
-        position = op.Where(passed, candidate, position)
+        position = position + op.Cast(passed, to=INT64.dtype) * step
     return op.Reshape(position, op.Shape(values), allowzero=1)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from scatterfuncs.functions.reductions import has_reduction, scattered_as
 from scatterfuncs.lowering import gpu, native, portable
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
-from scatterfuncs.lowering.onnxruntime import sorted_rows
+from scatterfuncs.lowering.onnxruntime import faster_forms, sorted_rows
 from scatterfuncs.lowering.rows import SHARED_RULES
 from scatterfuncs.lowering.sorts import sort_any_batch
 
@@ -61,7 +61,8 @@ class Target:
             return rule
 
         reducing = {name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")}
-        return {**SHARED_RULES, "sort_order": sort_any_batch, **self.rules, **reducing}
+        faster = faster_forms.RULES if self.is_onnxruntime else {}
+        return {**SHARED_RULES, "sort_order": sort_any_batch, **faster, **self.rules, **reducing}
 
 
 ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)

@@ -314,6 +314,19 @@ def broadcast(x: Array, sizes: Sequence[Size]) -> Array:
     return emit("Reshape", expanded, sizes, allowzero=1, shape=sizes)
 
 
+def is_small(x: Array) -> bool:
+    """Whether `x` is known to be so small that fewer nodes matter more than faster ones."""
+    return isinstance(x.fact.size, int) and x.fact.size <= SMALL
+
+
+def gathered(x: Array, index: Array, axis: int = 0) -> Array:
+    """A Gather. For single elements it is a GatherElements, which onnxruntime runs four times as fast."""
+    if x.fact.rank != 1 or not index.fact.rank or is_small(index):
+        return emit("Gather", x, index, axis=axis or None)
+    found = reshaped(emit("GatherElements", x, flat(index)), index.shape)
+    return Array(found.content, ordered=x.ordered and index.ordered)
+
+
 def count_to(size: Size) -> Array:
     """0, 1, ... up to `size`."""
     return emit("Range", 0, size, 1, shape=[size] if at_least(size, 0) else None)

@@ -30,6 +30,8 @@ def explained(
         try:
             with contextlib.redirect_stdout(None):
                 in_numpy and in_numpy()
+        except (AttributeError, TypeError):
+            pass  # it has what only a script can run, such as `x.at[i]`
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines[:0] = [f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames)]

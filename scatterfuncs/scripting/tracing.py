@@ -123,6 +123,8 @@ class Tracer:
         self.heap = Heap()
         self.adopted: dict[int, tuple[Any, Any, Any]] = {}
         """Each captured array with its tensor and that one's first content, by the array's `id`."""
+        self.shortcuts: dict[ir.Value, Any] = {}
+        """For a value that is costly to make, such as a sort, what gives a part of it without the whole."""
         self.functions: dict[ir.OperatorIdentifier, ir.Function] = {}
         self.signatures = Signatures(self.functions)
         self.shapes = Shapes.empty(self.functions, self.graph.opset_imports)
@@ -320,9 +322,10 @@ class Tracer:
         """Fail the run, in a node whose name is this line and `message`, unless all of the bool `conditions` hold."""
         if self._checked.get(conditions) in self._open:
             return
-        failures = self.op("Cast", self.negation(conditions), to=int(ir.DataType.INT64))
-        if self.shapes[conditions].rank != 0:
-            failures = self.op("ReduceSum", failures, keepdims=0)
+        failures = self.negation(conditions)
+        if self.shapes[conditions].rank != 0:  # onnxruntime sums floats ten times as fast as integers
+            failures = self.op("ReduceSum", self.op("Cast", failures, to=int(ir.DataType.FLOAT)), keepdims=0)
+        failures = self.op("Cast", failures, to=int(ir.DataType.INT64))
         scalar = [Fact(ir.DataType.INT64, ())]
         (zero,) = self.node("Gather", [self.constant([0], ir.DataType.INT64), failures], {}, facts=scalar)
         zero.producer().name = f"{location or self.location}: {message}"  # type: ignore[union-attr]

@@ -154,7 +154,7 @@ def test_patterns_that_span_functions(opset):
 
 def test_a_range_beyond_the_end_fails_the_run():
     x, n = np.float32([10, 20, 30]), np.array(4)
-    with pytest.raises(Exception, match="out of data bounds"):
+    with pytest.raises(Exception, match="[Oo]ut of (data bounds|range)"):
         runner(exported(lambda x, n: x[np.arange(n)], x, n))(x, n)
 
 
@@ -181,3 +181,13 @@ def test_a_product_over_columns_that_a_mask_removes():
     a, b = np.ones((3, 0), np.float32), np.ones((2, 0), np.float32)
     model = exported(lambda a, b: np.einsum("ij,kj->ik", a, b), a, b)
     assert_same(runner(model)(a, b), np.zeros((3, 2), np.float32))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "product", ["a.T @ v", "op.MatMul(op.Transpose(a), v)", "op.MatMul(-op.Transpose(a), -v)"]
+)
+def test_a_transposed_matrix_times_a_vector(product, dtype):
+    a, v = np.arange(12, dtype=dtype).reshape(3, 4), np.array([1, 10, 100], dtype)
+    model = exported(define("av", [f"return {product}"]), a, v, fixed=True)
+    assert_same(runner(model)(a, v), a.T @ v)

@@ -21,7 +21,7 @@ from tests.support import assert_same, runner
 pytestmark = needs_numpy_2
 
 X = np.arange(16.0).reshape(4, 4)
-CALLS = [(X, X.T * 3, np.int64(n)) for n in (0, 1, 2, 3)]
+CALLS = [(X, X.T.copy() * 3, np.int64(n)) for n in (0, 1, 2, 3)]
 
 
 def put(cache, position, value):

@@ -6,7 +6,7 @@
 | Adding 0 and scaling by 1 are deleted | It rounds a float64 to decide, and -0.0 stays | Sum; a negated factor |
 | `1 / x * y` becomes `y / x` | Integers, and overflow | A negated numerator |
 | A factor moves into a MatMul | Overflow | A barrier, if the factor is extreme |
-| A Transpose moves into a MatMul | Release 1.23 has no such kernel for float64 | A barrier |
+| A Transpose moves into a MatMul | A product with a vector is wrong. Release 1.23 lacks float64 | A barrier |
 | A mean and a root become a layer norm | It checks neither exponent nor types | A barrier after the mean |
 | A Pad moves into a MaxPool | The zeros no longer count | A barrier |
 | A Cast to or from float16 meets one of its own | Nothing is rounded | A barrier |
@@ -17,7 +17,8 @@ A barrier is an Unsqueeze and a Squeeze, which copy nothing. The library's own b
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -26,6 +27,7 @@ from onnx_ir import DataType
 from scatterfuncs.analysis.element_types import Types
 from scatterfuncs.analysis.facts import constant_tensor, read
 from scatterfuncs.analysis.model_types import mark_settled, places
+from scatterfuncs.analysis.shapes import Shapes
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes
 from scatterfuncs.graph.editing import Builder, Replacement
@@ -78,7 +80,7 @@ class _Patterns:
     """The model as the optimiser sees it, with functions inlined and idle nodes gone."""
 
     def __init__(self, model: ir.Model, types: Types) -> None:
-        self._types = types
+        self._model, self._types = model, types
         self._sources: dict[ir.Value, list[ir.Value | None]] = collections.defaultdict(list)
         self._folded: set[ir.Value | None] = set()
         for node in all_nodes(model):
@@ -97,6 +99,10 @@ class _Patterns:
             operands = node.inputs[:1] if is_operator(node, "CastLike") else node.inputs
             if operands and all(x in self._folded or constant_tensor(x) is not None for x in operands):
                 self._folded.update(node.outputs)
+
+    @functools.cached_property
+    def _shapes(self) -> Shapes:
+        return Shapes(self._model)
 
     def _behind(self, *values: ir.Value | None) -> set[ir.Value]:
         return reachable(values, lambda value: self._sources.get(value, ()))
@@ -148,14 +154,16 @@ class _Patterns:
         if is_operator(node, "MatMul"):
             lacks_kernel = self._types.get(node.outputs[0]) == DataType.DOUBLE and not fuses_doubles
             scales = filter(self._is_extreme, self._makers(node.inputs, "Mul", "Div"))
-            return [*scales, *(self._transposes(node) if lacks_kernel else ())]
+            transposes = self._transposes(node.inputs if lacks_kernel else node.inputs[:1])
+            is_wrong = transposes and (lacks_kernel or self._shapes[node.inputs[1]].rank == 1)
+            return [*scales, *(transposes if is_wrong else ())]
         return (
             self._makers(node.inputs, "MatMul")
             if is_operator(node, "Mul", "Div") and self._is_extreme(node)
             else []
         )
 
-    def _transposes(self, product: ir.Node) -> list[ir.Node]:
+    def _transposes(self, factors: Sequence[ir.Value | None]) -> list[ir.Node]:
         """All since the last Gather or MatMul, because the optimiser moves a Transpose through other operators."""
 
         def operands(value: ir.Value) -> Iterable[ir.Value | None]:
@@ -164,9 +172,7 @@ class _Patterns:
                 maker.inputs if maker and not is_operator(maker, "Gather", "MatMul") else ()
             )
 
-        return [
-            node for value in reachable(product.inputs, operands) if (node := made_by(value, "Transpose"))
-        ]
+        return [node for value in reachable(factors, operands) if (node := made_by(value, "Transpose"))]
 
     def _is_extreme(self, scale: ir.Node) -> bool:
         return any(

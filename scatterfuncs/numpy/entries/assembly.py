@@ -10,6 +10,7 @@ import numpy as np
 
 from scatterfuncs.numpy.array import Array
 from scatterfuncs.numpy.core import (
+    at_least,
     axis_of,
     count_to,
     emit,
@@ -136,6 +137,11 @@ def append(arr: Array, values: Array, axis: int | None = None) -> Array:
 @entry()
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     arr, axis = (flat(arr), 0) if axis is None else (arr, axis_of(arr, axis))
+    if is_weak(obj) and not isinstance(obj, bool):
+        position, length = integer(obj, "obj"), size(arr, axis)
+        require((position < length) & (position >= -length), "obj must be within the dimension", IndexError)
+        cut = position if at_least(position, 0) else position % larger(length, 1)
+        return concatenate([arr[along(axis, slice(cut))], arr[along(axis, slice(cut + 1, None))]], axis)
     kept = ones(size(arr, axis), bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return arr[along(axis, kept)]

@@ -270,7 +270,7 @@ ufunc("logical_xor")(lambda a, b: emit("Xor", cast(a, BOOL), cast(b, BOOL)))
 isnan = ufunc("isnan")(lambda x: emit("IsNaN", x) if x.fact.dtype is None or floats(x) else x != x)
 isinf = ufunc("isinf")(lambda x: abs(x) == math.inf if floats(x) else x != x)
 isfinite = ufunc("isfinite")(lambda x: abs(x) < math.inf if floats(x) else x == x)
-trunc = ufunc("trunc")(lambda x: where(x >= 0, floor(x), ceil(x)) if floats(x) else x)
+trunc = ufunc("trunc")(lambda x: minimum(ceil(x), abs(floor(x))) if floats(x) else x)
 fmax = ufunc("fmax")(lambda a, b: where((b > a) | isnan(a), b, a))
 fmin = ufunc("fmin")(lambda a, b: where((b < a) | isnan(a), b, a))
 signbit = ufunc("signbit")(lambda x: (x < 0) | (1 / x < 0))
@@ -302,8 +302,18 @@ def _bitwise(word: str, *operands: Any) -> Array:
 for _word in ("And", "Or", "Xor"):
     ufunc(f"bitwise_{_word.lower()}", numbers=True)(functools.partial(_bitwise, _word))
 ufunc("invert", "bitwise_invert", "bitwise_not")(functools.partial(_bitwise, "Not"))
-ufunc("left_shift", "bitwise_left_shift")(functools.partial(call, numpy_shift, left=True))
-ufunc("right_shift", "bitwise_right_shift")(functools.partial(call, numpy_shift, left=False))
+
+
+def _shift(left: bool, a: Array, b: Array) -> Array:
+    """By a known count, a shift is a product, or a division once the bits that leave are cleared."""
+    if a.fact.dtype is None or b.known is None or b.ndim or not 0 <= int(b) < a.type.itemsize * 8 - 1:
+        return call(numpy_shift, a, b, left=left)
+    factor = convert(2 ** int(b), a.type)
+    return a * factor if left else emit("Div", a if is_at_least(a, 0) else a & -factor, factor)
+
+
+ufunc("left_shift", "bitwise_left_shift")(functools.partial(_shift, True))
+ufunc("right_shift", "bitwise_right_shift")(functools.partial(_shift, False))
 
 
 def is_at_least(x: Array, bound: int) -> bool:

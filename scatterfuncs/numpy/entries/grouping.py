@@ -22,6 +22,7 @@ from scatterfuncs.numpy.core import (
     count_to,
     emit,
     flat,
+    gathered,
     integer,
     larger,
     product,
@@ -38,6 +39,7 @@ from scatterfuncs.numpy.entries import elementwise
 from scatterfuncs.numpy.entries.assembly import concatenate
 from scatterfuncs.numpy.entries.creation import ones, zeros
 from scatterfuncs.numpy.entries.elementwise import floats
+from scatterfuncs.numpy.entries.heads import with_heads
 from scatterfuncs.numpy.entries.indexing import as_indices, broadcast_shape, index_by_mode, nonzero
 from scatterfuncs.numpy.entries.reductions import any_, cumsum, max_, sum_
 from scatterfuncs.numpy.entries.views import elements
@@ -53,7 +55,7 @@ from scatterfuncs.numpy.promotion import (
 )
 from scatterfuncs.numpy.table import entry, member
 
-_FEW = 16  # np.isin compares with this many values directly
+_FEW = 16  # this many values or repeats each get a node
 
 
 def _along(a: Array, axis: int | None) -> tuple[Array, int]:
@@ -63,7 +65,7 @@ def _along(a: Array, axis: int | None) -> tuple[Array, int]:
 @entry(method=True)
 def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
     a, axis = _along(a, axis)
-    return emit("Gather", a, index_by_mode(indices, size(a, axis), mode), axis=axis or None)
+    return gathered(a, index_by_mode(indices, size(a, axis), mode), axis)
 
 
 def _lanes(arr: Array, indices: Array, axis: int) -> tuple[Array, Array]:
@@ -235,7 +237,10 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
     if counts.fact.size != 1:
         return take(a, run_numbers(broadcast(counts, [size(a, axis)])), axis)
     before, after, count = a.shape[:axis], a.shape[axis + 1 :], weak(reshaped(counts, []))
-    spread = broadcast(unsqueezed(a, [axis + 1]), [*before, size(a, axis), count, *after])
+    if not after and isinstance(count, int) and 0 < count <= _FEW:  # Expand is slow for short rows
+        spread = emit("Concat", *[a[..., None]] * count, axis=-1)
+    else:
+        spread = broadcast(unsqueezed(a, [axis + 1]), [*before, size(a, axis), count, *after])
     return reshaped(spread, [*before, size(a, axis) * count, *after])
 
 
@@ -244,13 +249,16 @@ def argsort(a: Array, axis: int | None = -1) -> Array:
     a, axis = _along(a, axis)
     if a.fact.size == 0:
         return zeros(a.shape, INT64)
-    return call(sorting.argsort, a, axis=axis, shape=None if a.fact.rank is None else a.shape)
+    order = call(sorting.argsort, a, axis=axis, shape=None if a.fact.rank is None else a.shape)
+    return with_heads(order, a, axis, gives_values=False)
 
 
 @entry()
 def sort(a: Array, axis: int | None = -1) -> Array:
     a, axis = _along(a, axis)
-    return a if a.fact.size == 0 else emit("GatherElements", a, argsort(a, axis), axis=axis)
+    if a.fact.size == 0:
+        return a
+    return with_heads(emit("GatherElements", a, argsort(a, axis), axis=axis), a, axis, gives_values=True)
 
 
 def _check_kth(a: Array, kth: Any, axis: int | None) -> None:
@@ -330,9 +338,10 @@ def unique(
     if axis is not None and ar.fact.rank == 1 and not axis_of(ar, axis):
         axis = None
     wanted: dict[str, Any] = {"return_index": True, "return_inverse": True, "return_counts": True}
-    if not equal_nan and axis is None and floats(ar):  # rows never count NaN as equal
-        values, index, inverse, counts = call(sorting.unique, flat(ar), axis=0, **wanted)
-        inverse = reshaped(inverse, ar.shape)
+    if not equal_nan and axis is None and floats(ar):
+        ordered = sort(ar, None)
+        index, inverse, counts = call(sorting.group_by_order, argsort(ar, None), ordered[1:] != ordered[:-1])
+        values, inverse = gathered(flat(ar), index), reshaped(inverse, ar.shape)
     else:
         values, index, inverse, counts = call(sorting.unique, ar, axis=axis, **wanted)
     # The analysis cannot see that all of these have one length.
@@ -363,8 +372,8 @@ def isin(element: Array, test_elements: Any, assume_unique: bool = False, invert
     values, known = promote(
         element, flat(asarray(list(test_elements) if isinstance(test_elements, range) else test_elements))
     )
-    if isinstance(count := size(known), int) and count <= _FEW:
-        found = any_(values[..., None] == known, -1)
+    if isinstance(count := size(known), int) and 0 < count <= _FEW:
+        found = functools.reduce(operator.or_, (values == each for each in known))
     else:
         known = sort(known)
         position = searchsorted(known, values)

@@ -30,7 +30,9 @@ from scatterfuncs.numpy.core import (
     count_to,
     emit,
     flat,
+    gathered,
     integer,
+    larger,
     moved,
     rank,
     require,
@@ -126,7 +128,9 @@ def index_by_mode(indices: Any, length: Size, mode: str) -> Array:
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
     index = asarray(indices)
     index = as_indices(cast(index, INT64) if index.type == BOOL else index)
-    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
+    if mode == "wrap":
+        return index % larger(length, 1)
+    return index if mode == "raise" else clip(index, 0, length - 1)
 
 
 def _entry(part: Any) -> Any:
@@ -245,6 +249,14 @@ def sliced(x: Array, slices: dict[int, slice]) -> Array:
     return emit("Slice", x, starts, ends, list(slices), *[steps] * has_steps)
 
 
+def shortcut_to(x: Array) -> Any:
+    """What can give a part of `x` without computing all of it, or None.
+
+    Its `part` takes a position or a slice for some axes. It gives a tensor and what is left to select of it, or None.
+    """
+    return current().shortcuts.get(x.content) if x.known is None else None
+
+
 def _read_basic(x: Array, key: Key) -> Array:
     if all(entry is ... or _is_whole(entry) for entry in key.entries):
         return x
@@ -252,6 +264,8 @@ def _read_basic(x: Array, key: Key) -> Array:
         return Array(np.asarray(x.known[mapped(unwrapped, key.entries)]), scalar=False)  # type: ignore[index]
     selecting = key.by_axis()
     positions = [axis for axis, entry in selecting.items() if _is_position(entry)]
+    if (shortcut := shortcut_to(x)) and (found := shortcut.part(selecting)) is not None:
+        x, selecting = found
 
     def after(axis: int, gone: Sequence[int]) -> int:
         return axis - sum(0 <= other < axis for other in gone) + sum(axis < other < 0 for other in gone)
@@ -298,7 +312,7 @@ def read(x: Array, key: Key) -> Array:
         return x
     first = 0 if key.apart else axes[0]
     if len(arrays) == 1:
-        found = emit("Gather", x, arrays[axes[0]], axis=axes[0] or None)
+        found = gathered(x, arrays[axes[0]], axes[0])
         found = moved(found, range(axes[0], axes[0] + arrays[axes[0]].ndim), 0) if first != axes[0] else found
     else:
         tuples = _tuples(list(arrays.values()))

@@ -6,7 +6,18 @@ import itertools
 from typing import Any
 
 from scatterfuncs.numpy.array import Array
-from scatterfuncs.numpy.core import Size, broadcast, count_to, emit, integer, larger, require, same, size
+from scatterfuncs.numpy.core import (
+    Size,
+    at_least,
+    broadcast,
+    count_to,
+    emit,
+    integer,
+    larger,
+    require,
+    same,
+    size,
+)
 from scatterfuncs.numpy.entries.assembly import concatenate
 from scatterfuncs.numpy.entries.creation import linspace
 from scatterfuncs.numpy.entries.elementwise import clip, minimum, rint
@@ -47,8 +58,8 @@ def _pairs(name: str, values: Any, count: int) -> list[list[Any]]:
     return [spread(row, 2) for row in spread(values if depth(values) == 2 else [values], count)]
 
 
-def _positions(mode: str, length: Size, before: Size, after: Size) -> Array:
-    positions = count_to(length + before + after) - before
+def _sources(mode: str, length: Size, positions: Array) -> Array:
+    """For positions outside a dimension, those inside that they copy."""
     if mode == "edge":
         return clip(positions, 0, length - 1)
     if mode == "wrap":
@@ -77,6 +88,15 @@ def _border(x: Array, axis: int, mode: str, width: Size, option: Any) -> Array:
     return broadcast(assignable(option, x), [*x.shape[:axis], width, *x.shape[axis + 1 :]])
 
 
+def _last_border(x: Array, axis: int, mode: str, width: Size, option: Any) -> Array:
+    """What goes after the end. Only the part of `x` that it depends on is reversed."""
+    if mode in ("constant", "empty") or (mode in _STATISTICS and option is None):
+        return _border(x, axis, mode, width, option)
+    reach = integer(option, "stat_length") if mode in _STATISTICS else width + 1
+    end = x[along(axis, slice(None, -1 - reach, -1))]
+    return _border(end, axis, mode, width, option)[along(axis, slice(None, None, -1))]
+
+
 @entry()
 def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     if mode not in _OPTIONS:
@@ -93,13 +113,21 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) ->
     if is_one and not (fill := assignable(option, array)).fact.rank:
         return emit("Pad", array, [*itertools.chain(*zip(*widths, strict=True))], fill)
     copies = mode in ("edge", "wrap") or (name == "reflect_type" and option == "even")
+    pairs = zip(array.shape, widths, strict=True)
+    fits = all(at_least(n, 1 if mode == "edge" else width + 1) for n, ends in pairs for width in ends)
+    if copies and mode in ("edge", "reflect") and array.ndim and fits:
+        return emit("Pad", array, [*itertools.chain(*zip(*widths, strict=True))], mode=mode)
     for axis, (ends, each) in enumerate(zip(widths, _pairs(name, option, array.ndim), strict=True)):
         if same(ends[0], 0) and same(ends[1], 0):
             continue
         if copies:
-            array = emit("Gather", array, _positions(mode, size(array, axis), *ends), axis=axis)
+            length = size(array, axis)
+            outside = concatenate([count_to(ends[0]) - ends[0], count_to(ends[1]) + length])
+            borders = emit("Gather", array, _sources(mode, length, outside), axis=axis)
+            head, tail = borders[along(axis, slice(ends[0]))], borders[along(axis, slice(ends[0], None))]
+            shape = [*array.shape[:axis], length + ends[0] + ends[1], *array.shape[axis + 1 :]]
+            array = emit("Concat", head, array, tail, axis=axis, shape=shape)
         else:
-            back = along(axis, slice(None, None, None if mode == "constant" else -1))
-            tail = _border(array[back], axis, mode, ends[1], each[1])[back]
+            tail = _last_border(array, axis, mode, ends[1], each[1])
             array = concatenate([_border(array, axis, mode, ends[0], each[0]), array, tail], axis)
     return array

@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array
 from scatterfuncs.numpy.core import (
+    Size,
+    at_least,
     axes_of,
     axis_of,
     cast,
@@ -18,6 +20,7 @@ from scatterfuncs.numpy.core import (
     emit,
     flat,
     integer,
+    is_small,
     larger,
     moved,
     product,
@@ -29,13 +32,15 @@ from scatterfuncs.numpy.core import (
     size,
     smaller,
     unsqueezed,
+    weak,
 )
 from scatterfuncs.numpy.entries.creation import zeros
-from scatterfuncs.numpy.entries.elementwise import floats, sqrt
-from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
-from scatterfuncs.numpy.entries.views import diagonal, moveaxis, sliding_window_view
+from scatterfuncs.numpy.entries.elementwise import floats, isfinite, sqrt, where
+from scatterfuncs.numpy.entries.reductions import all_, count_nonzero, max_, min_, sum_
+from scatterfuncs.numpy.entries.views import diagonal, moveaxis
 from scatterfuncs.numpy.promotion import FLOAT64, asarray, cast_by_rule, promote, result_type
 from scatterfuncs.numpy.table import entry
+from scatterfuncs.scripting.control_flow import branch
 
 
 def _multiplied(a: Array, b: Array) -> Array:
@@ -45,16 +50,23 @@ def _multiplied(a: Array, b: Array) -> Array:
     return emit("MatMul", a, b)
 
 
+def _sums_faster(a: Array, b: Array) -> bool:
+    """Whether a product of vectors is better a Mul and a ReduceSum than a MatMul."""
+    return not is_small(a) and str(result_type(a, b)) in ("float32", "float64")
+
+
 @entry("linalg.matmul")
 def matmul(x1: Array, x2: Array, *, dtype: Any = None) -> Array:
     if dtype is not None:
         x1, x2 = (cast_by_rule(x, dtype, "same_kind") for x in (x1, x2))
     if 0 in (x1.fact.rank, x2.fact.rank):
         raise ValueError("the operands of @ must have at least one dimension; got a scalar")
+    if x1.fact.rank == x2.fact.rank == 1 and _sums_faster(x1, x2):
+        return vecdot(x1, x2)
     if ((x1.fact.rank or 1) > 1 and x2.fact.rank == 1) or (x1.fact.rank == 1 and x2.fact.rank is not None):
-        # onnxruntime leaves the result unset if a vector has no elements, but not if a matrix has none.
+        # With a vector, and not a matrix, onnxruntime is slow, and wrong if it is transposed or has no elements.
         shape = [*x1.shape[:-1]] if x2.ndim == 1 else [*x2.shape[:-2], x2.shape[-1]]
-        if not all(isinstance(each, int) and each for each in (*x1.shape, *x2.shape)):
+        if not (x1.ordered and all(is_small(x) and x.fact.size for x in (x1, x2))):
             rows, columns = (x1[None] if x1.ndim == 1 else x1), (x2[:, None] if x2.ndim == 1 else x2)
             return reshaped(_multiplied(rows, columns), shape)
     return _multiplied(x1, x2)
@@ -95,7 +107,13 @@ def inner(a: Array, b: Array) -> Array:
 @entry("linalg.vecdot")
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     x1, x2 = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
-    return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
+    if not _sums_faster(x1, x2):
+        return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
+    require(
+        size(x1, -1) == size(x2, -1),
+        f"the vectors must have one size; got {shape_text(x1)} and {shape_text(x2)}",
+    )
+    return sum_(x1 * x2, -1)
 
 
 @entry()
@@ -112,7 +130,14 @@ def outer_of_vectors(x1: Array, x2: Array) -> Array:
 entry(name="matvec")(lambda x1, x2: matmul(asarray(x1)[..., :, :], asarray(x2)[..., :, None])[..., 0])
 entry(name="vecmat")(lambda x1, x2: matmul(asarray(x1)[..., None, :], asarray(x2)[..., :, :])[..., 0, :])
 entry(name="vdot")(lambda a, b: matmul(flat(asarray(a)), flat(asarray(b))))
-entry(name="linalg.multi_dot")(lambda arrays: functools.reduce(dot, map(asarray, arrays)))
+
+
+@entry(name="linalg.multi_dot")
+def multi_dot(arrays: Any) -> Array:
+    *others, last = map(asarray, arrays)
+    if last.ndim == 1:  # from that end, no two matrices meet
+        return functools.reduce(lambda vector, matrix: dot(matrix, vector), others[::-1], last)
+    return functools.reduce(dot, [*others, last])
 
 
 @entry()
@@ -180,27 +205,53 @@ def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@entry()
-def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+def _convolved(a: Array, v: Array, mode: str, middle: Size) -> Array:
+    """`middle` is where the mode "same" starts in the full result."""
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid'; got {mode!r}")
     require((size(a) > 0) & (size(v) > 0), "the vectors must not be empty")
-    whole = matmul(sliding_window_view(emit("Pad", a, [size(v) - 1] * 2), size(v)), v)
-    short, long = smaller(size(a), size(v)), larger(size(a), size(v))
+    (a, v), short, long = promote(a, v), smaller(size(a), size(v)), larger(size(a), size(v))
+    if not (isinstance(size(v), int) or at_least(size(a), size(v))):  # the shorter one becomes the filter
+        both, cut = emit("Concat", a, v, a, axis=0), weak(where(size(v) > size(a), size(a), 0))
+        a, v = (
+            reshaped(both[cut : cut + long], [long]),
+            reshaped(both[cut + long : cut + long + short], [short]),
+        )
+    narrow, count = a.type, size(a) + size(v) - 1
+    if floats(a) and narrow.itemsize < 4:
+        a, v = cast(a, np.float32), cast(v, np.float32)
+
+    def by_taps() -> Array:
+        def add_tap(tap: Size, total: Array) -> list[Array]:
+            return [total + emit("Pad", a * v[tap], [tap, size(v) - 1 - tap], shape=[count])]
+
+        return repeat_turns(size(v), add_tap, zeros(count, a.type))[0]
+
+    def by_conv() -> Array:
+        padded = emit("Pad", a, [size(v) - 1] * 2, shape=[count + size(v) - 1])
+        taps = v[::-1][None, None]
+        return reshaped(emit("Conv", padded[None, None], taps, shape=[1, 1, count]), [count])
+
+    # Conv is for float32 alone, and its padding would meet an infinite tap as 0 * inf.
+    if a.type != np.float32:
+        whole = by_taps()
+    elif v.known is not None:
+        whole = by_conv() if np.isfinite(v.known).all() else by_taps()
+    else:
+        whole = branch(all_(isfinite(v)), by_conv, by_taps)
+    whole = cast(whole, narrow)
+    return whole if mode == "full" else whole[middle:][:long] if mode == "same" else whole[short - 1 : long]
+
+
+@entry()
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     # For a second vector that is the longer one, NumPy rounds the middle the other way.
-    middle = (short - 1 + (size(v) > size(a))) // 2
-    return {
-        "full": lambda: whole,
-        "same": lambda: whole[middle:][:long],
-        "valid": lambda: whole[short - 1 : long],
-    }[mode]()
+    return _convolved(a, v[::-1], mode, (smaller(size(a), size(v)) - 1 + (size(v) > size(a))) // 2)
 
 
 @entry()
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
-    if mode != "same":
-        return correlate(a, v[::-1], mode)
-    return correlate(a, v[::-1], "full")[(smaller(size(a), size(v)) - 1) // 2 :][: larger(size(a), size(v))]
+    return _convolved(a, v, mode, (smaller(size(a), size(v)) - 1) // 2)
 
 
 @entry()

@@ -11,16 +11,19 @@ import ml_dtypes
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.functions.operators import numpy_count, numpy_sum_rows
 from scatterfuncs.numpy.array import Array, DType
 from scatterfuncs.numpy.core import (
     Size,
     axes_of,
     axis_of,
     bit_length,
+    call,
     cast,
     element_count,
     emit,
     flat,
+    is_small,
     moved,
     product,
     repeat_turns,
@@ -28,6 +31,7 @@ from scatterfuncs.numpy.core import (
     reshaped,
     size,
     unsqueezed,
+    vector,
     weak,
 )
 from scatterfuncs.numpy.entries.assembly import concatenate
@@ -45,6 +49,7 @@ from scatterfuncs.numpy.entries.elementwise import (
     where as choose,
 )
 from scatterfuncs.numpy.entries.views import along, broadcast_to, copy_of
+from scatterfuncs.numpy.entries.windows import over_windows
 from scatterfuncs.numpy.promotion import BOOL, FLOAT64, INT64, as_type, asarray, assignable, astype
 from scatterfuncs.numpy.table import entry
 
@@ -102,18 +107,34 @@ def sum_(
     x = accumulator(masked(a, where, False), dtype)
     if x.fact.dtype == ir.DataType.BOOL:
         total = any_(x, axis, keepdims=keepdims)
-    elif x.fact.dtype is None or floats(x) or (a.type.itemsize < 4 and x.type == INT64):
+    elif where is True and (slid := _sum_of_windows(a, axis, x)) is not None:
+        total = with_dimensions(slid, x, axis, keepdims)
+    elif x.fact.dtype is None or floats(x):
         total = _reduced("ReduceSum", x, axis, keepdims)
+    elif a.type.itemsize < 4 and x.type == INT64 and not floats(a):
+        total = _small_total(masked(a, where, False), axis, keepdims)
     else:
-        # onnxruntime's ReduceSum adds integers as doubles, and saturates. Its CumSum is exact.
-        total = with_dimensions(_last(cumsum(as_rows(x, axis), -1, x.type), 0), x, axis, keepdims)
+        shape, count = as_rows(x, axis).shape[:-1], _count(x, axis)
+        rows = reshaped(cast(as_rows(x, axis), INT64), [product(shape), count])
+        sums = call(numpy_sum_rows, rows, shape=[product(shape), 1])
+        total = with_dimensions(cast(reshaped(sums, shape), x.type), x, axis, keepdims)
     return total if initial is None else total + assignable(initial, total)
 
 
-def _last(running: Array, identity: int) -> Array:
-    return concatenate([full([*running.shape[:-1], 1], identity, running.type), running[..., -1:]], -1)[
-        ..., -1
-    ]
+def _sum_of_windows(a: Array, axis: Any, like: Array) -> Array | None:
+    if like.fact.dtype is None:
+        return None
+    wide = np.dtype(np.float32) if floats(like) and like.type.itemsize < 4 else like.type
+    total = over_windows(a, axis, lambda total, x: total + astype(x, wide), cast(asarray(0), wide))
+    return None if total is None else cast(total, like.type)
+
+
+def _small_total(x: Array, axis: Any, keepdims: bool) -> Array:
+    """The int64 sum of integers so small that it stays exact in float64."""
+    plain = _reduced("ReduceSum", cast(x, INT64), axis, keepdims)
+    if is_small(x) or not x.fact.rank or not (axes := axes_of(x, axis)):
+        return plain
+    return call(numpy_count, x, vector(axes), keepdims=keepdims, shape=plain.shape)
 
 
 @entry(method=True)
@@ -158,11 +179,17 @@ def one_by_one(combine: Ufunc, start: Array, x: Array, axis: int, turns: Size) -
 
 
 def fold(combine: Ufunc, x: Array, axis: Any, keepdims: bool, identity: Any) -> Array:
+    """The result of an associative and commutative ufunc. Each of log2(n) steps combines two halves."""
+
+    def halve(_: Any, y: Array) -> list[Array]:
+        half = size(y, -1) // 2
+        pairs = combine(y[..., :half], y[..., half : 2 * half])
+        return [emit("Concat", pairs, y[..., 2 * half :], axis=-1, shape=[*y.shape[:-1], size(y, -1) - half])]
+
     rows = as_rows(x, axis)
-    running = scan(combine, rows, rows.ndim - 1)
-    return with_dimensions(
-        running[..., -1] if identity is None else _last(running, identity), x, axis, keepdims
-    )
+    rows = concatenate([full([*rows.shape[:-1], 1], identity, x.type), rows], -1)
+    (rest,) = repeat_turns(bit_length(_count(x, axis)), halve, rows)
+    return with_dimensions(reshaped(rest, rows.shape[:-1]), x, axis, keepdims)
 
 
 def _extreme(
@@ -174,6 +201,8 @@ def _extreme(
         require(_count(a, axis) > 0, "a maximum or a minimum must have at least one element")
     elif where is not True:
         a = masked(a, where, assignable(initial, a))
+    if initial is None and (slid := over_windows(a, axis, maximum if largest else minimum)) is not None:
+        return with_dimensions(slid, a, axis, keepdims)
     if a.fact.dtype == ir.DataType.BOOL:
         found = (any_ if largest else all_)(a, axis, keepdims=keepdims)
     else:
@@ -211,7 +240,7 @@ argmin = entry(name="argmin", method=True)(functools.partial(_position, "ArgMin"
 
 @entry()
 def count_nonzero(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return _reduced("ReduceSum", cast(cast(a, BOOL), INT64), axis, keepdims)
+    return _small_total(cast(a, BOOL), axis, keepdims)
 
 
 def _tally(marks: Array, axis: Any, keepdims: bool, where: Any) -> Array:
@@ -244,6 +273,8 @@ def mean_(
         if where is True
         else count_nonzero(broadcast_to(asarray(where), x.shape), axis, keepdims=keepdims)
     )
+    if where is True and (slid := _sum_of_windows(a, axis, x)) is not None:
+        return cast(with_dimensions(slid, x, axis, keepdims) / assignable(count, x), own)
     if isinstance(count, int) and count and floats(x):
         return cast(_reduced("ReduceMean", x, axis, keepdims), own)
     return cast(sum_(x, axis, keepdims=keepdims, where=where) / assignable(count, x), own)

@@ -17,13 +17,16 @@ from scatterfuncs.numpy.core import (
     cast,
     flat,
     integer,
+    larger,
     product,
     require,
     reshaped,
     same,
     size,
+    smaller,
     transposed,
     unsqueezed,
+    weak,
 )
 from scatterfuncs.numpy.entries.assembly import concatenate, diff
 from scatterfuncs.numpy.entries.creation import full, ix, linspace, zeros
@@ -41,8 +44,10 @@ from scatterfuncs.numpy.entries.elementwise import (
     where,
 )
 from scatterfuncs.numpy.entries.grouping import searchsorted, segment_sums, sort, take_along_axis
+from scatterfuncs.numpy.entries.heads import sorted_part
 from scatterfuncs.numpy.entries.products import matmul
 from scatterfuncs.numpy.entries.reductions import (
+    any_,
     as_rows,
     count_nonzero,
     max_,
@@ -96,6 +101,19 @@ def _bins(x: Array, edges: Array) -> Array:
     return searchsorted(edges, x, "right") - 1 - (x == edges[-1])
 
 
+def _equal_bins(x: Array, edges: Array) -> Array:
+    """`_bins` for equally spaced edges, as NumPy finds them: by a product, and one step where that rounds badly."""
+    count, low, high = size(edges) - 1, edges[0], edges[-1]
+    x = cast(x, edges.type)
+    share = (cast(x, FLOAT64) - low) * (count / (cast(high, FLOAT64) - low))
+    guess = clip(cast(share, INT64), 0, count - 1)
+    # No number reaches a NaN, so the last bin keeps its end.
+    found = (
+        guess - (x < edges[guess]) + (x >= concatenate([edges[1:-1], full(1, math.nan, edges.type)])[guess])
+    )
+    return (found + 1) * (x <= high) - 1
+
+
 @entry()
 def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     # Only the rules for bins, which are refused, could use the weights.
@@ -108,7 +126,8 @@ def histogram(
 ) -> tuple[Array, Array]:
     edges = histogram_bin_edges(a, bins, range)
     amounts = None if weights is None else reshaped(weights, [a.size])
-    counts = segment_sums(amounts, _bins(flat(a), edges), size(edges) - 1)
+    ids = _bins(flat(a), edges) if asarray(bins).ndim else _equal_bins(flat(a), edges)
+    counts = segment_sums(amounts, ids, size(edges) - 1)
     return counts / cast(diff(edges), FLOAT64) / sum_(counts) if density else counts, edges
 
 
@@ -161,9 +180,9 @@ def _at(rows: Array, positions: Any) -> Array:
     return take_along_axis(rows, unsqueezed(positions, range(rows.ndim - positions.ndim)), -1)
 
 
-def _with_nan(found: Array, rows: Array, last: Any) -> Array:
-    """NaN for each row that ends in one."""
-    return where(isnan(_at(rows, last)), math.nan, found) if floats(rows) else found
+def _with_nan(found: Array, rows: Array) -> Array:
+    """NaN for each row that has one."""
+    return where(any_(isnan(rows), -1, keepdims=True), math.nan, found) if floats(rows) else found
 
 
 def _quantile(
@@ -186,31 +205,40 @@ def _quantile(
     # NumPy finds the positions in the type of q, so that integers need no interpolation.
     last = maximum(last, 0) if skip_nan else last
     positions = flat(shares) * (assignable(last, shares) if floats(shares) else last)
+    first, unsorted = 0, as_rows(a, axis)
+    if not (skip_nan or shares.ndim):  # one quantile needs just two neighbours
+        first = weak(clip(cast(positions[0], INT64), 0, last))
+        rows = sorted_part(unsorted, first, smaller(first + 1, last) + 1)
+
+    def at(positions: Array) -> Array:
+        return _at(rows, positions if same(first, 0) else cast(positions, INT64) - first)
+
     if not floats(positions) and method != "midpoint":
-        found = _at(rows, positions)
+        found = at(positions)
     elif method in rounders:
-        found = _at(rows, rounders[method](positions))
+        found = at(rounders[method](positions))
     else:
         positions = positions if method == "linear" else (floor(positions) + ceil(positions)) / 2
         below = floor(positions)
-        low, high = (
-            _at(rows, minimum(cast(below, INT64), last)),
-            _at(rows, minimum(cast(below, INT64) + 1, last)),
-        )
+        low, high = (at(minimum(cast(below, INT64) + side, last)) for side in (0, 1))
         part = cast(positions - below, a.type) if floats(a) and is_weak(q) else positions - below
         found = where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
-    found = found if skip_nan else _with_nan(found, rows, last)
+    found = found if skip_nan else _with_nan(found, unsorted)
     found = reshaped(moveaxis(found, -1, 0), [*shares.shape, *rows.shape[:-1]])
     return with_dimensions(found, a, axis, keepdims)
 
 
 def _median(skip_nan: bool, a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    a = a if floats(a) else cast(a, FLOAT64)
-    rows, last = _ranked(a, axis, skip_nan)
-    wide = np.float32 if a.type.itemsize < 4 else a.type
-    low, high = (cast(_at(rows, maximum(last + side, 0) // 2), wide) for side in (0, 1))
-    found = cast(where(last % 2 == 0, low, (low + high) / 2), a.type)
-    found = found if skip_nan else _with_nan(found, rows, last)
+    if skip_nan and floats(a):
+        rows, last = _ranked(a, axis, skip_nan)
+        wide = np.float32 if a.type.itemsize < 4 else a.type
+        low, high = (cast(_at(rows, maximum(last + side, 0) // 2), wide) for side in (0, 1))
+        found = cast(where(last % 2 == 0, low, (low + high) / 2), a.type)
+    else:
+        rows = as_rows(a, axis)
+        count = size(rows, -1)
+        middle = sorted_part(rows, larger(count - 1, 0) // 2, smaller(count // 2 + 1, count))
+        found = _with_nan(mean_(middle, -1, keepdims=True), rows)
     return with_dimensions(reshaped(found, rows.shape[:-1]), a, axis, keepdims)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scatterfuncs.functions.segment import segment_reduce
+from scatterfuncs.functions.segment import segment_csr, segment_reduce
 from scatterfuncs.numpy.array import TABLE, Array, DType
 from scatterfuncs.numpy.core import (
     axis_of,
@@ -15,6 +15,7 @@ from scatterfuncs.numpy.core import (
     cast,
     count_to,
     flat,
+    moved,
     repeat_turns,
     require,
     reshaped,
@@ -29,6 +30,7 @@ from scatterfuncs.numpy.entries.indexing import as_indices, parse, written
 from scatterfuncs.numpy.entries.views import copy_of
 from scatterfuncs.numpy.promotion import BOOL, asarray, assignable, operand, result_type
 from scatterfuncs.numpy.table import entry
+from scatterfuncs.scripting.control_flow import branch
 
 
 def _sum(x: Array, axis: Any, **options: Any) -> Array:
@@ -147,7 +149,9 @@ def reduce(
                 [broadcast(start, [1 if i == axis_of(x, axis) else n for i, n in enumerate(x.shape)]), x],
                 axis,
             )
-        found = reductions.with_dimensions(take(accumulate(ufunc, x, axis), -1, axis), x, axis, keepdims)
+        rows = moved(x, [axis_of(x, axis)], 0)
+        (found,) = repeat_turns(size(rows) - 1, lambda i, total: [TABLE[ufunc](total, rows[i + 1])], rows[0])
+        found = reductions.with_dimensions(found, x, axis, keepdims)
     return Array(found.content, ordered=array.ordered)
 
 
@@ -159,13 +163,33 @@ def reduceat(ufunc: np.ufunc, array: Array, indices: Any, axis: int = 0, dtype: 
             f"reduceat is supported for add, multiply, maximum, minimum and logic; got np.{ufunc.__name__}"
         )
     require((starts >= 0) & (starts < size(x, axis)), "each index must be within the dimension", IndexError)
-    # Ranges may overlap, and one that would be empty stands for its first element.
-    lengths = maximum(reshaped(concatenate([starts, [size(x, axis)]])[1:], starts.shape) - starts, 1)
-    ids = run_numbers(lengths)
-    positions = count_to(ids.size) + (starts - (reductions.cumsum(lengths) - lengths))[ids]
+    pointers = concatenate([starts, [size(x, axis)]])
+    lengths = reshaped(pointers[1:], starts.shape) - starts
     shape = [*x.shape[:axis], starts.size, *x.shape[axis + 1 :]]
-    options = {"reduction": reduction, "axis": axis, "empty": "identity", "sorted_indices": True}
-    return call(segment_reduce, take(x, positions, axis), ids, starts.size, shape=shape, **options)
+    options = {"reduction": reduction, "axis": axis, "empty": "identity"}
+
+    def in_order() -> Array:
+        return call(segment_csr, x, pointers, shape=shape, **options)
+
+    def in_any_order() -> Array:
+        # Ranges may overlap, and one that would be empty stands for its first element.
+        ids = run_numbers(counts := maximum(lengths, 1))
+        rows = take(x, count_to(ids.size) + (starts - (reductions.cumsum(counts) - counts))[ids], axis)
+        return call(
+            segment_reduce,
+            rows,
+            ids,
+            starts.size,
+            shape=shape,
+            empty="identity",
+            sorted_indices=True,
+            **options,
+        )
+
+    if starts.known is not None and (np.diff(starts.known) > 0).all():
+        return in_order()
+    rises = reductions.all_(lengths > 0)
+    return branch(rises, in_order, in_any_order) if rises.known is None else in_any_order()
 
 
 @entry(name="ufunc.outer", views=True)

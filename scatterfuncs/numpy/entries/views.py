@@ -13,7 +13,6 @@ import numpy as np
 from scatterfuncs.numpy.array import TABLE, Array, TypeOf
 from scatterfuncs.numpy.core import (
     Size,
-    at_least,
     axes_of,
     axis_of,
     broadcast,
@@ -38,7 +37,7 @@ from scatterfuncs.numpy.core import (
     unsqueezed,
     weak,
 )
-from scatterfuncs.numpy.entries.elementwise import isfinite, where
+from scatterfuncs.numpy.entries.elementwise import isfinite
 from scatterfuncs.numpy.entries.indexing import broadcast_shape
 from scatterfuncs.numpy.promotion import as_type, asarray, astype, cast_by_rule, is_weak
 from scatterfuncs.numpy.table import entry, member
@@ -74,7 +73,7 @@ def _contiguous(x: Array) -> Array:
     return copy
 
 
-def _view(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any, **keeps: bool) -> Array:
+def view_of(x: Array, key: tuple[Any, ...], read: Callable[..., Array], write: Any, **keeps: bool) -> Array:
     """`key` holds all that `read` depends on."""
     operands = tuple(part.content for part in key if isinstance(part, Array))
     return x.view_by(
@@ -121,19 +120,19 @@ def reshape(
         ).may_overlap(a)
     sizes = _with_rest(a, sizes)
     if a.contiguous or a.ndim == 1:
-        return _view(a, ("reshape", *sizes), lambda x: reshaped(x, sizes), _reshaped_back, contiguous=True)
+        return view_of(a, ("reshape", *sizes), lambda x: reshaped(x, sizes), _reshaped_back, contiguous=True)
     return _maybe_view(reshaped(a, sizes), a)
 
 
 @entry(method=True, views=True)
 def ravel(a: Array, order: Any = "C") -> Array:
     a = _contiguous(transpose(a) if is_fortran(a, order) else a)
-    return _view(a, ("ravel",), flat, _reshaped_back, contiguous=True)
+    return view_of(a, ("ravel",), flat, _reshaped_back, contiguous=True)
 
 
 def elements(x: Array) -> Array:
     """`x.flat`: the elements in C order, whatever the strides, as a view."""
-    return _view(x, ("flat",), flat, _reshaped_back, contiguous=True)
+    return view_of(x, ("flat",), flat, _reshaped_back, contiguous=True)
 
 
 @entry("permute_dims", views=True)
@@ -145,7 +144,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
         raise ValueError(f"axes must name all {a.ndim} dimensions; got {axes}")
     back, stays = np.argsort(order).tolist(), order == sorted(order)
     read, write = (lambda x: transposed(x, order)), (lambda _, values: transposed(values, back))
-    return _view(a, ("transpose", a.contiguous, *order), read, write, ordered=stays, contiguous=stays)
+    return view_of(a, ("transpose", a.contiguous, *order), read, write, ordered=stays, contiguous=stays)
 
 
 @entry(method=True, views=True)
@@ -170,7 +169,7 @@ def matrix_transpose(x: Array) -> Array:
 @entry(views=True)
 def expand_dims(a: Array, axis: Any) -> Array:
     axes = axes_of(a, axis, len(axis) if isinstance(axis, tuple | list) else 1)
-    return _view(a, ("expand", *axes), lambda x: unsqueezed(x, axes), _reshaped_back, contiguous=True)
+    return view_of(a, ("expand", *axes), lambda x: unsqueezed(x, axes), _reshaped_back, contiguous=True)
 
 
 @entry(method=True, views=True)
@@ -178,7 +177,7 @@ def squeeze(a: Array, axis: Any = None) -> Array:
     if axis is None and not all(isinstance(each, int) for each in a.shape):
         raise TypeError("squeeze must be given an axis, since a size that only a run knows might be 1")
     axes = [i for i, each in enumerate(a.shape) if each == 1] if axis is None else axes_of(a, axis)
-    return _view(
+    return view_of(
         a,
         ("squeeze", *axes),
         lambda x: emit("Squeeze", x, axes) if axes else x,
@@ -193,7 +192,7 @@ def broadcast_to(array: Array, shape: Any) -> Array:
         raise ValueError(
             f"shape must have at least the {array.ndim} dimensions of the array; got {len(sizes)}"
         )
-    return _view(array, ("broadcast", *sizes), lambda x: broadcast(x, sizes), None)
+    return view_of(array, ("broadcast", *sizes), lambda x: broadcast(x, sizes), None)
 
 
 @entry(views=True)
@@ -237,46 +236,7 @@ def diagonal_view(a: Array, offset: int, axis1: int, axis2: int, *, writable: bo
         return x
 
     key = ("diagonal", offset, axis1, axis2, writable)
-    return _view(a, key, lambda x: operator.getitem(*places(x)), write if writable else None, ordered=False)
-
-
-@entry(name="lib.stride_tricks.sliding_window_view", views=True)
-def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
-    windows = sizes_of(window_shape)
-    axes = axes_of(x, axis) if not isinstance(axis, tuple) else [axis_of(x, each) for each in axis]
-
-    def read(x: Array) -> Array:
-        for each, window in zip(axes, windows, strict=True):
-            require(size(x, each) >= window, "a window must be no larger than the array")
-            positions = count_to(size(x, each) - window + 1)[:, None] + count_to(window)
-            x = moveaxis(emit("Gather", x, positions, axis=each), each + 1, -1)
-        return x
-
-    return _view(x, ("windows", *axes, *windows), read, None, ordered=False)
-
-
-@entry(name="lib.stride_tricks.as_strided", views=True)
-def as_strided(x: Array, shape: Any = None, strides: Any = None) -> Array:
-    require(x.contiguous, "x must be contiguous; got a view. Call np.ascontiguousarray first", TypeError)
-    sizes, width = sizes_of(x.shape if shape is None else shape), x.type.itemsize
-    steps = (
-        [product([*sizes[i + 1 :], width]) for i in range(len(sizes))]
-        if strides is None
-        else sizes_of(strides)
-    )
-    require(len(steps) == len(sizes), f"strides must have one item for each of {len(sizes)} dimensions")
-    positions = asarray(0)
-    for length, step in zip(sizes, steps, strict=True):
-        require(
-            (length >= 0) & (step % width == 0),
-            "sizes must not be negative, and strides must be whole elements",
-        )
-        positions = positions[..., None] + count_to(length) * (step // width)
-    if not all(at_least(step, 0) for step in steps):  # Gather refuses only what lies past the end
-        require(positions >= 0, "the strides must stay within the array")
-    return _view(
-        x, ("strided", *sizes, *steps), lambda x: emit("Gather", flat(x), positions), None, ordered=False
-    )
+    return view_of(a, key, lambda x: operator.getitem(*places(x)), write if writable else None, ordered=False)
 
 
 @entry(views=True)
@@ -383,6 +343,11 @@ def _at_least(count: int, *arys: Any) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
 
 
+def _zeros_like(x: Array) -> Array:
+    zero = astype(asarray(0), x.dtype)
+    return broadcast(zero, x.shape) if x.fact.rank is not None else emit("Expand", zero, emit("Shape", x))
+
+
 def _item(x: Array) -> Any:
     if x.fact.dtype is None:
         return reshaped(x, [])
@@ -411,7 +376,7 @@ entry(name="dsplit", views=True)(lambda ary, indices_or_sections: split(ary, ind
 entry(name="linalg.diagonal", views=True)(lambda x, *, offset=0: diagonal(asarray(x), offset, -2, -1))
 entry(name="real_if_close", views=True)(lambda a, tol=100: as_array(a))
 entry(name="real", views=True)(lambda val: asarray(val))
-entry(name="imag")(lambda val: where(val == val, 0, astype(asarray(0), val.dtype)) if not is_weak(val) else 0)
+entry(name="imag")(lambda val: 0 if is_weak(val) else _zeros_like(val))
 entry(name="shape")(lambda a: asarray(a).shape)
 entry(name="ndim")(lambda a: asarray(a).ndim)
 entry(name="size")(lambda a, axis=None: asarray(a).size if axis is None else size(asarray(a), axis))

@@ -1,0 +1,74 @@
+"""Rules for the front end's functions that onnxruntime runs much faster in a form that others may get wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from scatterfuncs.limits import INT64_MAX
+from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
+from scatterfuncs.runtime.installed import fills_empty_products
+
+_INT64, _DOUBLE = int(DataType.INT64), int(DataType.DOUBLE)
+
+
+def _count(build: FoldingBuilder, call: Call) -> ir.Value:
+    terms, axes = build.Cast(call.inputs[0], to=_DOUBLE), call.inputs[1]
+    return build.Cast(build.ReduceSum(terms, axes, keepdims=int(call.options["keepdims"])), to=_INT64)
+
+
+def _sum_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
+    """Its MatMul is exact on integers, and wraps."""
+    ones = build.Expand(1, build.Concat(build.Shape(call.inputs[0], start=1), [1], axis=0))
+    return build.MatMul(call.inputs[0], ones) if fills_empty_products() else None
+
+
+def _order_head(build: FoldingBuilder, call: Call) -> list[ir.Value]:
+    """Its TopK takes the first of equal elements, so the last of them is the first in the reversed values."""
+    (values, count), axis, falling = call.inputs, call.options["axis"], call.options["falling"]
+
+    def select() -> ir.Value:
+        if not falling:
+            return _top(build, values, count, axis=axis, largest=0)[1]
+        last = build.Sub(build.Gather(build.Shape(values), axis), 1)
+        return build.Sub(last, _top(build, _reversed(build, values, axis), count, axis=axis)[1])
+
+    return _unless_nan(build, call, select)
+
+
+def _sorted_part(build: FoldingBuilder, call: Call) -> list[ir.Value]:
+    (values, start, stop), axis = call.inputs, call.options["axis"]
+
+    def select() -> ir.Value:
+        least = _top(build, values, stop, axis=axis, largest=0, sorted=0)[0]
+        return _reversed(build, _top(build, least, build.Sub(stop, start), axis=axis)[0], axis)
+
+    return _unless_nan(build, call, select)
+
+
+def _top(build: FoldingBuilder, values: ir.Value, count: ir.Value, **attributes: int) -> list[ir.Value]:
+    return build.node("TopK", [values, count], attributes, outputs=2)
+
+
+def _reversed(build: FoldingBuilder, values: ir.Value, axis: int) -> ir.Value:
+    return build.Slice(values, [-1], [-INT64_MAX], [axis], [-1])
+
+
+def _unless_nan(build: FoldingBuilder, call: Call, select: Callable[[], ir.Value]) -> list[ir.Value]:
+    """TopK has no place for NaN, and release 1.23 crashes on no rows. Both are left to the whole sort."""
+    values = call.inputs[0]
+    is_fit, dtype = build.Greater(build.Size(values), 0), build[values].dtype
+    if dtype is not None and dtype.is_floating_point():
+        magnitude = build.ReduceL1(values, keepdims=0)
+        is_fit = build.And(is_fit, build.Equal(magnitude, magnitude))
+    return build.branch(is_fit, lambda: [select()], lambda: build.inline(call.definition, call.inputs))
+
+
+RULES: dict[str, Rule] = {
+    "numpy_count": _count,
+    "numpy_sum_rows": _sum_rows,
+    "numpy_order_head": _order_head,
+    "numpy_sorted_part": _sorted_part,
+}

@@ -1,0 +1,105 @@
+"""Forms that are built another way than they are written, for speed: their values, and what the graph leaves out."""
+
+import numpy as np
+import pytest
+
+from tests.scripting.generated import assert_like_numpy, check, define, exported, in_numpy, needs_numpy_2
+from tests.support import runner
+
+pytestmark = needs_numpy_2
+
+WINDOWS = "np.lib.stride_tricks.sliding_window_view"
+PARTS = ["[:3]", "[-3:]", "[::-1][:4]", "[::-1][-2:]", "[2:5]", "[0]", "[-1]", "[3]", "[:0]", "[:999]"]
+PARTS += ["[:k]", "[-k:]", "[k]", "[k:]", "[::-1][0]", "[1:k]"]
+
+
+def ties(dtype, *shape, extra=()):
+    values = np.random.default_rng(0).choice([0, 1, 2, 3, *extra], shape)
+    return values.astype(dtype)
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "plain", "kernels"])
+@pytest.mark.parametrize("dtype", ["f4", "i8", "f2", "?"])
+def test_parts_of_a_sort(dtype, target):
+    parts = [f"{name}(v, kind='stable'){part}" for name in ("np.argsort", "np.sort") for part in PARTS]
+    rows = ["np.argsort(x, 1, kind='stable')[:, :2]", "np.sort(x, 0)[-2:, 1]", "np.sort(x)[1:, ::-1][:, :k]"]
+    extras = [(), (np.inf, -np.inf), (np.inf, np.nan)] if dtype[0] == "f" else [()]
+    calls = [
+        (ties(dtype, 90, extra=extra), ties(dtype, n, 7, extra=extra), np.int64(k))
+        for extra in extras
+        for n, k in ((5, 4), (0, -3), (1, 0))
+    ]
+    check(define("vxk", [f"return {', '.join(parts + rows)}"]), *calls, target=target)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_medians_and_quantiles_by_selection(dtype):
+    cases = "np.median(x), np.median(x, 0), np.quantile(x, 0.3, 1), np.quantile(x, 1)"
+    cases += ", np.percentile(x, 77, method='nearest')"
+    extras = [(7, 9), (np.nan, *range(200))] if dtype[0] == "f" else [(7, 9)]
+    calls = [(ties(dtype, *shape, extra=extra),) for extra in extras for shape in ((9, 30), (1, 1), (2, 5))]
+    check(define("x", [f"return {cases}"]), *calls)
+
+
+def test_a_slice_of_windows_is_not_built_from_all_of_them():
+    """All the windows would take 400 GB."""
+    signal = np.arange(1_000_000, dtype=np.float32)
+    strided = "np.lib.stride_tricks.as_strided(s, (len(s) - 99_999, 100_000), s.strides * 2)"
+    lines = [
+        f"w = {WINDOWS}(s, 100_000)",
+        f"return w[::200_000, ::50], w[-2], len(w), w[:, 7], {strided}[::300_000]",
+    ]
+    check(define("s", lines), (signal,))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1", "?"])
+def test_reduced_windows_are_not_built(dtype):
+    cases = [f"{WINDOWS}(x, (2, k)).{name}((-1, -2))" for name in ("sum", "mean", "max")]
+    cases += [f"{WINDOWS}(x, 3, 0).min(-1, keepdims=True)"]
+    x = ties(dtype, 6, 9, extra=(200, np.nan) if dtype == "f4" else (200,))
+    model = check(define("xk", [f"return {', '.join(cases)}"]), (x, np.int64(4)), (x[:3, :2], np.int64(1)))
+    assert not {"Gather", "Transpose"} & {node.op_type for node in model.graph.node if len(node.attribute)}
+
+
+def test_parts_of_windows_along_several_axes():
+    parts = ["[1]", "[:, ::2, 1:, 0]", "[-1, 1, ..., ::-1]", "[k, :, k]", "[None, 1:, 2]"]
+    views = [f"{WINDOWS}(c, (2, 3), (0, 2))", f"{WINDOWS}(c, (2, 2), (1, 1))", f"{WINDOWS}(c, 2, 1)"]
+    cases = [view + part for view in views for part in parts]
+    check(define("ck", [f"return {', '.join(cases)}"]), (np.arange(120.0).reshape(4, 5, 6), np.int64(1)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i8"])
+def test_convolutions_keep_what_is_not_finite_in_its_place(dtype):
+    cases = [
+        f"np.{name}(a, v, '{mode}')"
+        for name in ("convolve", "correlate")
+        for mode in ("full", "same", "valid")
+    ]
+    a, v = np.arange(9).astype(dtype), np.array([1, 2, 4, 3], dtype)
+    odd = [(np.r_[a, np.nan, a].astype(dtype), v), (a, np.r_[v, np.inf].astype(dtype))] * (dtype[0] == "f")
+    check(define("av", [f"return {', '.join(cases)}"]), (a, v), (v, a), (a, a), *odd, *(c[::-1] for c in odd))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", "i4", "i1", "u1"])
+def test_integers_stay_exact(dtype):
+    limits = np.iinfo(dtype)
+    v = np.array([limits.max, limits.min, limits.max - 2, 5, limits.min + 1, 1] * 31, dtype)
+    shifts = [
+        f"v {sign} {count}" for sign in ("<<", ">>") for count in (0, 3, limits.bits - 2, limits.bits - 1)
+    ]
+    sums = "v.sum(), v.reshape(-1, 2).sum(0), v.sum(dtype=v.dtype), (v | 1).prod(), np.bitwise_xor.reduce(v)"
+    check(define("v", [f"return {', '.join(shifts)}, {sums}, np.count_nonzero(v)"]), (v,), (v[:0],))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_equal_bins_at_their_edges(dtype):
+    edges = np.linspace(-0.3, 70.1, 24, dtype=dtype if dtype != "i8" else float)
+    v = np.r_[edges, np.nextafter(edges, 99), np.nextafter(edges, -99), -1e9, 1e9].astype(dtype)
+    odd = np.r_[v, np.nan, np.inf, -np.inf].astype(dtype) if dtype != "i8" else v
+    check(define("vw", ["return np.histogram(w, 23, (-0.3, 70.1)), np.histogram(v[:-2], 23)"]), (v, odd))
+
+
+def test_a_truncated_zero_keeps_its_sign():
+    v = np.float32([-0.3, 0.3, -2.5, 2.5, -np.inf, np.nan])
+    function = define("v", ["return 1 / np.trunc(v)"])
+    assert_like_numpy([runner(exported(function, v))(v)], in_numpy(function, v))
