@@ -10,11 +10,16 @@ from pathlib import Path
 import onnxruntime
 
 
-def loaded(model, threads=2, library=None):
-    """A call from feeds to outputs. The package's own session would add a change of thread if there is a Loop."""
+def session_options(threads=2):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def loaded(model, threads=2, library=None):
+    """A call from feeds to outputs. The package's own session would add a change of thread if there is a Loop."""
+    options = session_options(threads)
     if library:
         options.register_custom_ops_library(library)
     return functools.partial(onnxruntime.InferenceSession(model.SerializeToString(), options).run, None)

@@ -1,11 +1,12 @@
 """The time of a function's export, at symbolic sizes, over the time of the function itself in NumPy."""
 
+import functools
 import statistics
 
 import numpy as np
 
 import scatterfuncs as sf
-from benchmarks.timing import best_times, loaded
+from benchmarks.timing import best_times, loaded, session_options
 from tests.scripting.generated import flattened
 from tests.support import symbolic
 
@@ -26,11 +27,12 @@ def ratios(function, arguments, runs):
 
     if best_times({"": in_numpy}, rounds=1, budget=0, pause=0, turn=0.001)[""] < LEAST_SECONDS:
         return None
-    model = sf.to_model(sf.script()(function), *symbolic(*before))
+    types = [t if isinstance(x, np.ndarray) else x for t, x in zip(symbolic(*before), arguments, strict=True)]
+    model = sf.to_model(sf.script()(function), *types)
     feeds = {value.name: array for value, array in zip(model.graph.input, before, strict=True)}
     calls = {"NumPy": in_numpy}
-    for name, library in (("plain", None), ("kernels", sf.kernels.library_path())):
-        run = loaded(model, library=library)
+    with_kernels = functools.partial(sf.kernels.session(model, session_options()).run, None)
+    for name, run in (("plain", loaded(model)), ("kernels", with_kernels)):
         if [result.shape for result in run(feeds)][: len(expected)] != [array.shape for array in expected]:
             raise SystemExit(f"{name} gave a result of another shape than NumPy")
         calls[name] = lambda run=run: run(feeds)

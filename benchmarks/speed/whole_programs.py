@@ -27,6 +27,7 @@ def arguments(rng):
 
     (data, columns, pointers), (_, ends, starts) = sparse(100_000, 7), sparse(2000, 7)
     corners, normal = rng.random((5000, 2), np.float32) * 600, rng.standard_normal
+    boxes = np.c_[corners, corners + 20 + rng.random((5000, 2), np.float32) * 80]
     return {
         programs.cavity_pressure: (grid(256), grid(256), 0.1, 0.2, 50),
         programs.sor: (grid(48), grid(48), 0.1, 1.4, 1e-9, 5),
@@ -46,7 +47,7 @@ def arguments(rng):
         programs.vertex_normals: (rng.random((50_000, 3)), rng.integers(50_000, size=(100_000, 3))),
         programs.assemble_stiffness: (
             rng.random((1000, 2)),
-            (rng.integers(1000, size=(2000, 1)) + [0, 1, 40]) % 1000,
+            np.add(rng.integers(1000, size=(2000, 1)), [0, 1, 40]) % 1000,
         ),
         programs.csr_conjugate_gradient: (data, columns, pointers, rng.random(100_000), 1e-8),
         programs.top_p_sample: (normal((8, 50_000), np.float32), rng.random(8, np.float32), 0.8, 0.9),
@@ -55,11 +56,7 @@ def arguments(rng):
         programs.dijkstra: (starts, ends, rng.random(len(ends)), 0),
         programs.kmeans: (normal((20_000, 16)), normal((16, 16)), 5),
         programs.cic_deposit: (rng.random((500_000, 2)) * 2, normal(500_000), 256, 2.0),
-        others.nms: (
-            np.c_[corners, corners + 20 + rng.random((5000, 2), np.float32) * 80],
-            grid(71).ravel()[:5000],
-            0.5,
-        ),
+        others.nms: (boxes, rng.random(5000), 0.5),
         others.voxelise: (rng.random((10_000, 4), np.float32) * 0.99, 4000),
     }
 

@@ -16,6 +16,7 @@ from scatterfuncs.graph.arrays import as_array
 from scatterfuncs.passes.constants import MAX_LITERAL_SIZE
 from scatterfuncs.scripting.failures import Refusal
 from scatterfuncs.scripting.memory import Buffer, Link, Unavailable, View
+from scatterfuncs.scripting.regular_arrays import by_operators
 from scatterfuncs.scripting.tracing import current
 from scatterfuncs.scripting.trees import Pair
 
@@ -188,18 +189,12 @@ def value_of(content: Any, captured: str | None = None) -> ir.Value:
                 "a dictionary or a dataclass; got one that left inside another object"
             )
         return content  # type: ignore[no-any-return]
-    if content.size > MAX_LITERAL_SIZE and captured is None and _is_uniform(content):
-        shape = tracer.constant(content.shape, ir.DataType.INT64)
-        return tracer.op("ConstantOfShape", shape, value=ir.Tensor(content.flat[:1]))
+    if captured is None and (computed := by_operators(content)):
+        return computed
     value = tracer.constant(content)
     if tracer.analyse and content.ndim and (captured or content.size > MAX_LITERAL_SIZE):
         value.producer().metadata_props[marks.CAPTURED] = captured or "weight"  # type: ignore[union-attr]
     return value
-
-
-def _is_uniform(array: npt.NDArray[Any]) -> bool:
-    bits = array.view(f"u{array.itemsize}") if array.dtype.kind not in "OSU" else None
-    return bits is not None and bool((bits == bits.flat[0]).all())
 
 
 def overlaps(tensor: Traced) -> dict[Buffer, Link]:

@@ -154,7 +154,7 @@ def test_patterns_that_span_functions(opset):
 
 def test_a_range_beyond_the_end_fails_the_run():
     x, n = np.float32([10, 20, 30]), np.array(4)
-    with pytest.raises(Exception, match="[Oo]ut of (data bounds|range)"):
+    with pytest.raises(Exception, match=r"[Oo]ut of (data bounds|range)"):
         runner(exported(lambda x, n: x[np.arange(n)], x, n))(x, n)
 
 

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from tests.scripting.generated import assert_like_numpy, check, define, exported, in_numpy, needs_numpy_2
+from tests.scripting.generated import (
+    assert_like_numpy,
+    check,
+    define,
+    exported,
+    in_numpy,
+    needs_numpy_2,
+    operators,
+)
 from tests.support import runner
 
 pytestmark = needs_numpy_2
@@ -103,3 +111,47 @@ def test_a_truncated_zero_keeps_its_sign():
     v = np.float32([-0.3, 0.3, -2.5, 2.5, -np.inf, np.nan])
     function = define("v", ["return 1 / np.trunc(v)"])
     assert_like_numpy([runner(exported(function, v))(v)], in_numpy(function, v))
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        "np.arange(10**6)",
+        "np.arange(900_000, 0, -3, np.float32).reshape(500, -1)",
+        "np.eye(700, 500, 2)",
+        "np.tril(np.ones((700, 700), np.float32))",
+        "np.triu(np.full((1, 2, 500, 500), -np.inf), 1)",
+        "np.arange(600)[:, None] <= np.arange(500)",
+        "np.meshgrid(np.linspace(0, 1, 400), np.arange(900))[0]",
+    ],
+)
+def test_a_large_regular_array_is_stored_as_operators(array):
+    model = check(define("x", [f"return {array} * x"]), (np.ones(1, np.float32),), ulps=0)
+    assert model.ByteSize() < 20_000
+
+
+def test_an_array_that_is_almost_regular_is_stored_whole():
+    lines = [
+        "a, b, c = np.arange(90_000.0), np.eye(300), np.zeros((300, 300))",
+        "a[500] = b[90, 7] = c[9, 90] = -0.0",
+    ]
+    lines += ["return 1 / (a * x), 1 / (b * x), 1 / (c * x), np.arange(90_000) / 2 * x"]
+    check(define("x", lines), (np.ones(1),), ulps=0)
+
+
+def test_slices_of_slices_make_a_graph_that_grows_with_the_source():
+    def size(count):
+        lines = ["y = x = x.copy()", *["y = y[1:, :-1]; y[0] += 1"] * count, "return x, y, y[2:], y.ravel()"]
+        return check(define("x", lines), (np.zeros((45, 50)),), (np.zeros((42, 3)),)).ByteSize()
+
+    assert size(20) < 2.3 * size(10)
+
+
+def test_a_centre_crop_stays_small():
+    lines = [
+        "h, w = x.shape",
+        "top, left = (h - 4) // 2, (w - 4) // 2",
+        "return x[top : top + 4, left : left + 4]",
+    ]
+    model = check(define("x", lines), (np.arange(63).reshape(7, 9),), (np.arange(6).reshape(3, 2),))
+    assert len(operators(model)) <= 25

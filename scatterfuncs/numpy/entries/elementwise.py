@@ -27,6 +27,7 @@ from scatterfuncs.numpy.core import (
     cast,
     emit,
     in_order,
+    larger,
     repeat_turns,
     require,
     shape_text,
@@ -163,6 +164,8 @@ def _operate(own: np.ufunc, apply: Ufunc, *operands: Any) -> Any:
         and at_least(0, last)
     ):
         operands = convert(first, FLOAT64), last
+    if own is np.floor_divide and not is_number(last) and is_at_least(last, 0):
+        operands = first, larger(last, 1)  # a divisor of 0 has been refused
     value = apply(*operands)
     return weak(value) if value.fact.rank == 0 else Array(value.content, weak=True)
 
@@ -336,7 +339,9 @@ def floor_divide(a: Array, b: Array) -> Array:
 
 @ufunc("remainder", "mod")
 def remainder(a: Array, b: Array) -> Array:
-    return emit("Mod", a, b) if is_at_least(b, 1) else call(numpy_remainder, a, b)
+    if not is_at_least(b, 0):
+        return call(numpy_remainder, a, b)
+    return emit("Mod", a, b if is_at_least(b, 1) else maximum(b, 1))  # by 0, NumPy's remainder is 0 too
 
 
 @ufunc()

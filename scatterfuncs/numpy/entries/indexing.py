@@ -501,6 +501,22 @@ def _subscript(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _trimmed_twice(*keys: Any) -> Key | None:
+    """One key for two views that each cut known numbers of elements off the ends of their dimensions."""
+    parts = [part for key in keys for part in (key[1:] if key[0] == "index" else [None])]
+    for part in parts:
+        if not (isinstance(part, tuple) and all(isinstance(n, int | None) for n in part)):
+            return None
+        if (part[0] or 0) < 0 or (part[1] is not None and part[1] >= 0) or part[2] is not None:
+            return None
+    pairs = zip(keys[0][1:], keys[1][1:], strict=True)
+    return Key(
+        tuple(
+            _entry(slice(*((m or 0) + (n or 0) or None for m, n in zip(a, b, strict=True)))) for a, b in pairs
+        )
+    )
+
+
 @_subscript
 def getitem(x: Array, subscript: Any) -> Array:
     key = parse(x, subscript)
@@ -509,7 +525,11 @@ def getitem(x: Array, subscript: Any) -> Array:
     # Positions, then one slice without a step, then whole dimensions leave no gaps.
     first, *others = [*itertools.dropwhile(_is_position, (e for e in key.entries if e is not None)), _WHOLE]
     has_no_gaps = getattr(first, "step", 0) is None and all(map(_is_whole, others))
-    view = x.view_by(_view_of(key), contiguous=has_no_gaps)
+    if x.views and (both := _trimmed_twice(x.views[-1].key, key.identity())):
+        # One view in place of two, or each write would pass through every earlier slice.
+        view = x.base_view().view_by(_view_of(both), contiguous=has_no_gaps)
+    else:
+        view = x.view_by(_view_of(key), contiguous=has_no_gaps)
     has_ellipsis = any(part is ... for part in leaves(subscript))
     # An integer that is a 0-d array, and not a scalar, makes NumPy copy.
     is_copy = any(

@@ -181,7 +181,6 @@ def reduceat(ufunc: np.ufunc, array: Array, indices: Any, axis: int = 0, dtype: 
             ids,
             starts.size,
             shape=shape,
-            empty="identity",
             sorted_indices=True,
             **options,
         )
