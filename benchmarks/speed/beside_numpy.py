@@ -35,6 +35,7 @@ def ratios(function, arguments, runs):
     for name, run in (("plain", loaded(model)), ("kernels", with_kernels)):
         if [result.shape for result in run(feeds)][: len(expected)] != [array.shape for array in expected]:
             raise SystemExit(f"{name} gave a result of another shape than NumPy")
+        run(feeds)  # the second run lays out the memory that later ones reuse
         calls[name] = lambda run=run: run(feeds)
     times = [best_times(calls, rounds=1, budget=0, pause=0.002, turn=0.012) for _ in range(runs)]
     found = [[seconds[name] / seconds["NumPy"] for seconds in times] for name in ("plain", "kernels")]

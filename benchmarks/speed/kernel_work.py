@@ -15,6 +15,7 @@ import scatterfuncs as sf
 from benchmarks.speed import programs
 from benchmarks.speed.contenders import Work, jax_kernel, one_read, torch_kernel
 from examples.pillars import cloud, pillars
+from tests.support import symbolic
 
 THREADS = 2
 tensor = torch.from_numpy
@@ -31,8 +32,9 @@ def running(model, *arrays, threads=THREADS, kernels=True):
     return lambda: session.run(None, feeds)[0]
 
 
-def exported(function, *arrays, target="onnxruntime", **options):
-    return running(sf.to_model(function, *arrays, target=target), *arrays, **options)
+def exported(function, *arrays, target="onnxruntime", is_fixed=True, **options):
+    model = sf.to_model(function, *(arrays if is_fixed else symbolic(*arrays)), target=target)
+    return running(model, *arrays, **options)
 
 
 def compiled(function, *arrays, wide=False):
@@ -48,8 +50,8 @@ def segments(work, **options):
     return exported(function, work.updates, work.index, np.array(work.size), **options)
 
 
-def reduction(work):
-    calls = {"ours": segments(work), "read": one_read(work)}
+def reduction(work, is_fixed=True):
+    calls = {"ours": segments(work, is_fixed=is_fixed), "read": one_read(work)}
     if work.reduction != "mean":
         return calls | {"torch": torch_kernel(work), "JAX": jax_kernel(work)}, work.expected
     counts = np.bincount(work.index, minlength=work.size).clip(1)[:, None]

@@ -94,6 +94,7 @@ def table(scale, cora):
 
     for width, floor in ADD_FLOORS.items():
         yield f"add-{width}", floor, peers(work.reduction, rows(width))
+        yield f"add-{width}-symbolic", floor, peers(work.reduction, rows(width), False)
         if width < 256:
             yield f"add-{width}-zipf", floor, peers(work.reduction, rows(width, draw=zipf))
     if cora:

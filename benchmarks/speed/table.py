@@ -30,9 +30,9 @@ COMMON = {
 """Forms that programs use more often than the tests' cases do, by element type."""
 SECOND_TYPES = {"sums": "i8 ?", "extremes!": "i8", "grouping": "i4", "products": "f8"}
 UNTIMED = re.compile(
-    r"(convolve|correlate|polyval)\((v, u|u, x)|linalg\.(solve|matrix_power)|(fmax|negative)\.at"
+    r"(convolve|correlate|polyval)\((v, u|u, x)|linalg\.(solve|matrix_power)|(fmax|negative)\.at|vectorize"
 )
-"""Their work is far more than their size: in NumPy too, or for the last two in a plain session."""
+"""Each would take many seconds: the first five in NumPy too, and the others as a Loop over every element."""
 
 
 def cases():

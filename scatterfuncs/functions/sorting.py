@@ -186,9 +186,8 @@ def searchsorted(sequence: Tensor, values: Tensor, *, side: str = "left") -> Ten
         power = op.Gather(_POWERS_OF_TWO, turn)
         step = (length + power) / (power + power)
         last = op.GatherElements(table, position + (step - 1), axis=1)
-        if side == "left":
-            passed = ~(last >= sought) & (last == last)
-        else:
-            passed = (last <= sought) | (sought != sought)
+        passed = last < sought if side == "left" else last <= sought
+        if is_float(sequence):
+            passed = ~(last >= sought) & (last == last) if side == "left" else passed | (sought != sought)
         position = position + op.Cast(passed, to=INT64.dtype) * step
     return op.Reshape(position, op.Shape(values), allowzero=1)

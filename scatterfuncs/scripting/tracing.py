@@ -191,6 +191,10 @@ class Tracer:
     def is_outermost(self, value: ir.Value) -> bool:
         return value.graph is self._open[0]
 
+    def is_carried(self, value: ir.Value) -> bool:
+        """Whether `value` is what an earlier turn of a Loop left in a variable."""
+        return any(value in graph.inputs[2:] for graph in self._open[1:])
+
     def sees(self, value: ir.Value) -> bool:
         """Whether `value` is in scope."""
         return value.graph in self._open

@@ -155,3 +155,33 @@ def test_a_centre_crop_stays_small():
     ]
     model = check(define("x", lines), (np.arange(63).reshape(7, 9),), (np.arange(6).reshape(3, 2),))
     assert len(operators(model)) <= 25
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_choice_keeps_the_sign_of_a_zero(dtype):
+    choices = [
+        "np.where(x < 1, x, 2)",
+        "np.where(x < 1, x, -x)",
+        "np.where(x < 1, -0.0, x)",
+        "np.select([x < 1], [x])",
+    ]
+    check(
+        define("x", [f"return {', '.join(f'1 / {each}' for each in choices)}"]),
+        (np.array([-0.0, 0, 1], dtype),),
+    )
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["return len(x) ** 2 * 2**52"],
+        ["return 2 ** len(x)"],
+        ["return 1 << len(x)"],
+        ["f = 1", "for i in range(1, len(x)): f *= i", "return f"],
+        ["a, b = 0, 1", "for i in range(len(x)): a, b = b, a + b", "return a"],
+    ],
+)
+def test_a_python_integer_that_outgrows_64_bits_fails_the_run(lines):
+    run = runner(check(define("x", lines), (np.zeros(12),)))
+    with pytest.raises(Exception, match="must fit in 64 bits"):
+        run(np.zeros(100))

@@ -19,6 +19,7 @@ from scatterfuncs.functions.operators import (
     numpy_remainder,
     numpy_shift,
 )
+from scatterfuncs.functions.steps import choose
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array, DType
 from scatterfuncs.numpy.core import (
     at_least,
@@ -167,7 +168,21 @@ def _operate(own: np.ufunc, apply: Ufunc, *operands: Any) -> Any:
     if own is np.floor_divide and not is_number(last) and is_at_least(last, 0):
         operands = first, larger(last, 1)  # a divisor of 0 has been refused
     value = apply(*operands)
+    if value.fact.dtype == ir.DataType.INT64 and value.known is None and _may_outgrow(own, first, last):
+        a, b = (convert(x, FLOAT64) if is_number(x) else cast(x, FLOAT64) for x in operands)
+        rough = a * 2.0**b if own is np.left_shift else OPERATORS[own](a, b)
+        require(abs(rough) < 2.0**63, "a Python integer must fit in 64 bits")
     return weak(value) if value.fact.rank == 0 else Array(value.content, weak=True)
+
+
+def _may_outgrow(own: np.ufunc, *operands: Any) -> bool:
+    """Whether Python's integers grow faster here than sizes and counts do: by a huge factor, or turn by turn."""
+    carried = [isinstance(x, Array) and x.known is None and current().is_carried(x.content) for x in operands]
+    if own is np.multiply:
+        return any(carried) or any(is_number(x) and abs(x) >= 2**31 for x in operands)
+    if own in (np.power, np.left_shift):
+        return carried[0] or not is_number(operands[1]) or operands[1] > (2 if own is np.power else 30)
+    return own is np.add and all(carried)
 
 
 def _in_loop_type(own: np.ufunc, operands: list[Any]) -> list[Any] | Array:
@@ -381,14 +396,27 @@ def power(*operands: Any) -> Array:
     return repeat_turns(turns, square, one, base, exponent)[0]
 
 
-def where(condition: Any, a: Any, b: Any) -> Array:
+def where(condition: Any, a: Any, b: Any, *, signed_zeros: bool = False) -> Array:
+    """onnxruntime turns a -0.0 in the first choice into 0.0. With `signed_zeros`, a tensor's is kept too."""
     operands, condition = [operand(a), operand(b)], cast(asarray(condition), BOOL)
     _check_shapes([condition, *operands])
-    unified = unify(operands, result_type(*operands))
-    if is_number(a) and a == 0 and math.copysign(1, a) < 0:
-        # onnxruntime turns a -0.0 in the first choice into 0.0, and undoes a swap that is written with Not.
+    unified = unify(operands, dtype := result_type(*operands))
+    at_risk = [_may_be_negative_zero(x) and dtype is not None and is_float(dtype) for x in operands]
+    if not (at_risk[0] and (signed_zeros or is_number(a))):
+        return emit("Where", condition, *with_pending_casts(unified))
+    if not at_risk[1]:  # it would undo a swap that is written with Not
         return emit("Where", condition ^ True, *with_pending_casts(unified[::-1]))
-    return emit("Where", condition, *with_pending_casts(unified))
+    a, b = with_casts_made(unified)
+    return Array(
+        call(choose, condition, a, b, a).content, ordered=a.ordered and b.ordered and condition.ordered
+    )
+
+
+def _may_be_negative_zero(x: Any) -> bool:
+    known = np.array(x, float) if is_number(x) else x.fact.array
+    if known is None:
+        return x.fact.dtype is None or floats(x)
+    return bool(np.signbit(known[known == 0].astype(float)).any())
 
 
 @entry(method=True)
@@ -445,7 +473,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         unify(given := [*map(operand, [*choicelist, default])], result_type(*given))
     )
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
-        chosen = where(as_mask(condition), choice, chosen)
+        chosen = where(as_mask(condition), choice, chosen, signed_zeros=True)
     return chosen
 
 

@@ -153,7 +153,9 @@ def nonzero_(a: Array) -> tuple[Array, ...]:
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if (x is None) != (y is None):
         raise ValueError("np.where must be given both x and y, or neither; got one")
-    return nonzero_(asarray(condition)) if x is None else elementwise.where(condition, x, y)
+    return (
+        nonzero_(asarray(condition)) if x is None else elementwise.where(condition, x, y, signed_zeros=True)
+    )
 
 
 @entry()
@@ -339,8 +341,8 @@ def unique(
         axis = None
     wanted: dict[str, Any] = {"return_index": True, "return_inverse": True, "return_counts": True}
     if not equal_nan and axis is None and floats(ar):
-        ordered = sort(ar, None)
-        index, inverse, counts = call(sorting.group_by_order, argsort(ar, None), ordered[1:] != ordered[:-1])
+        ordered = gathered(flat(ar), order := argsort(ar, None))
+        index, inverse, counts = call(sorting.group_by_order, order, ordered[1:] != ordered[:-1])
         values, inverse = gathered(flat(ar), index), reshaped(inverse, ar.shape)
     else:
         values, index, inverse, counts = call(sorting.unique, ar, axis=axis, **wanted)

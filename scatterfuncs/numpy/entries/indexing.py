@@ -17,9 +17,9 @@ import onnx_ir as ir
 from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
-from scatterfuncs.functions.steps import choose
 from scatterfuncs.graph import marks
 from scatterfuncs.limits import INT64_MAX
+from scatterfuncs.numpy import core
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import (
     Size,
@@ -377,11 +377,7 @@ def _along_mask(x: Array, key: Key, values: Array) -> Array | None:
 
 
 def _chosen(mask: Array, new: Array, old: Array) -> Array:
-    """`new` where `mask` holds, with the sign of each zero, which onnxruntime's Where loses in its first choice."""
-    known = new.fact.array
-    if new.type.kind in "biu" or (known is not None and not (np.signbit(known) & (known == 0)).any()):
-        return emit("Where", mask, new, old, shape=old.shape)
-    return call(choose, mask, new, old, new, shape=old.shape)
+    return core.result(where(mask, new, old, signed_zeros=True).value, old.shape)
 
 
 def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array:
@@ -509,12 +505,9 @@ def _trimmed_twice(*keys: Any) -> Key | None:
             return None
         if (part[0] or 0) < 0 or (part[1] is not None and part[1] >= 0) or part[2] is not None:
             return None
-    pairs = zip(keys[0][1:], keys[1][1:], strict=True)
-    return Key(
-        tuple(
-            _entry(slice(*((m or 0) + (n or 0) or None for m, n in zip(a, b, strict=True)))) for a, b in pairs
-        )
-    )
+    pairs = itertools.zip_longest(keys[0][1:], keys[1][1:], fillvalue=(None, None, None))
+    sums = [[(m or 0) + (n or 0) or None for m, n in zip(*pair, strict=True)] for pair in pairs]
+    return Key(tuple(_entry(slice(*bounds)) for bounds in sums))
 
 
 @_subscript

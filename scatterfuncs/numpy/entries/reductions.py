@@ -209,7 +209,8 @@ def _extreme(
         found = _reduced("ReduceMax" if largest else "ReduceMin", a, axis, keepdims)
     if a.fact.dtype is None or floats(a):
         # Runtimes skip NaN here. A sum of magnitudes is NaN just where an element is.
-        magnitudes = _reduced("ReduceL1", a, axis, keepdims)
+        is_quick = axis is None or is_small(a)  # along an axis, ReduceL1 is three times slower than these two
+        magnitudes = _reduced(*(("ReduceL1", a) if is_quick else ("ReduceSum", abs(a))), axis, keepdims)
         found = choose(isnan(magnitudes), magnitudes, found)
     return found if initial is None else (maximum if largest else minimum)(found, assignable(initial, a))
 
