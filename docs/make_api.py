@@ -48,6 +48,7 @@ NUMPY_SUBJECTS = {
     "creation": "New arrays",
     "views": "Shapes and views",
     "queries": "Shapes and views",
+    "windows": "Shapes and views",
     "assembly": "Joining and padding",
     "reductions": "Reductions",
     "statistics": "Statistics",

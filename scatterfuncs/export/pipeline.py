@@ -30,6 +30,7 @@ from scatterfuncs.lowering.loops.in_place import undo_in_place, write_in_place
 from scatterfuncs.lowering.onnxruntime.elementary import mend_elementary
 from scatterfuncs.lowering.onnxruntime.optimiser import guard_from_optimiser
 from scatterfuncs.lowering.onnxruntime.separate_levels import SeparateLevelsPass
+from scatterfuncs.lowering.onnxruntime.signed_zeros import keep_signs_of_divisors
 from scatterfuncs.lowering.other_runtimes import suit_other_runtimes
 from scatterfuncs.lowering.primitives import is_primitive
 from scatterfuncs.lowering.shared_sorts import share_sorts
@@ -106,6 +107,7 @@ def _guard(model: ir.Model, target: Target) -> None:
         pad_empty_products(model, only_batches=target.is_onnxruntime)
     types = model_types(model)
     guard_from_optimiser(model, types, fuses_doubles=target.is_onnxruntime and fuses_doubles())
+    keep_signs_of_divisors(model, types)
     mend_elementary(model, types)
     if not target.is_onnxruntime:
         suit_other_runtimes(model, model_types(model), loses_nan=target.loses_nan)

@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 
 from scatterfuncs.runtime.session import Session
+from tests.kernels.loop_programs import check_loop_program
 from tests.support import ELEMENT_TYPES, FLOATS, assert_same, random_values
 
 REDUCTIONS = ["none", "add", "mul", "max", "min", "mean"]
@@ -386,6 +387,7 @@ if __name__ == "__main__":
     for reduction, include_self in itertools.product(REDUCTIONS, (0, 1)):
         check_in_place(sys.argv[1], rng, reduction, include_self)
     check_wrong_shapes(sys.argv[1])
+    assert sum(check_loop_program(sys.argv[1], rng) for _ in range(8)) >= 4
     for dtype, log, _ in itertools.product(FLOATS, (False, True), range(3)):
         check_softmax(sys.argv[1], rng, dtype, log)
     for _ in range(100):

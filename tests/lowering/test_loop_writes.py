@@ -5,6 +5,7 @@ import pytest
 
 import scatterfuncs as sf
 from tests.kernels.conftest import library  # noqa: F401
+from tests.kernels.loop_programs import check_loop_program
 from tests.scripting.generated import assert_like_numpy, check, define, exported, in_numpy, needs_numpy_2
 from tests.support import runner
 
@@ -80,6 +81,10 @@ def test_an_array_that_is_read_too_is_written_in_place(body, library):  # noqa: 
         for grid, index in (*CALLS, CALLS[0]):
             assert_like_numpy(run(given := grid.copy(), index), in_numpy(function, grid, index))
             np.testing.assert_array_equal(given, grid)
+
+
+def test_random_programs_write_in_place_and_change_nothing_else(library):  # noqa: F811
+    assert sum(check_loop_program(library, np.random.default_rng(seed)) for seed in range(25)) >= 15
 
 
 def test_a_weight_is_not_written(library):  # noqa: F811

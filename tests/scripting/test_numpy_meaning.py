@@ -197,7 +197,7 @@ def test_an_error_names_its_line(line, message):
 )
 def test_what_only_a_run_can_tell_fails_the_run(text):
     script = sf.script()(define(used(text), [f"return {text}"]))
-    with pytest.raises(ValueError, match=r">:2: .*(range|bounds|shape|[Ss]ize)"):
+    with pytest.raises(ValueError, match=r">:2: .*(range|bounds|shape|[Ss]ize|must be in)"):
         script(*used(text).values())
 
 

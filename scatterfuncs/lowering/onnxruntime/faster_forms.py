@@ -59,6 +59,8 @@ def _reversed(build: FoldingBuilder, values: ir.Value, axis: int) -> ir.Value:
 def _unless_nan(build: FoldingBuilder, call: Call, select: Callable[[], ir.Value]) -> list[ir.Value]:
     """TopK has no place for NaN, and release 1.23 crashes on no rows. Both are left to the whole sort."""
     values = call.inputs[0]
+    if build[values].size == 0 or (build[call.inputs[-1]].numbers or [1])[0] == 0:
+        return build.inline(call.definition, call.inputs)
     is_fit, dtype = build.Greater(build.Size(values), 0), build[values].dtype
     if dtype is not None and dtype.is_floating_point():
         magnitude = build.ReduceL1(values, keepdims=0)

@@ -19,7 +19,6 @@ from scatterfuncs.functions.operators import (
     numpy_remainder,
     numpy_shift,
 )
-from scatterfuncs.functions.steps import choose
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array, DType
 from scatterfuncs.numpy.core import (
     at_least,
@@ -396,27 +395,14 @@ def power(*operands: Any) -> Array:
     return repeat_turns(turns, square, one, base, exponent)[0]
 
 
-def where(condition: Any, a: Any, b: Any, *, signed_zeros: bool = False) -> Array:
-    """onnxruntime turns a -0.0 in the first choice into 0.0. With `signed_zeros`, a tensor's is kept too."""
+def where(condition: Any, a: Any, b: Any) -> Array:
     operands, condition = [operand(a), operand(b)], cast(asarray(condition), BOOL)
     _check_shapes([condition, *operands])
-    unified = unify(operands, dtype := result_type(*operands))
-    at_risk = [_may_be_negative_zero(x) and dtype is not None and is_float(dtype) for x in operands]
-    if not (at_risk[0] and (signed_zeros or is_number(a))):
-        return emit("Where", condition, *with_pending_casts(unified))
-    if not at_risk[1]:  # it would undo a swap that is written with Not
+    unified = unify(operands, result_type(*operands))
+    if is_number(a) and a == 0 and math.copysign(1, a) < 0:
+        # onnxruntime turns a -0.0 in the first choice into 0.0, and undoes a swap that is written with Not.
         return emit("Where", condition ^ True, *with_pending_casts(unified[::-1]))
-    a, b = with_casts_made(unified)
-    return Array(
-        call(choose, condition, a, b, a).content, ordered=a.ordered and b.ordered and condition.ordered
-    )
-
-
-def _may_be_negative_zero(x: Any) -> bool:
-    known = np.array(x, float) if is_number(x) else x.fact.array
-    if known is None:
-        return x.fact.dtype is None or floats(x)
-    return bool(np.signbit(known[known == 0].astype(float)).any())
+    return emit("Where", condition, *with_pending_casts(unified))
 
 
 @entry(method=True)
@@ -473,7 +459,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         unify(given := [*map(operand, [*choicelist, default])], result_type(*given))
     )
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
-        chosen = where(as_mask(condition), choice, chosen, signed_zeros=True)
+        chosen = where(as_mask(condition), choice, chosen)
     return chosen
 
 

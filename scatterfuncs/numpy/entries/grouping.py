@@ -153,9 +153,7 @@ def nonzero_(a: Array) -> tuple[Array, ...]:
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if (x is None) != (y is None):
         raise ValueError("np.where must be given both x and y, or neither; got one")
-    return (
-        nonzero_(asarray(condition)) if x is None else elementwise.where(condition, x, y, signed_zeros=True)
-    )
+    return nonzero_(asarray(condition)) if x is None else elementwise.where(condition, x, y)
 
 
 @entry()

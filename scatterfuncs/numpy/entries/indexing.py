@@ -17,9 +17,9 @@ import onnx_ir as ir
 from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
+from scatterfuncs.functions.steps import choose
 from scatterfuncs.graph import marks
 from scatterfuncs.limits import INT64_MAX
-from scatterfuncs.numpy import core
 from scatterfuncs.numpy.array import TABLE, Array
 from scatterfuncs.numpy.core import (
     Size,
@@ -377,7 +377,11 @@ def _along_mask(x: Array, key: Key, values: Array) -> Array | None:
 
 
 def _chosen(mask: Array, new: Array, old: Array) -> Array:
-    return core.result(where(mask, new, old, signed_zeros=True).value, old.shape)
+    """`new` where `mask` holds, with the sign of each zero, which onnxruntime's Where loses in its first choice."""
+    known = new.fact.array
+    if new.type.kind in "biu" or (known is not None and not (np.signbit(known) & (known == 0)).any()):
+        return emit("Where", mask, new, old, shape=old.shape)
+    return call(choose, mask, new, old, new, shape=old.shape)
 
 
 def written(x: Array, key: Key, values: Array, reduction: str = "none") -> Array:
