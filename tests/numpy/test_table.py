@@ -103,7 +103,7 @@ GROUPS = {
     "neighbours": (
         "f4 f8",
         [
-            "np.sign(np.nextafter(e[:, None], e) - e[:, None])",
+            "np.sign(np.nextafter(e[2:, None], e) - e[2:, None])",  # a GPU flushes the neighbours of 0
             "(np.nextafter(e, 3) - e) / np.maximum(abs(e) * np.finfo(e.dtype).eps, np.finfo(e.dtype).tiny)",
         ],
     ),
