@@ -272,8 +272,8 @@ class Tracer:
         node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=self._node_name(op_type))
         if isinstance(callee, Op):
             node.domain, node.version, node.meta["callee"] = callee.opset.domain, callee.opset.version, callee
-        for value in node.outputs:
-            value.name = "c" if op_type == "Constant" and self.names_lines else op_type.lower()
+        for value in node.outputs:  # short names here pay for the lines in the nodes' names
+            value.name = ("c" if op_type == "Constant" else "t") if self.names_lines else op_type.lower()
         self._named.update(dict.fromkeys(node.outputs, False))
         self.graph.append(node)
         if facts is not None:
