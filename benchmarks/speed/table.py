@@ -32,7 +32,7 @@ SECOND_TYPES = {"sums": "i8 ?", "extremes!": "i8", "grouping": "i4", "products":
 UNTIMED = re.compile(
     r"(convolve|correlate|polyval)\((v, u|u, x)|linalg\.(solve|matrix_power)|(fmax|negative)\.at|vectorize"
 )
-"""Each would take many seconds: the first five in NumPy too, and the others as a Loop over every element."""
+"""Their work grows faster than their size or, for `at` and `vectorize`, they are a Loop over every element."""
 
 
 def cases():
