@@ -1,6 +1,7 @@
 """Forms that are built another way than they are written, for speed: their values, and what the graph leaves out."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.scripting.generated import (
@@ -185,3 +186,11 @@ def test_a_python_integer_that_outgrows_64_bits_fails_the_run(lines):
     run = runner(check(define("x", lines), (np.zeros(12),)))
     with pytest.raises(Exception, match="must fit in 64 bits"):
         run(np.zeros(100))
+
+
+@pytest.mark.parametrize("head", ["np.argsort(v)[::-1][:5]", "np.argpartition(v, -5)[-5:]", "np.sort(v)[5]"])
+def test_the_head_of_a_sort_is_one_topk(head):
+    model = exported(define("v", [f"return {head}"]), np.arange(1000), fixed=True, inline=True)
+    (topk,) = (node for node in model.graph.node if node.op_type == "TopK")
+    (count,) = (node.attribute[0].t for node in model.graph.node if topk.input[1] in node.output)
+    assert onnx.numpy_helper.to_array(count) <= 6

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -12,6 +13,7 @@ from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 from scatterfuncs.runtime.installed import fills_empty_products
 
 _INT64, _DOUBLE = int(DataType.INT64), int(DataType.DOUBLE)
+_SHORT = 4  # the longest head, as a part of the whole
 
 
 def _count(build: FoldingBuilder, call: Call) -> ir.Value:
@@ -28,14 +30,17 @@ def _sum_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
 def _order_head(build: FoldingBuilder, call: Call) -> list[ir.Value]:
     """Its TopK takes the first of equal elements, so the last of them is the first in the reversed values."""
     (values, count), axis, falling = call.inputs, call.options["axis"], call.options["falling"]
+    length = build.Gather(build.Shape(values), axis)
 
     def select() -> ir.Value:
         if not falling:
             return _top(build, values, count, axis=axis, largest=0)[1]
-        last = build.Sub(build.Gather(build.Shape(values), axis), 1)
+        last = build.Sub(length, 1)
         return build.Sub(last, _top(build, _reversed(build, values, axis), count, axis=axis)[1])
 
-    return _unless_nan(build, call, select)
+    # A long head is sorted sooner by the kernel of the whole sort.
+    is_short = build.LessOrEqual(build.Mul(build.Squeeze(count, [0]), _SHORT), length)
+    return _unless_nan(build, call, select, is_short)
 
 
 def _sorted_part(build: FoldingBuilder, call: Call) -> list[ir.Value]:
@@ -56,8 +61,10 @@ def _reversed(build: FoldingBuilder, values: ir.Value, axis: int) -> ir.Value:
     return build.Slice(values, [-1], [-INT64_MAX], [axis], [-1])
 
 
-def _unless_nan(build: FoldingBuilder, call: Call, select: Callable[[], ir.Value]) -> list[ir.Value]:
-    """TopK has no place for NaN, and release 1.23 crashes on no rows. Both are left to the whole sort."""
+def _unless_nan(
+    build: FoldingBuilder, call: Call, select: Callable[[], ir.Value], *conditions: ir.Value
+) -> list[ir.Value]:
+    """TopK has no place for NaN, and release 1.23 crashes on no rows. The whole sort takes both."""
     values = call.inputs[0]
     if build[values].size == 0 or (build[call.inputs[-1]].numbers or [1])[0] == 0:
         return build.inline(call.definition, call.inputs)
@@ -65,6 +72,7 @@ def _unless_nan(build: FoldingBuilder, call: Call, select: Callable[[], ir.Value
     if dtype is not None and dtype.is_floating_point():
         magnitude = build.ReduceL1(values, keepdims=0)
         is_fit = build.And(is_fit, build.Equal(magnitude, magnitude))
+    is_fit = functools.reduce(build.And, conditions, is_fit)
     return build.branch(is_fit, lambda: [select()], lambda: build.inline(call.definition, call.inputs))
 
 

@@ -38,6 +38,7 @@ from scatterfuncs.numpy.promotion import (
     BOOL,
     FLOAT64,
     HALF,
+    IN_ENTRY,
     INT64,
     as_type,
     asarray,
@@ -176,6 +177,8 @@ def _operate(own: np.ufunc, apply: Ufunc, *operands: Any) -> Any:
 
 def _may_outgrow(own: np.ufunc, *operands: Any) -> bool:
     """Whether Python's integers grow faster here than sizes and counts do: by a huge factor, or turn by turn."""
+    if IN_ENTRY.get():
+        return False
     carried = [isinstance(x, Array) and x.known is None and current().is_carried(x.content) for x in operands]
     if own is np.multiply:
         return any(carried) or any(is_number(x) and abs(x) >= 2**31 for x in operands)
