@@ -101,7 +101,7 @@ def test_a_failed_call_speaks_in_numpys_terms():
         (
             "scipy.special",
             "m.j0(x)",
-            r"scipy\.special\.j0 is not supported.*\n.*\n +@sf\.implements\(scipy\.special\.j0\)",
+            r"scipy\.special\.j0 is not supported.*\n +return m\.j0\(x\)\n.*\n +@sf\.implements\(scipy\.special\.j0\)",
         ),
         (
             "scipy.stats",

@@ -85,7 +85,7 @@ def test_convolutions_keep_what_is_not_finite_in_its_place(dtype):
         for mode in ("full", "same", "valid")
     ]
     a, v = np.arange(9).astype(dtype), np.array([1, 2, 4, 3], dtype)
-    odd = [(np.r_[a, np.nan, a].astype(dtype), v), (a, np.r_[v, np.inf].astype(dtype))] * (dtype[0] == "f")
+    odd = [(np.r_[a, np.nan, a], v), (a, np.r_[v, np.inf])] * (dtype[0] == "f")
     check(define("av", [f"return {', '.join(cases)}"]), (a, v), (v, a), (a, a), *odd, *(c[::-1] for c in odd))
 
 
