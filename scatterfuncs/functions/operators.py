@@ -124,3 +124,14 @@ def numpy_sum_rows(rows: Tensor) -> Tensor:
     """The sums of an int64 matrix's rows, as a column. Runtimes add as floats in ReduceSum, but not in CumSum."""
     zeros = op.Expand(0, op.Concat(op.Shape(rows, end=1), [1], axis=0))
     return op.Slice(op.Concat(zeros, op.CumSum(rows, 1), axis=1), [-1], [INT64_MAX], [1])
+
+
+@template
+def numpy_convolve(signal: Tensor, taps: Tensor) -> Tensor:
+    """The full convolution of two vectors, as a sum of shifted products."""
+    last = op.Shape(taps) - 1
+    total = op.Expand(op.CastLike(0, signal), op.Shape(signal) + last)
+    for tap in range(op.Size(taps)):
+        before = op.Unsqueeze(tap, [0])
+        total = total + op.Pad(signal * op.Gather(taps, tap), op.Concat(before, last - before, axis=0))
+    return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import onnx_ir as ir
@@ -62,7 +63,9 @@ class Target:
 
         reducing = {name: in_opset(name) for name in (*portable.REDUCING, "scatter_nd")}
         faster = faster_forms.RULES if self.is_onnxruntime else {}
-        return {**SHARED_RULES, "sort_order": sort_any_batch, **faster, **self.rules, **reducing}
+        convolve = functools.partial(faster_forms.convolve, any_length=self.is_onnxruntime)
+        shared: dict[str, Rule] = {**SHARED_RULES, "sort_order": sort_any_batch, "numpy_convolve": convolve}
+        return {**shared, **faster, **self.rules, **reducing}
 
 
 ONNXRUNTIME = Target("onnxruntime", sorted_rows.RULES, sorts=True, is_onnxruntime=True)

@@ -194,3 +194,10 @@ def test_the_head_of_a_sort_is_one_topk(head):
     (topk,) = (node for node in model.graph.node if node.op_type == "TopK")
     (count,) = (node.attribute[0].t for node in model.graph.node if topk.input[1] in node.output)
     assert onnx.numpy_helper.to_array(count) <= 6
+
+
+def test_known_taps_make_one_conv():
+    function = define("a", ["return np.convolve(a, np.float32([1, 2, 3]))"])
+    model = check(function, (np.arange(9, dtype=np.float32),), fixed=True)
+    assert "Conv" in operators(model)
+    assert "If" not in operators(model)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
@@ -25,6 +27,24 @@ def _sum_rows(build: FoldingBuilder, call: Call) -> ir.Value | None:
     """Its MatMul is exact on integers, and wraps."""
     ones = build.Expand(1, build.Concat(build.Shape(call.inputs[0], start=1), [1], axis=0))
     return build.MatMul(call.inputs[0], ones) if fills_empty_products() else None
+
+
+def convolve(build: FoldingBuilder, call: Call, *, any_length: bool) -> list[ir.Value] | None:
+    """By Conv, which is for float32 alone. Other back ends need the number of taps when they load it."""
+    signal, taps = call.inputs
+    if build[taps].dtype != DataType.FLOAT or not (any_length or isinstance(build[taps].size, int)):
+        return None
+
+    def by_conv() -> list[ir.Value]:
+        last = build.Sub(build.Shape(taps), 1)
+        operands = build.Pad(signal, build.Concat(last, last, axis=0)), _reversed(build, taps, 0)
+        return [build.Squeeze(build.Conv(*(build.Unsqueeze(x, [0, 1]) for x in operands)), [0, 1])]
+
+    # The padding would meet an infinite tap as 0 * inf.
+    if (known := build[taps].array) is not None:
+        return by_conv() if np.isfinite(known).all() else None
+    is_finite = build.Less(build.ReduceL1(taps, keepdims=0), build.constant(math.inf, DataType.FLOAT))
+    return build.branch(is_finite, by_conv, lambda: build.inline(call.definition, call.inputs))
 
 
 def _order_head(build: FoldingBuilder, call: Call) -> list[ir.Value]:

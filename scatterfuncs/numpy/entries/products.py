@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.functions.operators import numpy_convolve
 from scatterfuncs.numpy.array import OPERATORS, TABLE, Array
 from scatterfuncs.numpy.core import (
     Size,
     at_least,
     axes_of,
     axis_of,
+    call,
     cast,
     count_to,
     emit,
@@ -35,12 +37,11 @@ from scatterfuncs.numpy.core import (
     weak,
 )
 from scatterfuncs.numpy.entries.creation import zeros
-from scatterfuncs.numpy.entries.elementwise import floats, isfinite, sqrt, where
-from scatterfuncs.numpy.entries.reductions import all_, count_nonzero, max_, min_, sum_
+from scatterfuncs.numpy.entries.elementwise import floats, sqrt, where
+from scatterfuncs.numpy.entries.reductions import count_nonzero, max_, min_, sum_
 from scatterfuncs.numpy.entries.views import diagonal, moveaxis
 from scatterfuncs.numpy.promotion import FLOAT64, asarray, cast_by_rule, promote, result_type
 from scatterfuncs.numpy.table import entry
-from scatterfuncs.scripting.control_flow import branch
 
 
 def _multiplied(a: Array, b: Array) -> Array:
@@ -217,29 +218,8 @@ def _convolved(a: Array, v: Array, mode: str, middle: Size) -> Array:
             reshaped(both[cut : cut + long], [long]),
             reshaped(both[cut + long : cut + long + short], [short]),
         )
-    narrow, count = a.type, size(a) + size(v) - 1
-    if floats(a) and narrow.itemsize < 4:
-        a, v = cast(a, np.float32), cast(v, np.float32)
-
-    def by_taps() -> Array:
-        def add_tap(tap: Size, total: Array) -> list[Array]:
-            return [total + emit("Pad", a * v[tap], [tap, size(v) - 1 - tap], shape=[count])]
-
-        return repeat_turns(size(v), add_tap, zeros(count, a.type))[0]
-
-    def by_conv() -> Array:
-        padded = emit("Pad", a, [size(v) - 1] * 2, shape=[count + size(v) - 1])
-        taps = v[::-1][None, None]
-        return reshaped(emit("Conv", padded[None, None], taps, shape=[1, 1, count]), [count])
-
-    # Conv is for float32 alone, and its padding would meet an infinite tap as 0 * inf.
-    if a.type != np.float32:
-        whole = by_taps()
-    elif v.known is not None:
-        whole = by_conv() if np.isfinite(v.known).all() else by_taps()
-    else:
-        whole = branch(all_(isfinite(v)), by_conv, by_taps)
-    whole = cast(whole, narrow)
+    wide = np.int32 if a.type.kind == "b" else np.float32 if floats(a) and a.type.itemsize < 4 else a.type
+    whole = cast(call(numpy_convolve, cast(a, wide), cast(v, wide), shape=[size(a) + size(v) - 1]), a.type)
     return whole if mode == "full" else whole[middle:][:long] if mode == "same" else whole[short - 1 : long]
 
 
