@@ -191,3 +191,9 @@ def test_a_transposed_matrix_times_a_vector(product, dtype):
     a, v = np.arange(12, dtype=dtype).reshape(3, 4), np.array([1, 10, 100], dtype)
     model = exported(define("av", [f"return {product}"]), a, v, fixed=True)
     assert_same(runner(model)(a, v), a.T @ v)
+
+
+def test_an_empty_dimension_reversed():
+    x = np.ones((2, 0), np.float32)
+    model = exported(lambda x: np.hstack([x[:, ::-1], np.ones((2, 3), "f4")]), x, fixed=True)
+    assert_same(runner(model)(x), np.ones((2, 3), np.float32))

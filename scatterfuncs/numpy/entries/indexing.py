@@ -242,6 +242,8 @@ def _bounds(x: Array, axis: int, part: slice) -> tuple[Size, Size, Size]:
 
 
 def sliced(x: Array, slices: dict[int, slice]) -> Array:
+    # onnx 1.19 infers one element for an empty dimension that is reversed.
+    slices = {axis: part for axis, part in slices.items() if x.fact.shape is None or x.fact.shape[axis] != 0}
     if not slices:
         return x
     starts, ends, steps = zip(*(_bounds(x, axis, part) for axis, part in slices.items()), strict=True)
@@ -278,7 +280,8 @@ def _read_basic(x: Array, key: Key) -> Array:
         and (x.fact.rank or 0) > 2
     )
     if at_once:
-        x = emit("GatherND", x, _tuples([asarray(selecting[axis]) for axis in positions]))
+        place = _tuples([asarray(selecting[axis]) for axis in positions])
+        x = emit("GatherND", x, place, shape=x.shape[len(positions) :])
     for count, axis in enumerate(() if at_once else positions):
         x = emit("Gather", x, selecting[axis], axis=after(axis, positions[:count]) or None)
     x = sliced(
