@@ -197,3 +197,9 @@ def test_an_empty_dimension_reversed():
     x = np.ones((2, 0), np.float32)
     model = exported(lambda x: np.hstack([x[:, ::-1], np.ones((2, 3), "f4")]), x, fixed=True)
     assert_same(runner(model)(x), np.ones((2, 3), np.float32))
+
+
+def test_extremes_of_no_float16():
+    x = np.zeros((0, 7), np.float16)
+    model = exported(lambda x: (np.max(x, initial=1), np.median(x, 1), np.argsort(x)[:, :1]), x)
+    assert [each.tolist() for each in runner(model)(x)] == [1, [], []]

@@ -84,13 +84,14 @@ def _reversed(build: FoldingBuilder, values: ir.Value, axis: int) -> ir.Value:
 def _unless_nan(
     build: FoldingBuilder, call: Call, select: Callable[[], ir.Value], *conditions: ir.Value
 ) -> list[ir.Value]:
-    """TopK has no place for NaN, and release 1.23 crashes on no rows. The whole sort takes both."""
+    """TopK has no place for NaN, so that is left to the whole sort. So are no rows, on which release 1.23 crashes."""
     values = call.inputs[0]
     if build[values].size == 0 or (build[call.inputs[-1]].numbers or [1])[0] == 0:
         return build.inline(call.definition, call.inputs)
     is_fit, dtype = build.Greater(build.Size(values), 0), build[values].dtype
     if dtype is not None and dtype.is_floating_point():
-        magnitude = build.ReduceL1(values, keepdims=0)
+        wide = build.Cast(values, to=int(DataType.FLOAT)) if dtype.bitwidth < 32 else values
+        magnitude = build.ReduceL1(wide, keepdims=0)
         is_fit = build.And(is_fit, build.Equal(magnitude, magnitude))
     is_fit = functools.reduce(build.And, conditions, is_fit)
     return build.branch(is_fit, lambda: [select()], lambda: build.inline(call.definition, call.inputs))

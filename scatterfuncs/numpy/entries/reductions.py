@@ -209,7 +209,8 @@ def _extreme(
         found = _reduced("ReduceMax" if largest else "ReduceMin", a, axis, keepdims)
     if a.fact.dtype is None or floats(a):
         # Runtimes skip NaN here. A sum of magnitudes is NaN just where an element is.
-        is_quick = axis is None or is_small(a)  # along an axis, ReduceL1 is three times slower than these two
+        # ReduceL1 is slow along an axis, and onnxruntime 1.23's crashes on float16 with no elements.
+        is_quick = (axis is None or is_small(a)) and a.fact.dtype != ir.DataType.FLOAT16
         magnitudes = _reduced(*(("ReduceL1", a) if is_quick else ("ReduceSum", abs(a))), axis, keepdims)
         found = choose(isnan(magnitudes), magnitudes, found)
     return found if initial is None else (maximum if largest else minimum)(found, assignable(initial, a))
