@@ -99,6 +99,11 @@ def repeated_constant(value: ir.Value) -> ir.TensorProtocol | None:
     return ir.tensor([0.0], ir.DataType.FLOAT) if fill is None else fill.value
 
 
+def lacks_negative_zero(array: Array | None) -> bool:
+    """Whether the elements are known, and none of them is -0.0."""
+    return array is not None and not np.signbit(array[array == 0].astype(np.float32)).any()
+
+
 def read(tensor: ir.TensorProtocol | None) -> Array | None:
     """The elements, unless they are in a file whose folder is not known."""
     if tensor is None or (isinstance(tensor, ir.ExternalTensor) and not tensor.base_dir):

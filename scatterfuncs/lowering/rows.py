@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import lacks_negative_zero
 from scatterfuncs.functions.reductions import REDUCTIONS
 from scatterfuncs.lowering.builder import Call, FoldingBuilder, Rule
 
@@ -106,7 +107,7 @@ def choose_with_signed_zeros(build: FoldingBuilder, call: Call) -> ir.Value | No
     dtype, known = build[data].dtype, build[source].array
     if dtype is None or not dtype.is_floating_point():
         return None
-    if known is not None and not np.signbit(known[known == 0].astype(np.float32)).any():
+    if lacks_negative_zero(known):
         return None
     one = build.constant(1, dtype)
     otherwise = build.Equal(condition, np.array(False))  # it would fuse a Not, and swap the choices back

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import onnx_ir as ir
 
 from scatterfuncs.analysis.element_types import Types
-from scatterfuncs.analysis.facts import Array, constant_tensor, read
+from scatterfuncs.analysis.facts import Array, constant_tensor, lacks_negative_zero, read
 from scatterfuncs.analysis.model_types import mark_settled, places
 from scatterfuncs.graph import marks
 from scatterfuncs.graph.call_graph import all_nodes
@@ -21,19 +20,9 @@ from scatterfuncs.graph.walking import made_by, reachable, skip_back
 
 _READ_THE_SIGN = {"Div": 1, "Pow": 0, "Reciprocal": 0}
 _KEEP_THE_SIGN = (
-    *(
-        "Cast",
-        "CastLike",
-        "Concat",
-        "Div",
-        "Expand",
-        "Gather",
-        "GatherElements",
-        "GatherND",
-        "Identity",
-        "Mul",
-    ),
-    *("Neg", "Reshape", "Slice", "Sqrt", "Squeeze", "Transpose", "Unsqueeze", "Where"),
+    *("Cast", "CastLike", "Div", "Identity", "Mul", "Neg", "Sqrt", "Where"),
+    *("Concat", "Gather", "GatherElements", "GatherND", "Slice"),
+    *("Expand", "Reshape", "Squeeze", "Transpose", "Unsqueeze"),
 )
 
 
@@ -46,7 +35,7 @@ def keep_signs_of_divisors(model: ir.Model, types: Types) -> None:
         if (
             not is_operator(node, "Where")
             or node.outputs[0] not in signed
-            or _lacks_negative_zero(node.inputs[1])
+            or lacks_negative_zero(_numbers(node.inputs[1]))
         ):
             continue
         dtype, (condition, first, second) = types.get(node.outputs[0]), node.inputs
@@ -80,8 +69,3 @@ def _is_rising_power(node: ir.Node) -> bool:
         and (exponent := _numbers(node.inputs[1])) is not None
         and bool((exponent >= 0).all())
     )
-
-
-def _lacks_negative_zero(value: ir.Value | None) -> bool:
-    known = _numbers(value)
-    return known is not None and not np.signbit(known[known == 0].astype(float)).any()

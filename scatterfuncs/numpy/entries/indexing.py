@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from scatterfuncs.analysis.facts import lacks_negative_zero
 from scatterfuncs.functions.guards import as_index
 from scatterfuncs.functions.onnx import scatter_nd
 from scatterfuncs.functions.primitives import scatter_rows
@@ -381,8 +382,7 @@ def _along_mask(x: Array, key: Key, values: Array) -> Array | None:
 
 def _chosen(mask: Array, new: Array, old: Array) -> Array:
     """`new` where `mask` holds, with the sign of each zero, which onnxruntime's Where loses in its first choice."""
-    known = new.fact.array
-    if new.type.kind in "biu" or (known is not None and not (np.signbit(known) & (known == 0)).any()):
+    if new.type.kind in "biu" or lacks_negative_zero(new.fact.array):
         return emit("Where", mask, new, old, shape=old.shape)
     return call(choose, mask, new, old, new, shape=old.shape)
 

@@ -114,8 +114,9 @@ def sum_(
     elif a.type.itemsize < 4 and x.type == INT64 and not floats(a):
         total = _small_total(masked(a, where, False), axis, keepdims)
     else:
-        shape, count = as_rows(x, axis).shape[:-1], _count(x, axis)
-        rows = reshaped(cast(as_rows(x, axis), INT64), [product(shape), count])
+        rows = cast(as_rows(x, axis), INT64)
+        *shape, count = rows.shape
+        rows = reshaped(rows, [product(shape), count])
         sums = call(numpy_sum_rows, rows, shape=[product(shape), 1])
         total = with_dimensions(cast(reshaped(sums, shape), x.type), x, axis, keepdims)
     return total if initial is None else total + assignable(initial, total)

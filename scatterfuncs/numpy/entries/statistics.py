@@ -164,13 +164,13 @@ def histogram2d(
     return counts, *edges
 
 
-def _ranked(a: Array, axis: Any, skip_nan: bool, *, may_be_empty: bool = True) -> tuple[Array, Any]:
+def _ranked(a: Array, axis: Any, skip_nan: bool) -> tuple[Array, Any]:
     """The sorted rows, and the last position in each that counts."""
     rows = sort(as_rows(a, axis))
     if not floats(a):
         return rows, size(rows, -1) - 1
     last = count_nonzero(~isnan(rows), -1, keepdims=True) - 1 if skip_nan else size(rows, -1) - 1
-    if may_be_empty and not at_least(size(rows, -1), 1):  # no elements give NaN
+    if skip_nan and not at_least(size(rows, -1), 1):  # no elements give NaN
         rows = concatenate([rows, full([*rows.shape[:-1], 1], math.nan, a.type)], -1)
     return rows, last
 
@@ -200,7 +200,7 @@ def _quantile(
         raise ValueError(f"method must be linear, lower, higher, midpoint or nearest; got {method!r}")
     shares = asarray(q) if scale == 1 else asarray(q) / scale
     require((shares >= 0) & (shares <= 1), f"q must be in [0, {scale}]")
-    rows, last = _ranked(a, axis, skip_nan, may_be_empty=skip_nan)
+    rows, last = _ranked(a, axis, skip_nan)
     require(skip_nan or last >= 0, "a quantile must have at least one element", IndexError)
     # NumPy finds the positions in the type of q, so that integers need no interpolation.
     last = maximum(last, 0) if skip_nan else last
